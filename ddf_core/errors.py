@@ -1,0 +1,85 @@
+"""The errors that DDF raises, and the place in the user's program that they point to."""
+
+from __future__ import annotations
+
+import difflib
+import os
+import sys
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from typing import TypeVar
+
+_PACKAGE = os.path.dirname(__file__) + os.sep
+_Option = TypeVar("_Option")
+
+
+class DDFError(Exception):
+    """The base of every error that DDF raises."""
+
+
+class PlanError(DDFError):
+    """A mistake in a name, type or argument, found before any task runs."""
+
+
+class DataError(DDFError):
+    """A file or a value that cannot be used as asked."""
+
+
+class BackendError(DDFError):
+    """A backend that cannot be found, started or reached."""
+
+
+class WorkerLost(BackendError):
+    """A worker died under a task. The driver submits that task again."""
+
+
+class TaskError(DDFError):
+    """An operator failed on a worker. The message ends with the original traceback."""
+
+
+@dataclass(frozen=True)
+class Site:
+    """An operator as the user called it: its name, and the line that called it."""
+
+    operator: str
+    line: str = ""
+
+    @classmethod
+    def here(cls, operator: str) -> Site:
+        frame = sys._getframe(1)
+        while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):
+            frame = frame.f_back
+        return cls(operator, f"{frame.f_code.co_filename}:{frame.f_lineno}")
+
+    def __str__(self) -> str:
+        return f"{self.operator} ({self.line})" if self.line else self.operator
+
+
+def suggest(name: object, known: Iterable[object]) -> str:
+    """A sentence that proposes the nearest known name, or nothing."""
+    by_lower_case = {str(candidate).lower(): candidate for candidate in known}
+    nearest = difflib.get_close_matches(str(name).lower(), by_lower_case, n=1)
+    return f" Did you mean {by_lower_case[nearest[0]]!r}?" if nearest else ""
+
+
+def listing(names: Collection[object], most: int = 20) -> str:
+    shown = ", ".join(str(name) for name in list(names)[:most])
+    return shown + (f" and {len(names) - most} more" if len(names) > most else "")
+
+
+def require_option(parameter: str, value: _Option, options: Collection[object]) -> _Option:
+    if value not in list(options):
+        choices = ", ".join(map(repr, options))
+        raise PlanError(f"{parameter} must be one of {choices}, not {value!r}.{suggest(value, options)}")
+    return value
+
+
+def require_count(parameter: str, value: object, least: int = 0) -> int:
+    if isinstance(value, bool) or not hasattr(value, "__index__") or value.__index__() < least:
+        raise PlanError(f"{parameter} must be a whole number of at least {least}, not {value!r}.")
+    return int(value.__index__())
+
+
+def first_line(error: BaseException) -> str:
+    """A library's message without its hints, which speak of that library's own API."""
+    return str(error).strip().split("\n", 1)[0]

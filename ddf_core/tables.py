@@ -1,0 +1,203 @@
+"""In-memory tables: the few helpers that every layer needs, and the borders with Arrow and pandas."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, TypeAlias
+
+import polars as pl
+import pyarrow as pa
+
+from ddf_core.errors import DataError, PlanError, first_line, listing
+from ddf_core.types import (
+    Schema,
+    common_type,
+    from_arrow_schema,
+    plain,
+    require_unique,
+    to_arrow_schema,
+    type_name,
+)
+
+Batches: TypeAlias = Iterator[pl.DataFrame]
+"""The rows of one partition, in order. There is always at least one batch, so the schema is known."""
+
+# Arrow's string and list types have 32-bit offsets.
+_ARROW_CHUNK_BYTES = 2**30
+
+
+def column(name: str) -> pl.Expr:
+    """The column of exactly this name; `pl.col` would take `*` and `^...$` for patterns."""
+    is_pattern = name == "*" or (name.startswith("^") and name.endswith("$"))
+    return pl.col(f"^{pl.escape_regex(name)}$" if is_pattern else name)
+
+
+def columns(names: Iterable[str]) -> list[pl.Expr]:
+    return [column(name) for name in names]
+
+
+def keep(frame: pl.DataFrame, names: Iterable[str]) -> pl.DataFrame:
+    """These columns, in this order. With no columns, the row count survives."""
+    wanted = list(names)
+    if wanted == frame.columns:
+        return frame
+    return frame[wanted] if wanted else pl.DataFrame(height=frame.height)
+
+
+def concat(frames: Iterable[pl.DataFrame]) -> pl.DataFrame:
+    given = list(frames)
+    filled = [frame for frame in given if frame.height] or given[:1]
+    return filled[0] if len(filled) == 1 else pl.concat(filled, rechunk=False, parallel=False)
+
+
+def empty(schema: Schema) -> pl.DataFrame:
+    return pl.DataFrame(schema=dict(schema))
+
+
+def size_of(frame: pl.DataFrame) -> int:
+    return int(frame.estimated_size())
+
+
+def slices(frame: pl.DataFrame, rows: int) -> Batches:
+    """Cut a table into even batches of at most `rows` rows."""
+    count = max(1, -(-frame.height // rows))
+    for index in range(count):
+        start = frame.height * index // count
+        yield frame.slice(start, frame.height * (index + 1) // count - start)
+
+
+def gathered(batches: Iterable[pl.DataFrame], rows: int) -> Batches:
+    """Join small batches until each has at least `rows` rows."""
+    held: list[pl.DataFrame] = []
+    count = 0
+    for batch in batches:
+        held.append(batch)
+        count += batch.height
+        if count >= rows:
+            yield concat(held)
+            held, count = [], 0
+    if held:
+        yield concat(held)
+
+
+def to_arrow(frame: pl.DataFrame) -> pa.Table:
+    """The table with the Arrow types that users see."""
+    if not frame.width:
+        return frame.to_arrow()
+    if frame.height > 1 and size_of(frame) > _ARROW_CHUNK_BYTES:
+        return pa.concat_tables([to_arrow(half) for half in slices(frame, (frame.height + 1) // 2)])
+    return frame.to_arrow(compat_level=pl.CompatLevel.oldest()).cast(to_arrow_schema(frame.schema))
+
+
+def to_pandas(table: pa.Table) -> Any:
+    """A pandas DataFrame. Integers with nulls become floats, as usual there, unless that would round one."""
+    result = table.to_pandas()
+    for index, values in enumerate(table.columns):
+        if values.null_count and values.type in (pa.int64(), pa.uint64()):
+            series = pl.Series(values)
+            if (series > 2**53).any() or (series.cast(pl.Int128) < -(2**53)).any():
+                pandas = sys.modules["pandas"]
+                nullable = pandas.Int64Dtype() if values.type == pa.int64() else pandas.UInt64Dtype()
+                result.isetitem(index, nullable.__from_arrow__(values))
+    return result
+
+
+def from_arrow(table: pa.Table) -> pl.DataFrame:
+    """An Arrow table with the types that plans hold."""
+    schema = from_arrow_schema(table.schema)
+    for index, field in enumerate(table.schema):
+        if isinstance(field.type, pa.BaseExtensionType):
+            table = table.set_column(index, field.name, table.column(index).cast(field.type.storage_type))
+        elif pa.types.is_dictionary(field.type):
+            table = table.set_column(index, field.name, _decoded(table.column(index)))
+    frame: pl.DataFrame = pl.from_arrow(table, rechunk=False)  # type: ignore[assignment]
+    frame.columns = list(schema)  # Polars makes up a name for an empty one.
+    return cast_to(frame, schema)
+
+
+def _decoded(values: pa.ChunkedArray) -> pa.ChunkedArray:
+    dtype = values.type.value_type
+    return values.cast(pa.large_string() if pa.types.is_string(dtype) else dtype)
+
+
+def cast_to(frame: pl.DataFrame, schema: Schema) -> pl.DataFrame:
+    found = frame.schema
+    casts = [column(name).cast(dtype) for name, dtype in schema.items() if found[name] != dtype]
+    return frame.with_columns(casts) if casts else frame
+
+
+def is_table(value: object) -> bool:
+    return isinstance(value, Mapping) or hasattr(type(value), "__arrow_c_stream__")
+
+
+def from_table(table: Any) -> pl.DataFrame:
+    """A user's table: pandas, Polars, a dict of columns, or anything with the Arrow stream protocol."""
+    pandas = sys.modules.get("pandas")
+    try:
+        if isinstance(table, pl.DataFrame):
+            return cast_to(table.clone(), {name: plain(dtype) for name, dtype in table.schema.items()})
+        if pandas and isinstance(table, pandas.DataFrame):
+            return from_arrow(_pandas_to_arrow(table))
+        if is_table(table):
+            return from_arrow(table if isinstance(table, pa.Table) else pa.table(table))
+    except (pa.ArrowException, OverflowError) as error:
+        raise DataError(f"The table cannot be read: {'; '.join(map(str, error.args))}") from error
+    raise PlanError(f"Expected a pandas, Arrow or Polars table, not {type(table).__name__}.")
+
+
+def _pandas_to_arrow(table: Any) -> pa.Table:
+    # A named index is data, as after groupby; an unnamed one only numbers the rows.
+    levels = [name for name in table.index.names if name is not None and name not in table.columns]
+    flat = table.reset_index(level=levels) if levels else table
+    require_unique(map(str, flat.columns))
+    return pa.Table.from_pandas(flat.rename(columns=str), preserve_index=False)
+
+
+def conform(frame: pl.DataFrame, schema: Schema) -> pl.DataFrame:
+    """Bring a table that user code made to its declared schema, where that changes no value."""
+    if not frame.height:
+        return empty(schema)
+    if set(frame.columns) != set(schema):
+        raise DataError(f"The table has the columns {listing(frame.columns)}; expected {listing(schema)}.")
+    return pl.DataFrame([conform_column(frame[name], dtype) for name, dtype in schema.items()])
+
+
+def conform_column(values: pl.Series, dtype: pl.DataType) -> pl.Series:
+    if values.dtype == dtype:
+        return values
+    if values.null_count() == values.len():
+        return pl.repeat(None, values.len(), dtype=dtype, eager=True).alias(values.name)
+    name = f"Column {values.name!r}" if values.name else "The result"
+    mismatch = f"{name} has type {type_name(values.dtype)}, but {type_name(dtype)} was declared"
+    is_flag = values.dtype == pl.Boolean and dtype.is_numeric()
+    if not is_flag and common_type(values.dtype, dtype) is None:
+        raise DataError(f"{mismatch}.")
+    try:
+        cast = values.cast(dtype)
+    except pl.exceptions.PolarsError as error:
+        raise DataError(f"{mismatch}: {first_line(error)}") from None
+    if not _is_floating(dtype) and (changed := values.filter(cast.cast(values.dtype) != values)).len():
+        raise DataError(f"{mismatch}, which cannot hold {changed[0]!r}.")
+    return cast
+
+
+def _is_floating(dtype: Any) -> bool:
+    if isinstance(dtype, pl.Struct):
+        return any(_is_floating(field.dtype) for field in dtype.fields)
+    return _is_floating(dtype.inner) if isinstance(dtype, pl.List | pl.Array) else bool(dtype.is_float())
+
+
+def unify(schemas: Sequence[Schema]) -> Schema:
+    """The columns of all the schemas, each with a type that holds all its values."""
+    unified: dict[str, pl.DataType] = {}
+    for schema in schemas:
+        for name, dtype in schema.items():
+            common = common_type(unified.get(name, dtype), dtype)
+            if common is None:
+                raise PlanError(
+                    f"Column {name!r} is {type_name(unified[name])} in one input and {type_name(dtype)} in "
+                    "another. Cast one of them."
+                )
+            unified[name] = common
+    return unified

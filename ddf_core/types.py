@@ -1,0 +1,198 @@
+"""Column types. Plans hold Polars types; users give and see Arrow types."""
+
+from __future__ import annotations
+
+import datetime as dt
+import functools
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from types import GenericAlias
+from typing import Any, TypeAlias, get_args
+
+import polars as pl
+import pyarrow as pa
+
+from ddf_core.errors import PlanError, first_line, listing, suggest
+
+Schema: TypeAlias = Mapping[str, pl.DataType]
+TypeLike: TypeAlias = Any
+"""A `pyarrow.DataType`, its name, or a Python type."""
+
+_PYTHON_TYPES: dict[type, pl.DataType] = {
+    bool: pl.Boolean(),
+    int: pl.Int64(),
+    float: pl.Float64(),
+    str: pl.String(),
+    bytes: pl.Binary(),
+    dt.date: pl.Date(),
+    dt.datetime: pl.Datetime("us"),
+    dt.time: pl.Time(),
+    dt.timedelta: pl.Duration("us"),
+}
+_INTEGERS = {
+    (signed, bits): getattr(pl, f"{'' if signed else 'U'}Int{bits}")()
+    for signed in (True, False)
+    for bits in (8, 16, 32, 64)
+}
+_INTEGER_SHAPES = {dtype: shape for shape, dtype in _INTEGERS.items()}
+_COMMON_NAMES = ("bool", "int32", "int64", "float32", "float64", "string", "date32", "timestamp[us]")
+_TIME_UNITS = ("ms", "us", "ns")
+MAX_PRECISION = 38
+
+
+def parse_type(spec: TypeLike) -> pl.DataType:
+    if isinstance(spec, pl.DataType):
+        return plain(spec)
+    if isinstance(spec, pa.DataType):
+        return from_arrow_type(spec)
+    if isinstance(spec, type) and spec in _PYTHON_TYPES:
+        return _PYTHON_TYPES[spec]
+    if isinstance(spec, GenericAlias) and spec.__origin__ is list:
+        return pl.List(parse_type(get_args(spec)[0]))
+    try:
+        return from_arrow_type(pa.type_for_alias(spec))
+    except (TypeError, ValueError):
+        raise PlanError(
+            f"{spec!r} is not a type.{suggest(spec, _COMMON_NAMES)} Give a pyarrow.DataType, a Python type, "
+            f"or a name such as {listing(_COMMON_NAMES)}."
+        ) from None
+
+
+def parse_schema(spec: pa.Schema | Mapping[str, TypeLike]) -> Schema:
+    if isinstance(spec, pa.Schema):
+        return from_arrow_schema(spec)
+    if not isinstance(spec, Mapping):
+        raise PlanError(f"A schema is a pyarrow.Schema or a dict of names and types, not {spec!r}.")
+    return {name: parse_type(dtype) for name, dtype in spec.items()}
+
+
+def plain(dtype: Any) -> pl.DataType:
+    """The type that DDF holds `dtype` as. Dictionaries differ between partitions, so they are decoded."""
+    match dtype:
+        case pl.Categorical() | pl.Enum():
+            return pl.String()
+        case pl.Float16():
+            return pl.Float32()
+        case pl.Int128() | pl.UInt128():
+            return pl.Decimal(MAX_PRECISION, 0)
+        case pl.BaseExtension():
+            return plain(dtype.ext_storage())
+        case pl.List():
+            return pl.List(plain(dtype.inner))
+        case pl.Array():
+            return pl.Array(plain(dtype.inner), dtype.size)
+        case pl.Struct():
+            return pl.Struct({field.name: plain(field.dtype) for field in dtype.fields})
+        case pl.Object():
+            raise PlanError("A column cannot hold arbitrary Python objects.")
+    return dtype if isinstance(dtype, pl.DataType) else dtype()
+
+
+@functools.cache
+def from_arrow_type(dtype: pa.DataType) -> pl.DataType:
+    if pa.types.is_dictionary(dtype):
+        return from_arrow_type(dtype.value_type)
+    if isinstance(dtype, pa.BaseExtensionType):
+        return from_arrow_type(dtype.storage_type)
+    try:
+        return plain(pl.Schema(pa.schema({"column": dtype}))["column"])
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, ValueError) as error:
+        raise PlanError(f"Columns of type {dtype} are not supported: {first_line(error)}") from None
+
+
+def from_arrow_schema(schema: pa.Schema) -> Schema:
+    require_unique(schema.names)
+    return {field.name: from_arrow_type(field.type) for field in schema}
+
+
+@functools.cache
+def to_arrow_type(dtype: Any) -> pa.DataType:
+    match dtype:
+        case pl.String():
+            return pa.string()
+        case pl.Binary():
+            return pa.binary()
+        case pl.List():
+            return pa.list_(to_arrow_type(dtype.inner))
+        case pl.Array():
+            return pa.list_(to_arrow_type(dtype.inner), dtype.size)
+        case pl.Struct():
+            return pa.struct({field.name: to_arrow_type(field.dtype) for field in dtype.fields})
+    return pl.Schema({"column": dtype}).to_arrow(compat_level=pl.CompatLevel.oldest()).field(0).type
+
+
+def to_arrow_schema(schema: Schema) -> pa.Schema:
+    return pa.schema({name: to_arrow_type(dtype) for name, dtype in schema.items()})
+
+
+def type_name(dtype: pl.DataType) -> str:
+    return str(dtype).lower() if dtype.is_float() else str(to_arrow_type(dtype))
+
+
+def require_columns(schema: Schema, names: Iterable[str]) -> None:
+    for name in names:
+        if not isinstance(name, str):
+            raise PlanError(f"A column name must be a string, not {name!r}.")
+        if name not in schema:
+            raise PlanError(f"No column {name!r}.{suggest(name, schema)} The columns are: {listing(schema)}.")
+
+
+def require_unique(names: Iterable[str]) -> None:
+    if repeated := [name for name, times in Counter(names).items() if times > 1]:
+        raise PlanError(f"More than one column is named {repeated[0]!r}. Give each its own name.")
+
+
+def integer_range(dtype: pl.DataType) -> range:
+    signed, bits = _INTEGER_SHAPES[dtype]
+    return range(-(2 ** (bits - 1)), 2 ** (bits - 1)) if signed else range(2**bits)
+
+
+def as_decimal(dtype: pl.DataType) -> pl.Decimal:
+    """The narrowest decimal that holds every value of a decimal or integer type."""
+    return dtype if isinstance(dtype, pl.Decimal) else pl.Decimal(len(str(integer_range(dtype)[-1])), 0)
+
+
+def common_type(a: Any, b: Any, *, exact: bool = False) -> pl.DataType | None:
+    """The type that holds values of both types. With `exact`, none where it would round some of them."""
+    if a == b or b == pl.Null:
+        return plain(a)
+    if a == pl.Null:
+        return plain(b)
+    if a.is_numeric() and b.is_numeric():
+        return _common_number(a, b, exact)
+    match a, b:
+        case pl.Datetime(), pl.Datetime() if (a.time_zone is None) == (b.time_zone is None):
+            zone = a.time_zone if a.time_zone == b.time_zone else "UTC"
+            return pl.Datetime(max(a.time_unit, b.time_unit, key=_TIME_UNITS.index), zone)
+        case (pl.Date(), pl.Datetime(time_zone=None) as moment) | (
+            pl.Datetime(time_zone=None) as moment,
+            pl.Date(),
+        ):
+            return moment
+        case pl.Duration(), pl.Duration():
+            return pl.Duration(max(a.time_unit, b.time_unit, key=_TIME_UNITS.index))
+        case pl.List() | pl.Array(), pl.List() | pl.Array():
+            inner = common_type(a.inner, b.inner, exact=exact)
+            return None if inner is None else pl.List(inner)
+        case pl.Struct(), pl.Struct() if list(a.to_schema()) == list(b.to_schema()):
+            pairs = zip(a.fields, b.fields, strict=True)
+            fields = {x.name: common_type(x.dtype, y.dtype, exact=exact) for x, y in pairs}
+            known = {name: dtype for name, dtype in fields.items() if dtype is not None}
+            return pl.Struct(known) if len(known) == len(fields) else None
+    return None
+
+
+def _common_number(a: pl.DataType, b: pl.DataType, exact: bool) -> pl.DataType | None:
+    if a.is_float() or b.is_float():
+        rounded = any(dtype.is_decimal() or dtype in (pl.Int64, pl.UInt64) for dtype in (a, b))
+        return None if exact and rounded else pl.Float64()
+    if a.is_integer() and b.is_integer():
+        shapes = _INTEGER_SHAPES[a], _INTEGER_SHAPES[b]
+        signed = any(is_signed for is_signed, _ in shapes)
+        bits = max(bits if is_signed == signed else 2 * bits for is_signed, bits in shapes)
+        if bits <= 64:
+            return plain(_INTEGERS[signed, bits])
+    decimals = as_decimal(a), as_decimal(b)
+    scale = max(decimal.scale for decimal in decimals)
+    digits = max(decimal.precision - decimal.scale for decimal in decimals)
+    return pl.Decimal(min(digits + scale, MAX_PRECISION), scale)
