@@ -1,0 +1,104 @@
+"""FILEs that stay in the driver's memory while there is room, and go to disk for processes to read."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import os
+import threading
+from collections.abc import Iterator
+from concurrent.futures import Future
+from typing import Any
+
+from ddf_core.runtime.files import DiskFile, DiskSink, MemoryFile, Run, Sink, Source, write_to_disk
+from ddf_core.runtime.scratch import ScratchFolder
+
+
+class Store:
+    """The room that a session's FILEs share."""
+
+    def __init__(self, scratch: str, budget: int) -> None:
+        self._scratch, self._room = scratch, budget
+        self._folder: ScratchFolder | None = None
+        self._numbers = itertools.count()
+        self._lock = threading.RLock()
+
+    def reserve(self, count: int) -> bool:
+        """Take room in memory, or give it back with a negative count."""
+        with self._lock:
+            if fits := count <= self._room:
+                self._room -= count
+            return fits
+
+    def new_path(self) -> str:
+        with self._lock:
+            self._folder = self._folder or ScratchFolder(self._scratch)
+            return os.path.join(self._folder.path, str(next(self._numbers)))
+
+    def close(self) -> None:
+        if self._folder:
+            self._folder.remove()
+
+
+class LocalFile(Source, Sink):
+    """Freed when the driver and every task that uses it have let go."""
+
+    def __init__(self, store: Store, data: MemoryFile | None = None) -> None:
+        self.writer: Future[Any] | None = None
+        self._store = store
+        self._memory: MemoryFile | None = data or MemoryFile()
+        self._reserved = 0
+        self._path: str | None = None
+        self._spill: DiskSink | None = None
+        self._users = 1
+        self._lock = threading.RLock()
+
+    def write(self, run: Run) -> None:
+        size = run.nbytes
+        if self._memory is not None and self._store.reserve(size):
+            self._reserved += size
+            self._memory.write(run)
+            return
+        if self._spill is None:
+            held = list(self.read())
+            self.spilled_bytes += self._reserved
+            self._spill = DiskSink(self.path_to_write())
+            for earlier in held:
+                self._spill.write(earlier)
+        self.spilled_bytes += size
+        self._spill.write(run)
+
+    def finish_writing(self) -> None:
+        if self._spill:
+            self._spill.close()
+
+    def path_to_write(self) -> str:
+        self._leave_memory()
+        self._path = self._store.new_path()
+        return self._path
+
+    def path_to_read(self) -> str:
+        with self._lock:
+            if self._path is None:
+                self._path = write_to_disk(self, self._store.new_path()).path
+                self._leave_memory()
+            return self._path
+
+    def read(self, start: int = 0, stop: int | None = None) -> Iterator[Run]:
+        return (self._memory or DiskFile(self._path or "")).read(start, stop)
+
+    def hold(self) -> None:
+        with self._lock:
+            self._users += 1
+
+    def let_go(self) -> None:
+        with self._lock:
+            self._users -= 1
+            if not self._users:
+                self._leave_memory()
+                with contextlib.suppress(FileNotFoundError):
+                    os.unlink(self._path or "")
+
+    def _leave_memory(self) -> None:
+        self._store.reserve(-self._reserved)
+        self._memory, self._reserved = None, 0

@@ -1,0 +1,181 @@
+"""Flows: a frame's partitions as recipes, which grow by fused steps until a stage runs them."""
+
+from __future__ import annotations
+
+import pickle
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, TypeAlias
+
+import polars as pl
+
+from ddf_core.errors import PlanError, Site
+from ddf_core.runtime.driver import Handle
+from ddf_core.runtime.files import Source
+from ddf_core.runtime.pickling import dumps
+from ddf_core.tables import Batches
+
+
+@dataclass(frozen=True)
+class Size:
+    rows: int
+    bytes: int
+    exact: bool = True
+    """Whether `rows` is the true count. If not, both numbers are estimates that ignore filters."""
+
+    def __add__(self, other: Size) -> Size:
+        return Size(self.rows + other.rows, self.bytes + other.bytes, self.exact and other.exact)
+
+    def cut_to(self, rows: int) -> Size:
+        return self if rows >= self.rows else Size(rows, self.bytes * rows // self.rows, self.exact)
+
+    def __str__(self) -> str:
+        return f"{'' if self.exact else 'about '}{self.rows:,} rows, {format_bytes(self.bytes)}"
+
+
+def format_bytes(count: float) -> str:
+    power = min((len(str(int(count))) - 1) // 3, 4)
+    return f"{count / 1000**power:.3g} {['B', 'kB', 'MB', 'GB', 'TB'][power]}"
+
+
+@dataclass
+class Context:
+    """What a reader or a streaming step knows about the task that it runs in."""
+
+    partition: int
+    batch_rows: int
+    sources: Sequence[Source] = ()
+    """The FILEs that this reader or step asked for."""
+    counters: dict[str, int] = field(default_factory=dict)
+    """Added up over the stage's tasks for `last_run`."""
+
+    def count(self, counter: str, amount: int = 1) -> None:
+        self.counters[counter] = self.counters.get(counter, 0) + amount
+
+
+Reader: TypeAlias = Callable[[Context], Batches]
+RowEffect: TypeAlias = Literal["same", "changed"]
+
+
+class Shipped:
+    """A callable that is pickled once for all its tasks, and names its operator if it cannot be."""
+
+    def __init__(self, site: Site, function: Callable[..., Any] | None, payload: bytes | None = None) -> None:
+        self._site, self._function, self._payload = site, function, payload
+
+    def __call__(self, *arguments: Any) -> Any:
+        if self._function is None:
+            self._function = pickle.loads(self._payload or b"")
+        return self._function(*arguments)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        if self._payload is None:
+            try:
+                self._payload = dumps(self._function)
+            except Exception as error:
+                raise PlanError(
+                    f"{self._site} cannot be sent to the workers: {error}. Open files, connections and locks "
+                    "inside the function, not around it."
+                ) from error
+        return Shipped, (self._site, None, self._payload)
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    """One operator's share of a task."""
+
+    site: Site
+    apply: Shipped
+    streams: bool
+    python: bool = False
+    files: tuple[Handle, ...] = ()
+
+    @classmethod
+    def each(cls, site: Site, apply: Callable[[pl.DataFrame], pl.DataFrame], python: bool = False) -> Step:
+        """A step that turns each batch into one batch."""
+        return cls(site, Shipped(site, apply), False, python)
+
+    @classmethod
+    def stream(
+        cls,
+        site: Site,
+        apply: Callable[[Batches, Context], Batches],
+        python: bool = False,
+        files: Iterable[Handle] = (),
+    ) -> Step:
+        """A step that sees the whole partition, and may read broadcast FILEs."""
+        return cls(site, Shipped(site, apply), True, python, tuple(files))
+
+
+@dataclass(frozen=True, eq=False)
+class Partition:
+    site: Site
+    read: Reader
+    size: Size
+    files: tuple[Handle, ...] = ()
+    steps: tuple[Step, ...] = ()
+    after: tuple[Any, ...] = ()
+    """Futures whose results are tables. They reach the reader as sources, after those of `files`."""
+    stored: bool = False
+    """Whether `files` hold exactly its rows."""
+    python: bool = False
+    """Whether the reader runs Python code."""
+
+    def then(self, step: Step, rows: RowEffect) -> Partition:
+        size = self.size if rows == "same" else replace(self.size, exact=False)
+        return replace(self, steps=(*self.steps, step), size=size, stored=False)
+
+
+@dataclass(frozen=True)
+class Fanout:
+    """A shuffle's buckets, and how they fall to partitions."""
+
+    buckets: int
+    edges: tuple[int, ...]
+    """Partition `i` holds the buckets from `edges[i]` to `edges[i + 1]`."""
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Rows that are equal on `keys` are in the same partition."""
+
+    keys: tuple[str, ...]
+    hashing: Fanout | None = None
+    """How a hash shuffle placed them, so that another flow can be placed to match."""
+
+    def renamed(self, names: Mapping[str, str]) -> Layout | None:
+        """The layout after a step that carries only the columns in `names` over, under their new names."""
+        if not all(key in names for key in self.keys):
+            return None
+        return replace(self, keys=tuple(names[key] for key in self.keys))
+
+
+@dataclass(frozen=True)
+class Flow:
+    partitions: tuple[Partition, ...]
+    layout: Layout | None = None
+
+    def __len__(self) -> int:
+        return len(self.partitions)
+
+    @property
+    def size(self) -> Size:
+        return sum((partition.size for partition in self.partitions), Size(0, 0))
+
+    @property
+    def stored(self) -> bool:
+        return all(partition.stored for partition in self.partitions)
+
+    @property
+    def files(self) -> tuple[Handle, ...]:
+        return tuple(handle for partition in self.partitions for handle in partition.files)
+
+    def then(self, step: Step, rows: RowEffect = "same") -> Flow:
+        """Fuse a step onto every partition. The caller resets the layout if the step changes its keys."""
+        return Flow(tuple(partition.then(step, rows) for partition in self.partitions), self.layout)
+
+    def with_layout(self, layout: Layout | None) -> Flow:
+        return Flow(self.partitions, layout)
+
+    def groups_by(self, keys: Iterable[str]) -> bool:
+        return self.layout is not None and set(self.layout.keys) <= set(keys)

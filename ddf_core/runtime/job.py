@@ -1,0 +1,120 @@
+"""One action's run: it sizes and runs stages, and records what was decided."""
+
+from __future__ import annotations
+
+import contextlib
+import weakref
+from collections import deque
+from collections.abc import Generator, Iterable, Sequence
+from typing import NamedTuple
+
+import polars as pl
+
+from ddf_core.errors import Site
+from ddf_core.runtime.backend import Capabilities
+from ddf_core.runtime.driver import Driver, Handle
+from ddf_core.runtime.files import MemoryFile, Run, batches_of
+from ddf_core.runtime.flow import Flow, Size
+from ddf_core.runtime.report import Decision, RunReport, StageReport
+from ddf_core.runtime.settings import Settings, Tuning
+from ddf_core.runtime.stage import Ending, Summary, make_task, operators, shipped
+
+_LARGEST_PARTITION = 128 * 2**20
+_PARTITIONS_IN_MEMORY_PER_SLOT = 12
+# A task should work several times longer than it costs to start, at about this many bytes a second.
+_WORTHWHILE_BYTES_PER_TASK_SECOND = 10**9
+_SMALLEST_SPLIT = 2**20
+_SMALLEST_PYTHON_SPLIT_ROWS = 1024
+
+
+class Done(NamedTuple):
+    summary: Summary
+    files: tuple[Handle, ...]
+
+
+class Job:
+    """Lowering calls this to run stages. Without a driver it only estimates them, which is `explain`."""
+
+    def __init__(
+        self, settings: Settings, tuning: Tuning, engine: Capabilities, driver: Driver | None
+    ) -> None:
+        self.tuning = tuning
+        self.driver = driver
+        self.report = RunReport()
+        self.slots = engine.slots
+        self.slice_reads = engine.slice_reads and tuning.slice_reads
+        self.max_outputs = max(2, tuning.max_outputs or engine.max_outputs)
+        roomy = min(_LARGEST_PARTITION, engine.memory // engine.slots // _PARTITIONS_IN_MEMORY_PER_SLOT)
+        self.partition_bytes = tuning.partition_bytes or settings.partition_size or max(roomy, 1)
+        self.python_ahead = False
+        """Whether the rows being planned will pass through Python code, which makes small tasks pay."""
+        self._rehearse = settings.rehearse
+        worthwhile = int(engine.task_seconds * _WORTHWHILE_BYTES_PER_TASK_SECOND)
+        self._smallest_split = max(_SMALLEST_SPLIT, worthwhile)
+        self._handles: weakref.WeakSet[Handle] = weakref.WeakSet()
+
+    def partition_count(self, size: Size) -> int:
+        """Enough partitions to fit in memory, and to fill the slots if the work pays for the tasks."""
+        needed = -(-size.bytes // self.partition_bytes)
+        worthwhile = size.bytes // self._smallest_split
+        if self.python_ahead:
+            worthwhile = max(worthwhile, size.rows // _SMALLEST_PYTHON_SPLIT_ROWS)
+        count = max(needed, min(self.slots, worthwhile), 1)
+        if count > self.slots:
+            count += -count % self.slots
+        if self._rehearse:
+            count = max(count, 3) | 1
+        return min(count, max(size.rows, 1))
+
+    def decide(self, site: Site, strategy: str, reason: str) -> None:
+        self.report.entries.append(Decision(site.operator, strategy, reason))
+
+    def run(self, flow: Flow, ending: Ending, ahead: int | None = None) -> Generator[Done]:
+        """Run one stage, with a task for each partition. Estimated summaries carry no note."""
+        stage = self.add_stage(flow, ending)
+        if self.driver is None:
+            stage.size = flow.size
+            for partition in flow.partitions:
+                yield Done(Summary(partition.size), tuple(_placeholder() for _ in range(ending.outputs)))
+            return
+        ending = shipped(ending)
+        tasks = (make_task(*pair, ending, self.tuning.batch_rows) for pair in enumerate(flow.partitions))
+        with contextlib.closing(self.driver.run(tasks, self.slots, ahead)) as finished:
+            for summary, files, retries in finished:
+                self._handles.update(files)
+                stage.size += summary.size
+                stage.seconds += summary.seconds
+                self.report.counters.update(summary.counters, retries=retries)
+                yield Done(summary, files)
+
+    def add_stage(self, flow: Flow, ending: Ending) -> StageReport:
+        chains = dict.fromkeys(tuple(operators(partition, ending)) for partition in flow.partitions)
+        stage = StageReport([list(chain) for chain in chains], len(flow))
+        self.report.entries.append(stage)
+        return stage
+
+    def put(self, batches: Iterable[pl.DataFrame]) -> Handle:
+        if self.driver is None:
+            return _placeholder()
+        handle = self.driver.put(MemoryFile(map(Run.whole, batches)))
+        self._handles.add(handle)
+        return handle
+
+    def open(self, files: Sequence[Handle]) -> list[pl.DataFrame]:
+        """Bring FILEs to the driver. There are no batches when estimating."""
+        return list(batches_of([self.driver.open(handle) for handle in files])) if self.driver else []
+
+    def keep(self, flow: Flow) -> None:
+        """Let a stored flow outlive this action."""
+        self._handles -= set(flow.files)
+
+    def finish(self) -> None:
+        # A traceback may hold handles for long, so they are dropped here and not left to the collector.
+        for handle in list(self._handles):
+            handle.drop()
+        if self.driver:
+            self.driver.free()
+
+
+def _placeholder() -> Handle:
+    return Handle(None, deque(maxlen=0))

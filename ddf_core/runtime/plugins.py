@@ -1,0 +1,65 @@
+"""Finding a backend by name. Built-in backends register exactly as outside ones do."""
+
+from __future__ import annotations
+
+from importlib import metadata, util
+
+import pluggy
+
+from ddf_core.errors import BackendError, DDFError, suggest
+from ddf_core.runtime.backend import Backend
+from ddf_core.runtime.settings import Settings
+
+GROUP = "ddf"
+hookimpl = pluggy.HookimplMarker(GROUP)
+_hookspec = pluggy.HookspecMarker(GROUP)
+
+# The plugins that ship with DDF are always registered, but their engines are optional.
+_ENGINES = {
+    "dask": ("distributed", "pip install 'ddf-core[dask]'"),
+    "ray": ("ray", "pip install 'ddf-core[ray]'"),
+    "compss": ("pycompss", "load your site's COMPSs module, or install it from BSC (docs/compss.md)"),
+}
+
+
+class _Hooks:
+    @_hookspec(firstresult=True)
+    def ddf_start_backend(self, settings: Settings) -> Backend:
+        """Start the plugin's engine, or connect to it."""
+        raise NotImplementedError
+
+
+def registered_backends() -> list[str]:
+    return sorted({entry.name for entry in metadata.entry_points(group=GROUP)})
+
+
+def is_installed(name: str) -> bool:
+    return name not in _ENGINES or util.find_spec(_ENGINES[name][0]) is not None
+
+
+def require_backend(name: str) -> None:
+    known = registered_backends()
+    if name in known and is_installed(name):
+        return
+    problem = "is not installed." if name in known else f"does not exist.{suggest(name, known)}"
+    lines = [f"The backend {name!r} {problem}", f"Installed: {', '.join(filter(is_installed, known))}."]
+    lines += [f"For {other}: {_ENGINES[other][1]}" for other in known if not is_installed(other)]
+    lines += [
+        f"Other backends are packages with an entry point in the group {GROUP!r}; install them with pip."
+    ]
+    raise BackendError("\n".join(lines))
+
+
+def start_backend(settings: Settings) -> Backend:
+    manager = pluggy.PluginManager(GROUP)
+    manager.add_hookspecs(_Hooks)
+    try:
+        manager.load_setuptools_entrypoints(GROUP, name=settings.backend)
+        backend: Backend | None = manager.hook.ddf_start_backend(settings=settings)
+    except DDFError:
+        raise
+    except Exception as error:
+        raise BackendError(f"The backend {settings.backend!r} failed to start: {error}") from error
+    if backend is None:
+        raise BackendError(f"The plugin {settings.backend!r} does not implement ddf_start_backend.")
+    return backend

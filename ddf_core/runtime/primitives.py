@@ -1,0 +1,136 @@
+"""Storing, broadcasting and tree reduction. With `shuffle`, every operator is built from these."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import polars as pl
+
+from ddf_core.errors import DataError, Site
+from ddf_core.runtime.driver import Handle
+from ddf_core.runtime.files import Run, Sink, batches_of
+from ddf_core.runtime.flow import Context, Flow, Partition, Size, Step
+from ddf_core.runtime.job import Job
+from ddf_core.runtime.stage import Ending
+from ddf_core.tables import Batches, concat, gathered, slices
+
+STORED = Site("stored rows")
+_FAN_IN = 64
+
+
+def check_rows(found: int, expected: int) -> None:
+    """Engines rerun lost tasks unseen. If a rerun differed, fail rather than lose or repeat rows."""
+    if found != expected:
+        raise DataError(
+            f"Expected {expected:,} rows from the stage before, but found {found:,}. A task that was run "
+            "again gave other rows: an input has changed, or a function is not deterministic."
+        )
+
+
+@dataclass(frozen=True)
+class _ReadStored:
+    rows: int
+
+    def __call__(self, context: Context) -> Batches:
+        found = 0
+        for batch in gathered(batches_of(context.sources), context.batch_rows // 8):
+            found += batch.height
+            yield from slices(batch, context.batch_rows)
+        check_rows(found, self.rows)
+
+
+def stored_partition(files: Sequence[Handle], size: Size, site: Site = STORED) -> Partition:
+    return Partition(site, _ReadStored(size.rows), size, tuple(files), stored=True)
+
+
+@dataclass(frozen=True)
+class _Store:
+    note: Callable[[pl.DataFrame, int, Context], Any] | None
+
+    def __call__(self, batches: Batches, sinks: Sequence[Sink], context: Context) -> list[Any]:
+        notes, position = [], 0
+        for batch in batches:
+            sinks[0].write(Run.whole(batch))
+            if self.note:
+                notes.append(self.note(batch, position, context))
+            position += batch.height
+        return notes
+
+
+def storing(site: Site) -> Ending:
+    return Ending(site, _Store(None), outputs=1)
+
+
+def store(job: Job, flow: Flow, site: Site) -> Flow:
+    """Run the partitions that are still recipes, so that all are FILEs of measured size."""
+    recipes = Flow(tuple(partition for partition in flow.partitions if not partition.stored))
+    if not recipes.partitions:
+        return flow
+    fresh = iter(
+        [stored_partition(files, summary.size) for summary, files in job.run(recipes, storing(site))]
+    )
+    return Flow(tuple(old if old.stored else next(fresh) for old in flow.partitions), flow.layout)
+
+
+def store_noting(
+    job: Job, flow: Flow, site: Site, note: Callable[[pl.DataFrame, int, Context], Any]
+) -> tuple[Flow, list[Any]]:
+    """Store a flow, and get `note(batch, its position in the partition, context)` of each batch."""
+    if flow.stored:
+        ending = Ending(site, lambda batches, _, context: _Store(note)(batches, [_Discard()], context))
+        return flow, [each for summary, _ in job.run(flow, ending) for each in summary.note or []]
+    done = list(job.run(flow, Ending(site, _Store(note), outputs=1)))
+    partitions = tuple(stored_partition(files, summary.size) for summary, files in done)
+    return Flow(partitions, flow.layout), [each for summary, _ in done for each in summary.note or []]
+
+
+class _Discard(Sink):
+    def write(self, run: Run) -> None:
+        pass
+
+
+def counted(job: Job, flow: Flow, site: Site) -> Flow:
+    """The flow with each partition's true row count, which takes a stage only if some are unknown."""
+    return flow if flow.size.exact else store(job, flow, site)
+
+
+def merged(stored: Sequence[Partition]) -> Partition:
+    """Stored partitions as one, in order."""
+    whole = Flow(tuple(stored))
+    return stored_partition(whole.files, whole.size)
+
+
+def single(job: Job, flow: Flow, site: Site) -> Flow:
+    """All rows in one partition. Only for flows that are known to be small."""
+    return flow if len(flow) == 1 else Flow((merged(store(job, flow, site).partitions),))
+
+
+def broadcast(job: Job, flow: Flow, site: Site) -> tuple[Handle, ...]:
+    """A few FILEs with all of a small flow's rows, for every task of a later stage to read."""
+    flow = store(job, flow, site)
+    if len(flow.files) > job.max_outputs:
+        flow = store(job, Flow((replace(merged(flow.partitions), stored=False),)), site)
+    return flow.files
+
+
+def whole(site: Site, apply: Callable[[pl.DataFrame], pl.DataFrame], python: bool = False) -> Step:
+    """A step that takes its partition as one table."""
+    return Step.stream(site, lambda batches, _: iter([apply(concat(batches))]), python)
+
+
+def tree_reduce(job: Job, flow: Flow, merge: Step) -> Flow:
+    """Merge neighbouring partitions, level by level, until one is left. `merge` must shrink its input."""
+    while len(flow) > 1:
+        parts = store(job, flow, merge.site).partitions
+        groups = (merged(parts[first : first + _FAN_IN]) for first in range(0, len(parts), _FAN_IN))
+        flow = Flow(tuple(groups)).then(merge, "changed")
+    return flow
+
+
+def resized(flow: Flow, most_rows: int) -> Flow:
+    """Lower the estimates of partitions that a step has cut to at most `most_rows` rows."""
+    return Flow(
+        tuple(replace(part, size=part.size.cut_to(most_rows)) for part in flow.partitions), flow.layout
+    )

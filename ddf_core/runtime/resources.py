@@ -1,0 +1,55 @@
+"""The CPUs and memory that this job may use, which on a shared node are not the node's."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+import psutil
+
+_THREAD_VARIABLES = (
+    "POLARS_MAX_THREADS",
+    "OMP_NUM_THREADS",  # Arrow reads this one too.
+    "OPENBLAS_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "NUMBA_NUM_THREADS",
+)
+
+
+def thread_budget(threads: int) -> dict[str, str]:
+    """The environment that holds a worker's libraries to `threads`, if set before they are imported."""
+    return dict.fromkeys(_THREAD_VARIABLES, str(threads))
+
+
+def usable_cpus() -> int:
+    limits = [len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1]
+    limits += [int(value) for value in [os.environ.get("SLURM_CPUS_ON_NODE")] if value]
+    quotas = [line.split() for line in _cgroup_values("", "cpu.max")]
+    old_style = _cgroup_values("cpu", "cpu.cfs_quota_us"), _cgroup_values("cpu", "cpu.cfs_period_us")
+    quotas += map(list, zip(*old_style, strict=True))
+    limits += [-(-int(quota) // int(period)) for quota, period in quotas if quota.isdigit()]
+    return min(limits)
+
+
+def usable_memory() -> int:
+    limits = [int(psutil.virtual_memory().total)]
+    caps = [*_cgroup_values("", "memory.max"), *_cgroup_values("memory", "memory.limit_in_bytes")]
+    limits += [int(cap) for cap in caps if cap.isdigit()]
+    per_node = int(os.environ.get("SLURM_MEM_PER_NODE", 0))
+    per_cpu = int(os.environ.get("SLURM_MEM_PER_CPU", 0))
+    if megabytes := per_node or per_cpu * usable_cpus():
+        limits.append(megabytes * 2**20)
+    return min(limits)
+
+
+def _cgroup_values(controller: str, name: str) -> Iterator[str]:
+    """A setting of this process's cgroup and of each one above it. Version 2 has the controller ""."""
+    membership = Path("/proc/self/cgroup")
+    for line in membership.read_text().splitlines() if membership.exists() else []:
+        _, controllers, group = line.split(":", 2)
+        if controller in controllers.split(","):
+            relative = Path(group.lstrip("/"))
+            for level in [relative, *relative.parents]:
+                if (file := Path("/sys/fs/cgroup", controller, level, name)).exists():
+                    yield file.read_text().strip()

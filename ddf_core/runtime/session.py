@@ -1,0 +1,140 @@
+"""Sessions: the settings, and the backend that they start at the first action."""
+
+from __future__ import annotations
+
+import atexit
+import contextlib
+import os
+import threading
+import time
+from collections.abc import Iterator
+from typing import Self
+
+from ddf_core.errors import BackendError
+from ddf_core.runtime.backend import Capabilities
+from ddf_core.runtime.driver import Driver
+from ddf_core.runtime.job import Job
+from ddf_core.runtime.plugins import require_backend, start_backend
+from ddf_core.runtime.rehearsal import Rehearsal
+from ddf_core.runtime.report import RunReport
+from ddf_core.runtime.settings import Settings, Tuning
+
+_lock = threading.RLock()
+_entered: list[tuple[int, Session]] = []
+_default: Session | None = None
+
+
+class Session:
+    """Where and how jobs run. Each argument overrides its variable: `DDF_` and its name in capitals.
+
+    >>> with ddf.Session(workers=2) as session:
+    ...     total = ddf.range(10).filter(col("id") > 6).count()
+    >>> total, session.last_run.stages
+    (3, 1)
+    """
+
+    def __init__(
+        self,
+        backend: str | None = None,
+        *,
+        address: str | None = None,
+        workers: int | None = None,
+        memory: int | str | None = None,
+        scratch: str | os.PathLike[str] | None = None,
+        shared: str | os.PathLike[str] | None = None,
+        partition_size: int | str | None = None,
+        rehearse: bool | None = None,
+    ) -> None:
+        self.settings = Settings.resolve(
+            backend=backend,
+            address=address,
+            workers=workers,
+            memory=memory,
+            scratch=scratch,
+            shared=shared,
+            partition_size=partition_size,
+            rehearse=rehearse,
+        )
+        require_backend(self.settings.backend)
+        self.tuning = Tuning()
+        self.last_run = RunReport()
+        self._driver: Driver | None = None
+        self._closed = False
+        self._lock = threading.Lock()
+
+    @property
+    def driver(self) -> Driver:
+        with self._lock:
+            if self._closed:
+                raise BackendError("This session is closed.")
+            if self._driver is None:
+                backend = start_backend(self.settings)
+                self._driver = Driver(Rehearsal(backend) if self.settings.rehearse else backend)
+                atexit.register(self.close)
+            return self._driver
+
+    @contextlib.contextmanager
+    def job(self) -> Iterator[Job]:
+        """The run of one action. Its FILEs are freed at the end, whatever happened."""
+        driver = self.driver
+        job = Job(self.settings, self.tuning, driver.backend.describe(), driver)
+        started = time.perf_counter()
+        try:
+            yield job
+        finally:
+            job.finish()
+            job.report.seconds = time.perf_counter() - started
+            self.last_run = job.report
+
+    def estimate(self) -> Job:
+        """A job that runs no task, and starts no backend."""
+        if self._driver and not self._closed:
+            engine = self._driver.backend.describe()
+        else:
+            settings = self.settings
+            engine = Capabilities(1, settings.workers, settings.memory, 0.0, slice_reads=True, max_outputs=2)
+        return Job(self.settings, self.tuning, engine, None)
+
+    def owns(self, driver: Driver | None) -> bool:
+        return driver is not None and driver is self._driver and not self._closed
+
+    def close(self) -> None:
+        with self._lock:
+            was_open, self._closed = not self._closed, True
+        if was_open and self._driver:
+            atexit.unregister(self.close)
+            self._driver.close()
+
+    @contextlib.contextmanager
+    def as_current(self) -> Iterator[Self]:
+        """Make this session current for a while, and leave it open."""
+        self.__enter__()
+        try:
+            yield self
+        finally:
+            self._leave()
+
+    def __enter__(self) -> Self:
+        with _lock:
+            _entered.append((threading.get_ident(), self))
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._leave()
+        self.close()
+
+    def _leave(self) -> None:
+        with _lock:
+            del _entered[max(index for index, (_, session) in enumerate(_entered) if session is self)]
+
+
+def current_session() -> Session:
+    """The innermost session that this thread entered, else that any thread did, else the default one."""
+    global _default
+    with _lock:
+        own = [session for thread, session in _entered if thread == threading.get_ident()]
+        if entered := own or [session for _, session in _entered]:
+            return entered[-1]
+        if _default is None or _default._closed:
+            _default = Session()
+        return _default

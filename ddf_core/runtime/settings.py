@@ -1,0 +1,102 @@
+"""A session's settings, from its arguments and the `DDF_*` variables."""
+
+from __future__ import annotations
+
+import os
+import re
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from ddf_core.errors import PlanError, require_count
+from ddf_core.runtime.resources import usable_cpus, usable_memory
+
+_MEMORY_SHARE = 0.6
+_FLAGS = dict.fromkeys(("1", "true", "yes", "on"), True) | dict.fromkeys(("0", "false", "no", "off"), False)
+
+
+@dataclass(frozen=True)
+class Settings:
+    backend: str
+    address: str | None
+    workers: int
+    memory: int
+    scratch: str
+    shared: str | None
+    partition_size: int | None
+    rehearse: bool
+
+    @classmethod
+    def resolve(cls, **arguments: object) -> Settings:
+        """An argument that is not None wins over its variable, which wins over the default."""
+
+        def setting(name: str, parse: Callable[[str, Any], Any]) -> Any:
+            if (value := arguments.get(name)) is not None:
+                return parse(name, value)
+            variable = f"DDF_{name.upper()}"
+            text = os.environ.get(variable, "").strip()
+            return parse(variable, text) if text else None
+
+        return cls(
+            backend=setting("backend", _text) or "local",
+            address=setting("address", _text),
+            workers=setting("workers", _count) or usable_cpus(),
+            memory=setting("memory", parse_bytes) or int(usable_memory() * _MEMORY_SHARE),
+            scratch=setting("scratch", _folder) or tempfile.gettempdir(),
+            shared=setting("shared", _folder),
+            partition_size=setting("partition_size", parse_bytes),
+            rehearse=bool(setting("rehearse", _flag)),
+        )
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """The planner's constants. The conformance kit and the benchmarks change them to force a strategy."""
+
+    optimize: bool = True
+    reduce_first: bool | None = None
+    """Whether to reduce before a shuffle; None measures."""
+    skip_shuffles: bool = True
+    slice_reads: bool = True
+    """False plans as if workers shared no storage."""
+    max_outputs: int | None = None
+    partition_bytes: int | None = None
+    batch_rows: int = 2**19
+    """Rows that go through the fused steps together."""
+    bucket_rows: int = 2**17
+    """Rows that are sorted, grouped or joined together; about what a core's caches hold."""
+    shuffle_partitions: int | None = None
+
+
+def parse_bytes(name: str, value: object) -> int:
+    """
+    >>> parse_bytes("memory", "1.5 GB"), parse_bytes("memory", "2KiB")
+    (1500000000, 2048)
+    """
+    match = re.fullmatch(r"(\d+\.?\d*) *(?:([kmgt])(i?))?b?", str(value).strip().lower())
+    if match:
+        number, prefix, binary = match.groups()
+        if size := int(float(number) * (1024 if binary else 1000) ** " kmgt".index(prefix or " ")):
+            return size
+    raise PlanError(f"{name} must be a size such as '4GB' or '512MiB', not {value!r}.")
+
+
+def _text(name: str, value: object) -> str:
+    return str(value)
+
+
+def _count(name: str, value: object) -> int:
+    return require_count(name, int(value) if isinstance(value, str) and value.isdecimal() else value, 1)
+
+
+def _folder(name: str, value: object) -> str:
+    if not isinstance(value, str | os.PathLike):
+        raise PlanError(f"{name} must be a folder's path, not {value!r}.")
+    return os.path.abspath(os.path.expanduser(value))
+
+
+def _flag(name: str, value: object) -> bool:
+    if (flag := _FLAGS.get(str(value).lower())) is None:
+        raise PlanError(f"{name} must be 1 or 0, not {value!r}.")
+    return flag

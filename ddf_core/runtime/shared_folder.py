@@ -1,0 +1,174 @@
+"""FILEs as paths in a folder that every worker sees, on top of any engine's tasks and futures."""
+
+from __future__ import annotations
+
+import dataclasses
+import itertools
+import os
+import threading
+import uuid
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from ddf_core.runtime.backend import Backend, Body, Capabilities, Future, Submitted, Task, run_on_disk
+from ddf_core.runtime.files import DiskFile, MemoryFile, Sink, Source, write_to_disk
+from ddf_core.runtime.scratch import ScratchFolder
+
+
+@dataclass(eq=False)
+class _Path:
+    path: str
+    writer: _Pending | None = None
+    users: int = 1
+    """The driver, and each task that writes or reads it and is not known to have ended."""
+
+
+@dataclass(eq=False)
+class _Pending:
+    """A task's future, with what must outlive the task."""
+
+    future: Future
+    paths: list[_Path] = field(default_factory=list)
+    upstream: list[_Pending] = field(default_factory=list)
+    users: int = 1
+    """The driver, and the task's FILEs until it is known to have succeeded."""
+
+
+@dataclass(frozen=True)
+class _OnPaths:
+    body: Body
+    inputs: list[str]
+    outputs: list[str]
+    results: int
+    """How many of the upstream futures the body asked for; the rest only order it after its inputs."""
+
+    def __call__(self, sources: Sequence[Source], sinks: Sequence[Sink], upstream: Sequence[Any]) -> Any:
+        # An engine may run two attempts at once, so each writes under its own names.
+        drafts = [f"{path}.{uuid.uuid4().hex}" for path in self.outputs]
+        try:
+            result = run_on_disk(self.body, self.inputs, drafts, upstream[: self.results])
+            for draft, path in zip(drafts, self.outputs, strict=True):
+                os.replace(draft, path)
+        except BaseException:
+            for draft in drafts:
+                Path(draft).unlink(missing_ok=True)
+            raise
+        return result
+
+
+class SharedFolder(Backend):
+    """Gives `engine` slice reads, and FILEs that outlive the worker that wrote them."""
+
+    def __init__(self, engine: Backend, parent: str) -> None:
+        self.engine = engine
+        self._folder = ScratchFolder(parent)
+        self._numbers = itertools.count()
+        self._lock = threading.RLock()
+
+    def describe(self) -> Capabilities:
+        return dataclasses.replace(self.engine.describe(), slice_reads=True)
+
+    def put(self, data: MemoryFile) -> _Path:
+        file = self._new_path()
+        write_to_disk(data, file.path)
+        return file
+
+    def submit(self, tasks: Sequence[Task]) -> list[Submitted]:
+        with self._lock:
+            outputs = [[self._new_path() for _ in range(task.outputs)] for task in tasks]
+            waits = [[*task.after, *_unfinished_writers(task.inputs)] for task in tasks]
+            started = self.engine.submit(list(map(_on_paths, tasks, outputs, waits)))
+            return list(map(_track, started, tasks, outputs, waits))
+
+    def wait(self, futures: Sequence[_Pending]) -> list[Any]:
+        results = self.engine.wait([pending.future for pending in futures])
+        with self._lock:
+            for pending, result in zip(futures, results, strict=True):
+                if isinstance(result, BaseException):
+                    self._let_go(pending)
+                else:
+                    self._settle(pending)
+        return results
+
+    def open(self, file: _Path) -> Source:
+        if (writer := file.writer) and isinstance(result := self.wait([writer])[0], BaseException):
+            raise result
+        return DiskFile(file.path)
+
+    def release(self, items: Sequence[_Path | _Pending]) -> None:
+        with self._lock:
+            for item in items:
+                item.users -= 1
+                if item.users:
+                    continue
+                if isinstance(item, _Path):
+                    Path(item.path).unlink(missing_ok=True)
+                    self._forget_writer(item)
+                else:
+                    self.engine.release([item.future])
+
+    def cancel(self, futures: Sequence[_Pending]) -> None:
+        self.engine.cancel([pending.future for pending in futures])
+        with self._lock:
+            for pending in futures:
+                self._let_go(pending)
+
+    def adopt(self, native: object) -> _Pending | None:
+        future = self.engine.adopt(native)
+        return None if future is None else _Pending(future)
+
+    def export(self, future: _Pending) -> object:
+        # The engine may run the task again whenever it loses the result, so its inputs stay until close.
+        future.paths.clear()
+        return self.engine.export(future.future)
+
+    def close(self) -> None:
+        try:
+            self.engine.close()
+        finally:
+            self._folder.remove()
+
+    def _new_path(self) -> _Path:
+        return _Path(os.path.join(self._folder.path, str(next(self._numbers))))
+
+    def _settle(self, pending: _Pending) -> None:
+        """A task that succeeded proves that every task upstream of it has too."""
+        finished = [pending]
+        while finished:
+            pending = finished.pop()
+            finished += pending.upstream
+            for file in pending.paths:
+                if file.writer is pending:
+                    self._forget_writer(file)
+            self._let_go(pending)
+
+    def _let_go(self, pending: _Pending) -> None:
+        paths, pending.paths, pending.upstream = pending.paths, [], []
+        self.release(paths)
+
+    def _forget_writer(self, file: _Path) -> None:
+        writer, file.writer = file.writer, None
+        self.release([writer] if writer else [])
+
+
+def _unfinished_writers(files: Sequence[_Path]) -> list[_Pending]:
+    return list(dict.fromkeys(file.writer for file in files if file.writer))
+
+
+def _on_paths(task: Task, outputs: list[_Path], waits: list[_Pending]) -> Task:
+    paths = [file.path for file in task.inputs], [file.path for file in outputs]
+    after = [pending.future for pending in waits]
+    return dataclasses.replace(
+        task, body=_OnPaths(task.body, *paths, len(task.after)), inputs=(), after=after, outputs=0
+    )
+
+
+def _track(started: Submitted, task: Task, outputs: list[_Path], waits: list[_Pending]) -> Submitted:
+    pending = _Pending(started.future, [*task.inputs, *outputs], waits, users=1 + len(outputs))
+    for file in pending.paths:
+        file.users += 1
+    for file in outputs:
+        file.writer = pending
+    return Submitted(pending, outputs)

@@ -1,0 +1,144 @@
+"""The body of a task: one partition's reader, its fused steps, and the stage's ending."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeAlias
+
+import polars as pl
+
+from ddf_core.errors import Site, TaskError
+from ddf_core.runtime.backend import Task
+from ddf_core.runtime.driver import task_error
+from ddf_core.runtime.files import MemoryFile, Run, Sink, Source
+from ddf_core.runtime.flow import Context, Partition, Reader, Shipped, Size, Step
+from ddf_core.tables import Batches, from_table, size_of
+
+Finish: TypeAlias = Callable[[Batches, Sequence[Sink], Context], Any]
+_MOST_NAMED_STEPS = 12
+
+
+@dataclass(frozen=True)
+class Ending:
+    """What a stage does with its rows. `finish` writes the task's FILEs and returns a small note."""
+
+    site: Site
+    finish: Finish
+    outputs: int = 0
+    python: bool = False
+    bare: bool = False
+    """Whether the task's result is the note alone, for futures that are handed to the user."""
+
+
+@dataclass(frozen=True)
+class Summary:
+    size: Size
+    """Of the rows that reached the ending."""
+    note: Any = None
+    counters: dict[str, int] = field(default_factory=dict)
+    seconds: float = 0.0
+
+
+def operators(partition: Partition, ending: Ending) -> list[str]:
+    sites = [partition.site, *(step.site for step in partition.steps), ending.site]
+    # One call may become several steps, and the optimizer's own steps have no name.
+    return [site.operator for site, _ in itertools.groupby(site for site in sites if site.operator)]
+
+
+def make_task(index: int, partition: Partition, ending: Ending, batch_rows: int) -> Task:
+    """A task whose inputs are still handles."""
+    steps = partition.steps
+    body = _Body(
+        Context(index, batch_rows),
+        partition.site,
+        partition.read,
+        tuple(replace(step, files=()) if step.files else step for step in steps),
+        (len(partition.files), *(len(step.files) for step in steps)),
+        ending,
+    )
+    return Task(
+        name=" > ".join(operators(partition, ending)[:_MOST_NAMED_STEPS]),
+        body=body,
+        inputs=[*partition.files, *(handle for step in steps for handle in step.files)],
+        after=partition.after,
+        outputs=ending.outputs,
+        python=partition.python or ending.python or any(step.python for step in steps),
+    )
+
+
+def shipped(ending: Ending) -> Ending:
+    return replace(ending, finish=Shipped(ending.site, ending.finish))
+
+
+@dataclass(frozen=True)
+class _Body:
+    context: Context
+    site: Site
+    read: Reader
+    steps: tuple[Step, ...]
+    file_counts: tuple[int, ...]
+    """How many of the task's inputs belong to the reader, then to each step."""
+    ending: Ending
+
+    def __call__(self, sources: Sequence[Source], sinks: Sequence[Sink], upstream: Sequence[Any]) -> Any:
+        started = time.perf_counter()
+        context = replace(self.context, counters={})
+        size = Size(0, 0)
+
+        def measured(batches: Batches) -> Batches:
+            nonlocal size
+            for batch in batches:
+                size += Size(batch.height, size_of(batch))
+                yield batch
+
+        batches = self._fused(context, iter(sources), upstream)
+        with blame(self.ending.site):
+            note = self.ending.finish(measured(batches), sinks, context)
+        context.count("bytes_spilled", sum(sink.spilled_bytes for sink in sinks))
+        return (
+            note if self.ending.bare else Summary(size, note, context.counters, time.perf_counter() - started)
+        )
+
+    def _fused(self, context: Context, sources: Iterator[Source], upstream: Sequence[Any]) -> Batches:
+        own, *per_step = (list(itertools.islice(sources, count)) for count in self.file_counts)
+        with blame(self.site):
+            own += [MemoryFile([Run.whole(from_table(table))]) for table in upstream]
+        batches = _blamed(self.site, self.read, replace(context, sources=own))
+        # Per-batch steps share one loop, so that a long chain does not nest as many generators.
+        for streams, pairs in itertools.groupby(
+            zip(self.steps, per_step, strict=True), lambda p: p[0].streams
+        ):
+            if streams:
+                for step, files in pairs:
+                    batches = _blamed(step.site, step.apply, batches, replace(context, sources=files))
+            else:
+                batches = _through([step for step, _ in pairs], batches)
+        return batches
+
+
+def _through(steps: Sequence[Step], batches: Batches) -> Batches:
+    for batch in batches:
+        for step in steps:
+            with blame(step.site):
+                batch = step.apply(batch)
+        yield batch
+
+
+def _blamed(site: Site, produce: Callable[..., Batches], *arguments: Any) -> Batches:
+    with blame(site):
+        yield from produce(*arguments)
+
+
+@contextlib.contextmanager
+def blame(site: Site) -> Iterator[None]:
+    """Lay any error at this operator's door, unless one further upstream has taken it."""
+    try:
+        yield
+    except TaskError:
+        raise
+    except (Exception, SystemExit, pl.exceptions.PanicException) as error:
+        raise task_error(site, error) from error
