@@ -1,0 +1,1 @@
+"""Expressions: a small tree of terms, the functions that they call, and their compilation to Polars."""

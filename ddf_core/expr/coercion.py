@@ -1,0 +1,103 @@
+"""Bringing a function's arguments to one type, and refusing those that have none."""
+
+from __future__ import annotations
+
+import datetime as dt
+import decimal
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import polars as pl
+
+from ddf_core.errors import PlanError
+from ddf_core.expr.literals import literal, literal_expr
+from ddf_core.expr.terms import Literal, Typed
+from ddf_core.types import common_type, integer_range, type_name
+
+
+def typed(term: Literal) -> Typed:
+    return Typed(literal_expr(term), term.dtype, term)
+
+
+def as_type(argument: Typed, dtype: pl.DataType | type[pl.DataType]) -> pl.Expr:
+    return argument.expr if argument.dtype == dtype else argument.expr.cast(dtype)
+
+
+def require(what: str, accepts: Callable[[pl.DataType], bool], *arguments: Typed) -> None:
+    for argument in arguments:
+        if argument.dtype != pl.Null and not accepts(argument.dtype):
+            raise PlanError(f"expected {what}, not {type_name(argument.dtype)}.")
+
+
+def require_numbers(*arguments: Typed) -> None:
+    require("a number", lambda dtype: dtype.is_numeric() or dtype == pl.Boolean, *arguments)
+
+
+def require_booleans(*arguments: Typed) -> None:
+    require("true or false", lambda dtype: dtype == pl.Boolean, *arguments)
+
+
+def adapted(arguments: Sequence[Typed]) -> list[Typed]:
+    """Give each flexible literal the type of the first other argument, where its value fits that."""
+    fixed = [argument.dtype for argument in arguments if not (argument.literal and argument.literal.flexible)]
+    if not fixed:
+        return list(arguments)
+    return [typed(adapt(each.literal, fixed[0])) if each.literal else each for each in arguments]
+
+
+def adapt(term: Literal, dtype: pl.DataType) -> Literal:
+    value = term.value
+    if not term.flexible or term.dtype == dtype:
+        return term
+    if value is None:
+        return Literal(None, dtype)
+    if term.dtype.is_integer() and dtype.is_integer() and value in integer_range(dtype):
+        return Literal(value, dtype)
+    if term.dtype.is_integer() and dtype.is_decimal():
+        return literal(decimal.Decimal(value))
+    if term.dtype.is_float() and dtype.is_decimal() and math.isfinite(value) and 1e-18 < abs(value) < 1e18:
+        return literal(decimal.Decimal(repr(value)))
+    if (term.dtype.is_integer() or term.dtype.is_float()) and dtype == pl.Float32 and _fits_float32(value):
+        return Literal(float(value), dtype)
+    if isinstance(value, str) and dtype in (pl.Date, pl.Datetime, pl.Time):
+        return adapt(literal(_parse_moment(value, dtype)), dtype)
+    if isinstance(dtype, pl.Datetime) and dtype.time_zone and isinstance(value, dt.date):
+        return _in_zone(value, dtype)
+    return term
+
+
+def _fits_float32(value: float) -> bool:
+    return abs(value) <= 2**24 if isinstance(value, int) else not 3e38 < abs(value) < math.inf
+
+
+def _in_zone(value: dt.date, dtype: pl.Datetime) -> Literal:
+    """A moment without a zone means the column's wall clock."""
+    moment = pl.Series([value])
+    if getattr(value, "tzinfo", None) is None:
+        moment = moment.cast(pl.Datetime("us")).dt.replace_time_zone(dtype.time_zone)
+    return Literal(moment.item(), pl.Datetime("us", dtype.time_zone))
+
+
+def _parse_moment(text: str, dtype: pl.DataType) -> Any:
+    try:
+        if dtype == pl.Time:
+            return dt.time.fromisoformat(text)
+        moment = dt.datetime.fromisoformat(text)
+    except ValueError:
+        raise PlanError(f"{text!r} is not an ISO 8601 {type_name(dtype)}.") from None
+    return moment.date() if dtype == pl.Date and moment.time() == dt.time() else moment
+
+
+def unified(arguments: Sequence[Typed]) -> tuple[list[pl.Expr], pl.DataType]:
+    """The arguments, cast to the type that holds them all."""
+    arguments = adapted(arguments)
+    common: pl.DataType = pl.Null()
+    for argument in arguments:
+        wider = common_type(common, argument.dtype)
+        if wider is None:
+            raise PlanError(
+                f"{type_name(common)} and {type_name(argument.dtype)} do not mix. Cast one of them."
+            )
+        common = wider
+    return [as_type(argument, common) for argument in arguments], common

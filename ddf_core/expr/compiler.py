@@ -1,0 +1,144 @@
+"""Type-checks row-wise terms against a schema, and compiles them to a program over one batch."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+
+import polars as pl
+
+from ddf_core.errors import PlanError, first_line
+from ddf_core.expr.coercion import typed
+from ddf_core.expr.terms import Call, Column, Kernel, Kind, Literal, Term, Typed
+from ddf_core.tables import column, keep
+from ddf_core.traversal import bottom_up, use_counts
+from ddf_core.types import Schema, plain, require_columns
+
+# Deeper or reused subexpressions become temporary columns, so that no Polars tree is deep or repeated.
+_DEEPEST = 32
+
+
+@dataclass
+class Program:
+    """Adds the compiled columns to a batch."""
+
+    temporaries: list[tuple[str, pl.Expr | Kernel]] = field(default_factory=list)
+    outputs: list[pl.Expr] = field(default_factory=list)
+    types: dict[str, pl.DataType] = field(default_factory=dict)
+    can_fail: bool = False
+    python: bool = False
+
+    def __call__(self, batch: pl.DataFrame) -> pl.DataFrame:
+        if not self.temporaries:
+            return batch.with_columns(self.outputs) if self.outputs else batch
+        names = dict.fromkeys([*batch.columns, *self.types])
+        for name, value in self.temporaries:
+            batch = batch.with_columns(
+                (_run(value, batch) if isinstance(value, Kernel) else value).alias(name)
+            )
+        return keep(batch.with_columns(self.outputs), names)
+
+
+def _run(kernel: Kernel, batch: pl.DataFrame) -> pl.Series:
+    if not batch.height:
+        return pl.Series(dtype=kernel.dtype)
+    named = {f"__argument{index}": argument for index, argument in enumerate(kernel.arguments)}
+    arguments = batch.lazy().with_columns(**named).select(*named).collect(engine="in-memory")
+    return kernel.run(*arguments.get_columns())
+
+
+def compile_terms(terms: Mapping[str, Term], schema: Schema) -> Program:
+    program = Program()
+    roots = list(terms.values())
+    uses = use_counts(roots)
+    compiled: dict[Term, Typed] = {}
+    depths: dict[Term, int] = {}
+    for term in bottom_up(roots):
+        depths[term] = 1 + max((depths[child] for child in term.inputs), default=0)
+        match term:
+            case Column():
+                require_columns(schema, [term.name])
+                compiled[term] = Typed(column(term.name), schema[term.name])
+            case Literal():
+                compiled[term] = typed(term)
+            case Call():
+                value, dtype = _compile_call(term, [compiled[child] for child in term.inputs], program)
+                if isinstance(value, Kernel) or uses[term] > 1 or depths[term] > _DEEPEST:
+                    name = f"__temporary{len(program.temporaries)}"
+                    program.temporaries.append((name, value))
+                    value, depths[term] = pl.col(name), 1
+                compiled[term] = Typed(value, dtype)
+    program.outputs = [compiled[term].expr.alias(name) for name, term in terms.items()]
+    program.types = {name: compiled[term].dtype for name, term in terms.items()}
+    program.temporaries = _needed(program)
+    return program
+
+
+def _needed(program: Program) -> list[tuple[str, pl.Expr | Kernel]]:
+    """Without the temporaries of guards that turned out to guard nothing."""
+    if not program.temporaries:
+        return []
+    read = {name for output in program.outputs for name in output.meta.root_names()}
+    for name, value in reversed(program.temporaries):
+        if name in read:
+            parts = value.arguments if isinstance(value, Kernel) else [value]
+            read.update(name for part in parts for name in part.meta.root_names())
+    return [(name, value) for name, value in program.temporaries if name in read]
+
+
+def type_of(term: Term, schema: Schema) -> pl.DataType:
+    return compile_terms({"": term}, schema).types[""]
+
+
+@contextlib.contextmanager
+def checking(term: Term) -> Iterator[None]:
+    """Say which expression a type error is in."""
+    try:
+        yield
+    except (PlanError, pl.exceptions.PolarsError) as error:
+        raise PlanError(f"In {term!r}: {first_line(error)}") from None
+
+
+def _compile_call(call: Call, inputs: list[Typed], program: Program) -> tuple[pl.Expr | Kernel, pl.DataType]:
+    function, arguments = call.function, inputs[: len(call.arguments)]
+    with checking(call):
+        if function.kind is not Kind.ROW_WISE:
+            raise PlanError(f"an {function.kind.value} expression cannot be used here.")
+        value = function.lower(*arguments, **call.options)
+        can_fail = value.can_fail if isinstance(value, Kernel) else function.can_fail
+        if call.guard is not None and function.takes_guard:
+            value = function.lower(*arguments, **call.options, guarded=inputs[-1].expr)
+        elif call.guard is not None and can_fail:
+            value = function.lower(*_masked(arguments, inputs[-1].expr), **call.options)
+        program.can_fail |= can_fail
+        if isinstance(value, Kernel):
+            program.python |= value.python
+            return value, value.dtype
+        dtype = _result_type(call, arguments)
+        return (value.cast(dtype) if dtype.is_nested() or dtype.is_decimal() else value), dtype
+
+
+def _masked(arguments: list[Typed], wanted: pl.Expr) -> list[Typed]:
+    """Null in the rows that do not take this branch. Masking one argument is enough to give null."""
+    all_literal = all(argument.literal for argument in arguments)
+    return [
+        argument
+        if argument.literal and not all_literal
+        else Typed(pl.when(wanted).then(argument.expr), argument.dtype)
+        for argument in arguments
+    ]
+
+
+def _result_type(call: Call, arguments: list[Typed]) -> pl.DataType:
+    """Polars finds some type errors only by running, so the call is run on no rows."""
+    key = tuple((argument.dtype, argument.literal) for argument in arguments)
+    if key not in call.known_types:
+        names = {f"_{index}": argument for index, argument in enumerate(arguments)}
+        stand_ins = [
+            each if each.literal else replace(each, expr=pl.col(name)) for name, each in names.items()
+        ]
+        no_rows = pl.DataFrame(schema={name: argument.dtype for name, argument in names.items()})
+        result = no_rows.select(call.function.lower(*stand_ins, **call.options))
+        call.known_types[key] = plain(result.dtypes[0])
+    return call.known_types[key]

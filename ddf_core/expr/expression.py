@@ -1,0 +1,139 @@
+"""`Expr`, and the functions that start an expression."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any, Self
+from typing import Literal as OneOf
+
+from ddf_core.errors import PlanError, require_option
+from ddf_core.expr.aggregate_methods import AggregateMethods
+from ddf_core.expr.base import column_term, first_name, value_term
+from ddf_core.expr.functions import aggregates, arithmetic, casting, logic
+from ddf_core.expr.literals import literal
+from ddf_core.expr.operators import Operators
+from ddf_core.expr.terms import Call, Column, Term
+from ddf_core.expr.window_methods import WindowMethods
+from ddf_core.types import TypeLike, parse_type
+
+
+class Expr(Operators, AggregateMethods, WindowMethods):
+    """A recipe for a column. It is checked against a frame's schema where an operator uses it."""
+
+    def alias(self, name: str) -> Self:
+        """Name the column that this expression makes."""
+        if not isinstance(name, str):
+            raise PlanError(f"A column name must be a string, not {name!r}.")
+        return self._wrap(self._term, name)
+
+    def cast(self, dtype: TypeLike) -> Self:
+        """Convert to a type, raising on a value that does not parse or fit. Floats are cut towards zero."""
+        return self._call(casting.CAST, dtype=parse_type(dtype))
+
+    def try_cast(self, dtype: TypeLike) -> Self:
+        """Like `cast`, but gives null for a value that does not parse or fit."""
+        return self._call(casting.TRY_CAST, dtype=parse_type(dtype))
+
+    def is_null(self) -> Self:
+        return self._call(logic.IS_NULL)
+
+    def is_not_null(self) -> Self:
+        return self._call(logic.IS_NOT_NULL)
+
+    def is_nan(self) -> Self:
+        return self._call(logic.IS_NAN)
+
+    def is_in(self, values: Iterable[Any]) -> Self:
+        """Whether the value is one of `values`; null for null."""
+        if isinstance(values, str | bytes) or not isinstance(values, Iterable):
+            raise PlanError(
+                f"is_in takes a list of values, not {values!r}. To match a frame, use a semi join."
+            )
+        return self._call(logic.IS_IN, values=tuple(map(literal, values)))
+
+    def is_between(
+        self, lower: Any, upper: Any, closed: OneOf["both", "left", "right", "none"] = "both"
+    ) -> Self:
+        require_option("closed", closed, ("both", "left", "right", "none"))
+        above = self._call(logic.GREATER_EQUAL if closed in ("both", "left") else logic.GREATER, lower)
+        below = self._call(logic.LESS_EQUAL if closed in ("both", "right") else logic.LESS, upper)
+        return above._call(logic.AND, below)
+
+    def fill_null(self, value: Any) -> Self:
+        return self._wrap(logic.first_present([self._term, value_term(value)]), self._name)
+
+    def abs(self) -> Self:
+        return self._call(arithmetic.ABS)
+
+
+def col(name: str) -> Expr:
+    """The column of exactly this name."""
+    if not isinstance(name, str):
+        raise PlanError(f"A column name must be a string, not {name!r}.")
+    return Expr(Column(name), name)
+
+
+def lit(value: Any, dtype: TypeLike = None) -> Expr:
+    """A constant."""
+    constant = Expr(value_term(value))
+    return constant if dtype is None else constant.cast(dtype)
+
+
+def count() -> Expr:
+    """The number of rows."""
+    return Expr(Call(aggregates.ROW_COUNT, ()), "count")
+
+
+def coalesce(*columns: Any) -> Expr:
+    """The first of these that is not null. A string here names a column; wrap text in `lit`.
+
+    >>> ddf.from_dict({"a": [1, None, None], "b": [5, 6, None]}).select(ddf.coalesce("a", "b", 0)).to_dict()
+    {'a': [1, 6, 0]}
+    """
+    if not columns:
+        raise PlanError("coalesce needs at least one column.")
+    values = [col(each) if isinstance(each, str) else each for each in columns]
+    return Expr(logic.first_present([value_term(value) for value in values]), first_name(*values))
+
+
+class When:
+    """A condition that waits for its `then`."""
+
+    def __init__(self, branches: list[tuple[Term, Term]], condition: Expr | str, name: str | None) -> None:
+        self._branches, self._name = branches, name
+        self._condition = column_term(condition)[1]
+
+    def then(self, value: Any) -> Then:
+        name = first_name(value) if self._name is None else self._name
+        return Then([*self._branches, (self._condition, value_term(value))], name)
+
+    def __repr__(self) -> str:
+        return f"when({self._condition!r}) without .then(...)"
+
+
+class Then(Expr):
+    """A conditional that gives null for the rows that no branch takes, until `otherwise` says more."""
+
+    def __init__(self, branches: list[tuple[Term, Term]], name: str | None) -> None:
+        super().__init__(logic.conditional(branches, logic.NULL), name)
+        self._branches = branches
+
+    def when(self, condition: Expr | str) -> When:
+        return When(self._branches, condition, self._name)
+
+    def otherwise(self, value: Any) -> Expr:
+        name = first_name(value) if self._name is None else self._name
+        return Expr(logic.conditional(self._branches, value_term(value)), name)
+
+    def _wrap(self, term: Term, name: str | None) -> Any:
+        return Expr(term, name)
+
+
+def when(condition: Expr | str) -> When:
+    """Start a conditional. Strings given to `then` and `otherwise` are text, not columns.
+
+    >>> size = when(col("n") > 9).then("large").when(col("n") > 0).then("small").otherwise("none")
+    >>> ddf.from_dict({"n": [20, 3, None]}).select(size=size).to_dict()
+    {'size': ['large', 'small', 'none']}
+    """
+    return When([], condition, None)

@@ -1,0 +1,1 @@
+"""The table of functions. Each declares how it treats rows, and how it runs for its argument types."""

@@ -1,0 +1,169 @@
+"""Comparisons, three-valued logic, null handling and conditionals."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import polars as pl
+
+from ddf_core.expr.coercion import adapt, as_type, require_booleans, require_numbers, typed, unified
+from ddf_core.expr.literals import literal
+from ddf_core.expr.terms import Call, Function, Literal, Term, Typed, row_wise, spans_rows
+from ddf_core.traversal import bottom_up, fold
+
+
+def _comparison(name: str, symbol: str, compare: Callable[[Any, Any], Any]) -> Function:
+    def lower(a: Typed, b: Typed) -> Any:
+        both, dtype = unified([a, b])
+        return compare(*(side.cast(pl.Boolean) if dtype == pl.Null else side for side in both))
+
+    return Function(name, lower, symbol=symbol)
+
+
+EQUAL = _comparison("equal", "==", operator.eq)
+NOT_EQUAL = _comparison("not_equal", "!=", operator.ne)
+LESS = _comparison("less", "<", operator.lt)
+LESS_EQUAL = _comparison("less_equal", "<=", operator.le)
+GREATER = _comparison("greater", ">", operator.gt)
+GREATER_EQUAL = _comparison("greater_equal", ">=", operator.ge)
+
+
+def _connective(name: str, symbol: str, connect: Callable[[Any, Any], Any]) -> Function:
+    def lower(a: Typed, b: Typed) -> Any:
+        if a.dtype.is_integer() and b.dtype.is_integer():
+            return connect(*unified([a, b])[0])
+        require_booleans(a, b)
+        return connect(as_type(a, pl.Boolean), as_type(b, pl.Boolean))
+
+    return Function(name, lower, symbol=symbol)
+
+
+AND = _connective("and", "&", operator.and_)
+OR = _connective("or", "|", operator.or_)
+XOR = _connective("xor", "^", operator.xor)
+
+
+@row_wise("not")
+def NOT(value: Typed) -> pl.Expr:
+    require_booleans(value)
+    return ~as_type(value, pl.Boolean)
+
+
+@row_wise("is_null")
+def IS_NULL(value: Typed) -> pl.Expr:
+    return value.expr.is_null()
+
+
+@row_wise("is_not_null")
+def IS_NOT_NULL(value: Typed) -> pl.Expr:
+    return value.expr.is_not_null()
+
+
+@row_wise("has_values")
+def HAS_VALUES(*values: Typed, least: int) -> pl.Expr:
+    present = [value.expr.is_not_null() for value in values]
+    return pl.all_horizontal(present) if least == len(values) else pl.sum_horizontal(present) >= least
+
+
+@row_wise("is_nan")
+def IS_NAN(value: Typed) -> pl.Expr:
+    require_numbers(value)
+    return (value.expr if value.dtype.is_float() else as_type(value, pl.Float64)).is_nan()
+
+
+def literal_column(values: Sequence[Literal], beside: Typed) -> tuple[pl.Expr, pl.Series]:
+    """An argument and a list of literals, both in the type in which they are compared."""
+    fitted = [adapt(value, beside.dtype) for value in values]
+    by_type = {value.dtype: typed(replace(value, flexible=False)) for value in fitted}
+    [expr, *_], dtype = unified([replace(beside, literal=None), *by_type.values()])
+    if len(by_type) == 1:
+        return expr, pl.Series([value.value for value in fitted], dtype=fitted[0].dtype).cast(dtype)
+    cast = [pl.Series([value.value], dtype=value.dtype).cast(dtype) for value in fitted]
+    return expr, pl.concat([pl.Series(dtype=dtype), *cast])
+
+
+@row_wise("is_in")
+def IS_IN(value: Typed, *, values: Sequence[Literal]) -> pl.Expr:
+    expr, listed = literal_column(values, value)
+    return expr.is_in(pl.lit(listed.drop_nulls().implode()).first())
+
+
+@row_wise("coalesce")
+def COALESCE(*values: Typed) -> pl.Expr:
+    return pl.coalesce(unified(values)[0])
+
+
+@row_wise("when")
+def IF_ELSE(*arguments: Typed) -> pl.Expr:
+    """Takes a condition and a value for each branch, then the value for the remaining rows."""
+    conditions = arguments[:-1:2]
+    require_booleans(*conditions)
+    [*values, result], _ = unified([*arguments[1::2], arguments[-1]])
+    for condition, value in zip(reversed(conditions), reversed(values), strict=True):
+        result = pl.when(as_type(condition, pl.Boolean)).then(value).otherwise(result)
+    return result
+
+
+@row_wise("is_true")
+def _IS_TRUE(condition: Typed) -> pl.Expr:
+    require_booleans(condition)
+    return as_type(condition, pl.Boolean).fill_null(False)
+
+
+def conditional(branches: Sequence[tuple[Term, Term]], otherwise: Term) -> Term:
+    """As in SQL, a cast, UDF or overflow in a branch never sees the rows that do not reach that branch."""
+    arguments: list[Term] = []
+    remaining: Term | None = None
+    for condition, value in branches:
+        condition = _guarded(condition, remaining)
+        holds = Call(_IS_TRUE, (condition,))
+        arguments += [condition, _guarded(value, _both(remaining, holds))]
+        remaining = _both(remaining, Call(NOT, (holds,)))
+    return Call(IF_ELSE, (*arguments, _guarded(otherwise, remaining)))
+
+
+def first_present(values: Sequence[Term]) -> Term:
+    """Each value is computed only for the rows that are still null."""
+    guarded: list[Term] = []
+    missing: Term | None = None
+    for value in values:
+        guarded.append(_guarded(value, missing))
+        missing = _both(missing, Call(IS_NULL, (guarded[-1],)))
+    return Call(COALESCE, tuple(guarded))
+
+
+def _both(first: Term | None, second: Term) -> Term:
+    return second if first is None else Call(AND, (first, second))
+
+
+def _guarded(term: Term, guard: Term | None) -> Term:
+    if guard is None:
+        return term
+    # What the guard itself computes has already run on these rows, and stays shared with it.
+    computed = set(bottom_up([guard]))
+
+    def is_settled(part: Term) -> bool:
+        return part in computed or spans_rows(part)
+
+    def rebuild(part: Term, inputs: list[Term]) -> Term:
+        if not isinstance(part, Call) or is_settled(part):
+            return part
+        inner = part.with_inputs(inputs)
+        return replace(inner, guard=guard if inner.guard is None else _both(guard, inner.guard))
+
+    return fold([term], rebuild, stop=is_settled)[0]
+
+
+def conjuncts(predicate: Term) -> list[Term]:
+    """The conditions that `&` joins, from left to right."""
+
+    def is_leaf(term: Term) -> bool:
+        return not (isinstance(term, Call) and term.function is AND and term.guard is None)
+
+    return [term for term in bottom_up([predicate], is_leaf) if is_leaf(term)]
+
+
+NULL = literal(None)

@@ -1,0 +1,47 @@
+"""Python values as literals."""
+
+from __future__ import annotations
+
+import decimal
+from typing import Any
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+
+from ddf_core.errors import PlanError, first_line
+from ddf_core.expr.terms import Literal
+from ddf_core.types import MAX_PRECISION, integer_range, plain
+
+
+def literal(value: Any) -> Literal:
+    if isinstance(value, pa.Scalar):
+        value = value.as_py()
+    elif isinstance(value, np.datetime64 | np.timedelta64):
+        value = value.astype(f"{value.dtype.str[1:3]}[us]").item()
+    elif isinstance(value, np.generic | np.ndarray):
+        value = value.tolist()
+    return Literal(value, _natural_type(value))
+
+
+def literal_expr(term: Literal) -> pl.Expr:
+    if term.dtype.is_nested():
+        return pl.lit(pl.Series([term.value], dtype=term.dtype)).first()
+    return pl.lit(term.value, dtype=term.dtype)
+
+
+def _natural_type(value: Any) -> pl.DataType:
+    if isinstance(value, int) and not isinstance(value, bool):
+        for dtype in (pl.Int64(), pl.UInt64()):
+            if value in integer_range(dtype):
+                return dtype
+        raise PlanError(f"The integer {value} does not fit in 64 bits. Write it as a float or a Decimal.")
+    if isinstance(value, decimal.Decimal):
+        _, digits, exponent = value.as_tuple()
+        if not isinstance(exponent, int) or max(len(digits) + max(exponent, 0), -exponent) > MAX_PRECISION:
+            raise PlanError(f"{value!r} does not fit in a decimal of {MAX_PRECISION} digits.")
+        return pl.Decimal(max(len(digits) + max(exponent, 0), -exponent), max(-exponent, 0))
+    try:
+        return plain(pl.Series([value]).dtype)
+    except (PlanError, TypeError, ValueError, pl.exceptions.PolarsError) as error:
+        raise PlanError(f"{value!r} cannot be used as a value: {first_line(error)}") from None

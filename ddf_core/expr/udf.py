@@ -1,0 +1,158 @@
+"""Users' Python functions as expressions."""
+
+from __future__ import annotations
+
+import functools
+import traceback
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+
+from ddf_core.errors import DataError, PlanError, first_line, require_option
+from ddf_core.expr.base import first_name, value_term
+from ddf_core.expr.expression import Expr
+from ddf_core.expr.terms import Call, Function, Kernel, Typed
+from ddf_core.tables import conform_column, from_arrow, to_arrow, to_pandas
+from ddf_core.types import TypeLike, parse_type, type_name
+
+BatchFormat = Literal["pandas", "arrow", "numpy"]
+# Rows that are Python objects at one time.
+_ROWS_AT_ONCE = 2**15
+
+
+def udf(
+    dtype: TypeLike, *, batch: BatchFormat | None = None
+) -> Callable[[Callable[..., Any]], Callable[..., Expr]]:
+    """Wrap a Python function so that it takes and gives expressions.
+
+    By default it is called once for each row, and a null argument gives null without a call. With `batch`
+    it is called on whole columns in that format, nulls included, and gives a column of the same length.
+
+    >>> @udf("int64")
+    ... def words(text):
+    ...     return len(text.split())
+    >>> ddf.from_dict({"text": ["to be", None]}).select(words(col("text"))).to_dict()
+    {'text': [2, None]}
+    """
+    if callable(dtype) and not isinstance(dtype, type) and not hasattr(dtype, "__origin__"):
+        raise PlanError('udf needs the type of its result: write @udf("int64"), not @udf.')
+    result_type = parse_type(dtype)
+    require_option("batch", batch, (None, "pandas", "arrow", "numpy"))
+
+    def wrap(function: Callable[..., Any]) -> Callable[..., Expr]:
+        name = getattr(function, "__name__", type(function).__name__)
+
+        def lower(*arguments: Typed, keywords: tuple[str, ...], guarded: pl.Expr | None = None) -> Kernel:
+            run = _UserCall(name, function, result_type, batch, keywords)
+            wanted = pl.lit(True) if guarded is None else guarded
+            return Kernel(run, [wanted, *(argument.expr for argument in arguments)], result_type, python=True)
+
+        definition = Function(name, lower, takes_guard=True)
+
+        @functools.wraps(function, updated=())
+        def call(*positional: Any, **named: Any) -> Expr:
+            values = (*positional, *named.values())
+            term = Call(definition, tuple(map(value_term, values)), {"keywords": tuple(named)})
+            return Expr(term, first_name(*values) or name)
+
+        return call
+
+    return wrap
+
+
+@dataclass(frozen=True)
+class _UserCall:
+    name: str
+    function: Callable[..., Any]
+    dtype: pl.DataType
+    batch: BatchFormat | None
+    keywords: tuple[str, ...]
+
+    def __call__(self, wanted: pl.Series, *columns: pl.Series) -> pl.Series:
+        if self.batch is None:
+            for values in columns:
+                wanted = wanted & values.is_not_null() if values.has_nulls() else wanted
+        rows = int(wanted.sum())
+        if not rows:
+            return pl.repeat(None, wanted.len(), dtype=self.dtype, eager=True)
+        if rows == wanted.len():
+            return self._results(columns, rows)
+        results = self._results([values.filter(wanted) for values in columns], rows)
+        return results.gather((wanted.cum_sum() - 1).cast(pl.UInt32, strict=False).set(~wanted, None))
+
+    def _results(self, columns: Sequence[pl.Series], rows: int) -> pl.Series:
+        if self.batch:
+            return self._of_columns(columns, rows)
+        starts = range(0, rows, _ROWS_AT_ONCE)
+        lists = ([values.slice(start, _ROWS_AT_ONCE).to_list() for values in columns] for start in starts)
+        counts = (min(_ROWS_AT_ONCE, rows - start) for start in starts)
+        return pl.concat(map(self._of_rows, lists, counts), rechunk=True)
+
+    def _invoke(self, *arguments: Any) -> Any:
+        split = len(arguments) - len(self.keywords)
+        return self.function(*arguments[:split], **dict(zip(self.keywords, arguments[split:], strict=True)))
+
+    def _of_rows(self, lists: list[list[Any]], rows: int) -> pl.Series:
+        function = self._invoke if self.keywords else self.function
+        results: list[Any] = []
+        try:
+            # A failing `extend` keeps the results so far, which tells the row at no cost.
+            results.extend(map(function, *lists) if lists else (function() for _ in range(rows)))
+            if len(results) < rows:
+                raise StopIteration  # `map` takes the function's own StopIteration for its end.
+        except Exception as error:
+            arguments = ", ".join(repr(values[len(results)])[:200] for values in lists)
+            raise self._failure(error, f"({arguments})") from error
+        return self._typed(lambda: self._from_values(results))
+
+    def _from_values(self, results: list[Any]) -> pl.Series:
+        if self.dtype.is_integer() or self.dtype.is_float() or self.dtype in (pl.String, pl.Boolean):
+            try:
+                return pl.Series(results, dtype=self.dtype)
+            except (TypeError, OverflowError):
+                pass  # Whole floats and the like are still right; the general way judges them.
+        return self._from_column(pa.array(results))
+
+    def _of_columns(self, columns: Sequence[pl.Series], rows: int) -> pl.Series:
+        arguments = [self._to_user(values) for values in columns]
+        try:
+            result = self._invoke(*arguments)
+        except Exception as error:
+            raise self._failure(error, "") from error
+        values = self._typed(lambda: self._from_column(result))
+        if values.len() != rows:
+            raise DataError(f"The UDF {self.name} was given {rows:,} rows and returned {values.len():,}.")
+        return values
+
+    def _to_user(self, values: pl.Series) -> Any:
+        if self.batch == "numpy":
+            return values.to_numpy(writable=True)
+        table = to_arrow(values.to_frame())
+        return table.column(0).combine_chunks() if self.batch == "arrow" else to_pandas(table).iloc[:, 0]
+
+    def _from_column(self, result: Any) -> pl.Series:
+        if isinstance(result, np.ndarray) and result.ndim == 2:
+            result = pl.Series(result)
+        if not isinstance(result, pl.Series):
+            # NaN is how NumPy spells a missing integer, and how pandas spells any missing value.
+            nan_is_null = self.batch == "pandas" or (self.batch == "numpy" and not self.dtype.is_float())
+            is_arrow = isinstance(result, pa.Array | pa.ChunkedArray)
+            array = result if is_arrow else pa.array(result, from_pandas=nan_is_null)
+            result = from_arrow(pa.table({"": array})).to_series()
+        return conform_column(result.alias(""), self.dtype)
+
+    def _typed(self, convert: Callable[[], pl.Series]) -> pl.Series:
+        try:
+            return convert()
+        except (DataError, pa.ArrowException, TypeError, OverflowError) as error:
+            raise DataError(
+                f"The UDF {self.name} must return {type_name(self.dtype)}. {first_line(error)}"
+            ) from None
+
+    def _failure(self, error: Exception, arguments: str) -> DataError:
+        cause = "".join(traceback.format_exception_only(error)).strip()
+        return DataError(f"The UDF {self.name}{arguments} raised {cause}")

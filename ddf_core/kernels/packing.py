@@ -1,0 +1,50 @@
+"""Several integer-like keys as one unsigned integer, which sorts and hashes several times faster."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import numpy.typing as npt
+import polars as pl
+
+
+class SortKey(NamedTuple):
+    name: str
+    descending: bool = False
+    nulls_last: bool = True
+
+
+def pack(frame: pl.DataFrame, keys: Sequence[SortKey], spare_bits: int = 0) -> npt.NDArray[np.uint64] | None:
+    """Integers that order as the keys do, with the low `spare_bits` zero; None if 64 bits are too few."""
+    fields = []
+    bits_left = 64 - spare_bits
+    for key in keys:
+        values = frame[key.name]
+        if not (values.dtype.is_integer() or values.dtype.is_temporal() or values.dtype == pl.Boolean):
+            return None
+        values = values.cast(pl.UInt8) if values.dtype == pl.Boolean else values.to_physical()
+        low, high = int(values.min() or 0), int(values.max() or 0)  # type: ignore[arg-type]
+        bits = (high - low + values.has_nulls()).bit_length()
+        if (bits_left := bits_left - bits) < 0:
+            return None
+        if bits:
+            fields.append((key, values, low, high, bits))
+    packed = np.zeros(frame.height, dtype=np.uint64)
+    for key, values, low, high, bits in fields:
+        packed <<= np.uint64(bits)
+        packed |= _codes(key, values, low, high)
+    packed <<= np.uint64(spare_bits)
+    return packed
+
+
+def _codes(key: SortKey, values: pl.Series, low: int, high: int) -> npt.NDArray[np.uint64]:
+    numbers = (values.fill_null(low) if values.has_nulls() else values).to_numpy()
+    # Unsigned arithmetic wraps, which gives the right distance for negative numbers too.
+    unsigned = numbers.view(np.uint64) if numbers.itemsize == 8 else numbers.astype(np.uint64)
+    codes = np.uint64(high % 2**64) - unsigned if key.descending else unsigned - np.uint64(low % 2**64)
+    if values.has_nulls():
+        codes += np.uint64(not key.nulls_last)
+        codes[values.is_null().to_numpy()] = high - low + 1 if key.nulls_last else 0
+    return codes

@@ -1,0 +1,1 @@
+"""Plan nodes, one module for each operator family: its schema, and how it becomes stages."""

@@ -1,0 +1,108 @@
+"""Frames that start from the driver's memory, from the engine's futures, or from nothing."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections.abc import Sequence, Set
+from dataclasses import dataclass, replace
+
+import polars as pl
+
+from ddf_core.errors import PlanError
+from ddf_core.ops.node import Node
+from ddf_core.runtime.files import batches_of
+from ddf_core.runtime.flow import Context, Flow, Partition, Size
+from ddf_core.runtime.job import Job
+from ddf_core.runtime.primitives import stored_partition
+from ddf_core.tables import Batches, conform, keep, size_of
+from ddf_core.types import Schema
+
+
+def even_spans(rows: int, count: int) -> list[tuple[int, int]]:
+    return list(itertools.pairwise(rows * index // count for index in range(count + 1)))
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Tables(Node):
+    """Tables with one schema. A `flexible` one is split as the job sees fit; else each is a partition."""
+
+    tables: tuple[pl.DataFrame, ...]
+    flexible: bool = False
+
+    def derive_schema(self) -> Schema:
+        return dict(self.tables[0].schema)
+
+    def lower(self, job: Job, *flows: Flow) -> Flow:
+        tables = self.tables
+        if self.flexible:
+            [table] = tables
+            spans = even_spans(table.height, job.partition_count(_size(table)))
+            tables = tuple(table[start:stop] for start, stop in spans)
+        return Flow(tuple(stored_partition([job.put([table])], _size(table), self.site) for table in tables))
+
+    def pruned(self, inputs: Sequence[Node], wanted: Set[str]) -> Node:
+        names = [name for name in self.schema if name in wanted]
+        return replace(self, tables=tuple(keep(table, names) for table in self.tables))
+
+    def given_limit(self, rows: int) -> Node:
+        return replace(self, tables=(self.tables[0].head(rows),)) if self.flexible else self
+
+
+def _size(table: pl.DataFrame) -> Size:
+    return Size(table.height, size_of(table))
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Futures(Node):
+    """Tables that the user's own tasks made, which stay on the workers."""
+
+    futures: tuple[object, ...]
+    declared: Schema
+    sizes: tuple[Size, ...]
+    owner: object
+    """The driver whose backend they belong to."""
+
+    def derive_schema(self) -> Schema:
+        return self.declared
+
+    def lower(self, job: Job, *flows: Flow) -> Flow:
+        if job.driver not in (None, self.owner):
+            raise PlanError("This frame was made of futures that belong to another session.")
+        read = functools.partial(_read_conformed, self.schema)
+        pairs = zip(self.futures, self.sizes, strict=True)
+        return Flow(tuple(Partition(self.site, read, size, after=(future,)) for future, size in pairs))
+
+
+def _read_conformed(schema: Schema, context: Context) -> Batches:
+    return (conform(batch, schema) for batch in batches_of(context.sources))
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Range(Node):
+    rows: int
+    partitions: int | None
+
+    def derive_schema(self) -> Schema:
+        return {"id": pl.Int64()}
+
+    def lower(self, job: Job, *flows: Flow) -> Flow:
+        spans = even_spans(self.rows, self.partitions or job.partition_count(Size(self.rows, 8 * self.rows)))
+        return Flow(
+            tuple(
+                Partition(
+                    self.site,
+                    functools.partial(_numbers, start, stop),
+                    Size(stop - start, 8 * (stop - start)),
+                )
+                for start, stop in spans
+            )
+        )
+
+    def given_limit(self, rows: int) -> Node:
+        return self if self.partitions else replace(self, rows=min(rows, self.rows))
+
+
+def _numbers(start: int, stop: int, context: Context) -> Batches:
+    for first in range(start, stop, context.batch_rows) or [start]:
+        yield pl.int_range(first, min(first + context.batch_rows, stop), eager=True).to_frame("id")

@@ -1,0 +1,84 @@
+"""The base of every plan node, and what the optimizer may ask of one."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence, Set
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, Self
+
+from ddf_core.errors import Site
+from ddf_core.expr.terms import Term
+from ddf_core.runtime.flow import Flow
+from ddf_core.runtime.job import Job
+from ddf_core.types import Schema
+
+UNNAMED = Site("")
+"""The site of steps that DDF adds by itself, which `explain` leaves out."""
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Node:
+    """A frozen operator. Building one checks it, so a mistake is raised on the user's line.
+
+    Subclasses are frozen dataclasses with the same flags. The defaults of the optimizer's hooks are safe:
+    they keep every column, and let no filter or limit through.
+    """
+
+    site: Site
+    inputs: tuple[Node, ...] = ()
+    schema: Schema = field(init=False)
+    ordered: bool = field(init=False)
+
+    keeps_rows: ClassVar[bool] = False
+    """Whether every input row comes out, so a filter moved below it sees no new rows."""
+    row_for_row: ClassVar[bool] = False
+    """Whether output row `i` comes from input row `i` alone, so a limit may move below it."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "schema", self.derive_schema())
+        object.__setattr__(self, "ordered", self.derive_order())
+
+    @property
+    def input(self) -> Node:
+        return self.inputs[0]
+
+    @property
+    def runs_python(self) -> bool:
+        return False
+
+    def derive_schema(self) -> Schema:
+        return self.input.schema
+
+    def derive_order(self) -> bool:
+        return all(node.ordered for node in self.inputs)
+
+    def lower(self, job: Job, *flows: Flow) -> Flow:
+        """Turn the inputs' flows into this node's, running the stages that have to end here."""
+        raise NotImplementedError
+
+    def needs(self, wanted: Set[str]) -> Sequence[Set[str]]:
+        """The columns of each input that it takes to make the `wanted` ones."""
+        return [node.schema.keys() for node in self.inputs]
+
+    def pruned(self, inputs: Sequence[Node], wanted: Set[str]) -> Node:
+        """This node over inputs that have just the columns it needs. It may give more than is wanted."""
+        return self.over(inputs)
+
+    def filter_below(self, predicate: Term) -> dict[int, Term] | None:
+        """The filters, by input, that do the same as `predicate` on the output. None if there are none."""
+        return None
+
+    def given_filters(self, predicates: Sequence[Term]) -> Node:
+        """This node, free to leave out rows that fail these predicates. They are still applied after it."""
+        return self
+
+    def given_limit(self, rows: int) -> Node:
+        """This node, free to stop after its first `rows` rows. The limit is still applied after it."""
+        return self
+
+    def over(self, inputs: Sequence[Node], **changes: Any) -> Self:
+        same = all(new is old for new, old in zip(inputs, self.inputs, strict=True))
+        return self if same and not changes else replace(self, inputs=tuple(inputs), **changes)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({', '.join(self.schema)})"

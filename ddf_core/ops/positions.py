@@ -1,0 +1,91 @@
+"""Operators that go by a row's position in the whole frame."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections.abc import Sequence, Set
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from ddf_core.errors import PlanError
+from ddf_core.ops.node import Node
+from ddf_core.runtime.flow import Context, Flow, Step
+from ddf_core.runtime.job import Job
+from ddf_core.runtime.primitives import check_rows, counted
+from ddf_core.runtime.shuffle import Buckets, even_fanout, gather, half, scatter
+from ddf_core.tables import Batches
+from ddf_core.types import Schema
+
+
+def first_positions(flow: Flow) -> list[int]:
+    """Where each partition of a counted flow starts, and then the total."""
+    return [0, *itertools.accumulate(partition.size.rows for partition in flow.partitions)]
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class RowIndex(Node):
+    """Numbers the rows from 0, in a new first column."""
+
+    name: str
+
+    row_for_row = True
+
+    def derive_schema(self) -> Schema:
+        if self.name in self.input.schema:
+            raise PlanError(
+                f"There is a column named {self.name!r} already. Give the row index another name."
+            )
+        return {self.name: pl.Int64(), **self.input.schema}
+
+    def lower(self, job: Job, *flows: Flow) -> Flow:
+        flow = counted(job, flows[0], self.site)
+        spans = itertools.pairwise(first_positions(flow))
+        steps = (Step.stream(self.site, functools.partial(_numbered, self.name, *span)) for span in spans)
+        numbered = (part.then(step, "same") for part, step in zip(flow.partitions, steps, strict=True))
+        return replace(flow, partitions=tuple(numbered))
+
+    def needs(self, wanted: Set[str]) -> Sequence[Set[str]]:
+        return [wanted - {self.name}]
+
+    def pruned(self, inputs: Sequence[Node], wanted: Set[str]) -> Node:
+        return self.over(inputs) if self.name in wanted else inputs[0]
+
+
+def _numbered(name: str, first: int, stop: int, batches: Batches, context: Context) -> Batches:
+    position = first
+    for batch in batches:
+        numbers = pl.int_range(position, position + batch.height, eager=True).alias(name)
+        yield batch.clone().insert_column(0, numbers)
+        position += batch.height
+    check_rows(position - first, stop - first)
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Repartition(Node):
+    """Exactly `count` partitions whose sizes differ by at most a row, in the same order."""
+
+    count: int
+
+    def lower(self, job: Job, *flows: Flow) -> Flow:
+        flow = counted(job, flows[0], self.site)
+        starts = first_positions(flow)
+        edges = np.array([starts[-1] * index // self.count for index in range(self.count + 1)])
+        if edges.tolist() == starts and job.tuning.skip_shuffles:
+            job.decide(self.site, "no shuffle", "the partitions have these sizes already")
+            return flow
+        job.decide(self.site, "shuffle by position", f"{len(flow)} partitions become {self.count} even ones")
+
+        def route(batch: pl.DataFrame, position: int, context: Context) -> Buckets:
+            first = starts[context.partition] + position
+            counts = np.diff(edges.clip(first, first + batch.height))
+            return np.repeat(np.arange(len(counts)), counts)
+
+        fanout = even_fanout(self.count, self.count)
+        scattered = scatter(job, flow, half(self.site, "shuffle"), route, fanout)
+        return gather(job, scattered, self.site, fanout.edges)
+
+    def needs(self, wanted: Set[str]) -> Sequence[Set[str]]:
+        return [wanted]

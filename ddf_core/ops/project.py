@@ -1,0 +1,111 @@
+"""Computing, choosing and renaming columns."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterable, Mapping, Sequence, Set
+from dataclasses import dataclass
+
+import polars as pl
+
+from ddf_core.errors import Site
+from ddf_core.expr.compiler import Program, compile_terms
+from ddf_core.expr.terms import Column, Term, columns_of, with_columns_renamed
+from ddf_core.ops.node import UNNAMED, Node
+from ddf_core.runtime.flow import Flow, Step
+from ddf_core.runtime.job import Job
+from ddf_core.tables import keep
+from ddf_core.types import Schema, require_columns, require_unique
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Project(Node):
+    """Computes the `assigned` columns from the input's, then keeps `names`."""
+
+    assigned: Mapping[str, Term]
+    names: tuple[str, ...]
+
+    keeps_rows = row_for_row = True
+
+    @functools.cached_property
+    def program(self) -> Program:
+        return compile_terms(self.assigned, self.input.schema)
+
+    @property
+    def runs_python(self) -> bool:
+        return self.program.python
+
+    def derive_schema(self) -> Schema:
+        available = {**self.input.schema, **self.program.types}
+        if tuple(available) == self.names:
+            return available
+        require_unique(self.names)
+        require_columns(available, self.names)
+        return {name: available[name] for name in self.names}
+
+    def source_of(self, name: str) -> str | None:
+        """The input column that an output column is a copy of."""
+        term = self.assigned.get(name)
+        return name if term is None else term.name if isinstance(term, Column) else None
+
+    def lower(self, job: Job, *flows: Flow) -> Flow:
+        [flow] = flows
+        step = Step.each(self.site, functools.partial(_project, self.program, self.names), self.runs_python)
+        layout = flow.layout and flow.layout.renamed(
+            {source: name for name in reversed(self.names) if (source := self.source_of(name)) is not None}
+        )
+        return flow.then(step).with_layout(layout)
+
+    def needs(self, wanted: Set[str]) -> Sequence[Set[str]]:
+        computed = (term for name, term in self.assigned.items() if name in wanted)
+        return [(wanted - self.assigned.keys()) | set(columns_of(*computed))]
+
+    def pruned(self, inputs: Sequence[Node], wanted: Set[str]) -> Node:
+        if len(wanted) == len(self.names):
+            return self.over(inputs)
+        assigned = {name: term for name, term in self.assigned.items() if name in wanted}
+        return self.over(inputs, assigned=assigned, names=tuple(n for n in self.names if n in wanted))
+
+    def filter_below(self, predicate: Term) -> dict[int, Term] | None:
+        sources = {name: self.source_of(name) for name in columns_of(predicate)}
+        copies = {name: source for name, source in sources.items() if source is not None}
+        return {0: with_columns_renamed(predicate, copies)} if len(copies) == len(sources) else None
+
+
+def _project(program: Program, names: Sequence[str], batch: pl.DataFrame) -> pl.DataFrame:
+    return keep(program(batch), names)
+
+
+def select(node: Node, terms: Mapping[str, Term], site: Site) -> Node:
+    assigned = {name: term for name, term in terms.items() if not _is_itself(name, term)}
+    return Project(site=site, inputs=(node,), assigned=assigned, names=tuple(terms))
+
+
+def assign(node: Node, terms: Mapping[str, Term], site: Site) -> Node:
+    """Add columns at the end, or replace them in place."""
+    assigned = {
+        name: term for name, term in terms.items() if not _is_itself(name, term) or name not in node.schema
+    }
+    if not assigned:
+        return node
+    return Project(site=site, inputs=(node,), assigned=assigned, names=tuple({**node.schema, **assigned}))
+
+
+def choose(node: Node, names: Iterable[str], site: Site = UNNAMED) -> Node:
+    chosen = tuple(names)
+    return (
+        node
+        if chosen == tuple(node.schema)
+        else Project(site=site, inputs=(node,), assigned={}, names=chosen)
+    )
+
+
+def as_columns(node: Node, terms: Sequence[Term], site: Site, purpose: str) -> tuple[Node, list[str]]:
+    """The node with each term as a column, and those columns' names. Plain columns are used as they are."""
+    require_columns(node.schema, columns_of(*terms))
+    names = [term.name if isinstance(term, Column) else f"__{purpose}{i}" for i, term in enumerate(terms)]
+    return assign(node, dict(zip(names, terms, strict=True)), site), names
+
+
+def _is_itself(name: str, term: Term) -> bool:
+    return isinstance(term, Column) and term.name == name

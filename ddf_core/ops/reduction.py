@@ -1,0 +1,114 @@
+"""Reducing rows by key, as `group_by` and `distinct` do: before the shuffle too, while that pays."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections.abc import Sequence
+from typing import Protocol
+
+import polars as pl
+
+from ddf_core.errors import Site
+from ddf_core.runtime.flow import Context, Flow, Layout, Step
+from ddf_core.runtime.job import Job
+from ddf_core.runtime.primitives import whole
+from ddf_core.runtime.shuffle import half, hash_keys, hash_shuffle, shuffle_is_needless
+from ddf_core.tables import Batches, concat
+
+# Reducing twice costs more than shuffling, unless it leaves at most this share of the rows.
+_WORTHWHILE_SHARE = 0.5
+_REDUCED, _SKIPPED = "batches_reduced", "batches_not_reduced"
+
+
+class Reducer(Protocol):
+    """Turns rows into one state row for each key, in order of first appearance."""
+
+    @property
+    def keys(self) -> Sequence[str]: ...
+
+    @property
+    def mergeable(self) -> bool:
+        """Whether states of parts of a group can be merged. If not, all its rows must meet."""
+        ...
+
+    def partial(self, rows: pl.DataFrame) -> pl.DataFrame: ...
+
+    def merge(self, states: pl.DataFrame) -> pl.DataFrame: ...
+
+    def is_state(self, piece: pl.DataFrame) -> bool: ...
+
+
+def reduce_by_key(job: Job, flow: Flow, site: Site, reducer: Reducer) -> Flow:
+    """A flow with one state row for each key."""
+    combine = functools.partial(_combine, reducer)
+    if shuffle_is_needless(job, flow, site, reducer.keys):
+        reduced = flow.then(whole(site, reducer.partial), "changed")
+        return reduced if flow.groups_by(reducer.keys) else reduced.with_layout(Layout(tuple(reducer.keys)))
+    forced = job.tuning.reduce_first
+    reduces_first = reducer.mergeable and forced is not False
+    if reduces_first:
+        step = Step.stream(
+            half(site, "reduce first"), functools.partial(_reduce_first, reducer, bool(forced))
+        )
+        flow = flow.then(step, "changed")
+    job.decide(site, "hash shuffle", f"equal keys may be in any of {len(flow)} partitions, {flow.size}")
+    before = job.report.counters.copy()
+    result = hash_shuffle(job, flow, site, reducer.keys, combine)
+    counted = job.report.counters - before
+    if counted[_REDUCED]:
+        batches = counted[_REDUCED] + counted[_SKIPPED]
+        job.decide(site, "reduce before the shuffle", f"it shrank {counted[_REDUCED]} of {batches} batches")
+    elif counted[_SKIPPED]:
+        job.decide(site, "no reduce before the shuffle", "too few keys repeat within a batch")
+    elif reduces_first and job.driver is None:
+        job.decide(
+            site,
+            "reduce before the shuffle",
+            "it is tried on each batch, and kept up while it halves the rows",
+        )
+    return result
+
+
+def _reduce_first(reducer: Reducer, always: bool, batches: Batches, context: Context) -> Batches:
+    states: list[pl.DataFrame] = []
+    shrinking = False
+    for batch in batches:
+        if always or shrinking or _few_keys(batch, reducer.keys):
+            states.append(reducer.partial(batch))
+            shrinking = states[-1].height <= _WORTHWHILE_SHARE * batch.height
+            context.count(_REDUCED, batch.height > 0)
+            if sum(state.height for state in states) > context.batch_rows:
+                states = [reducer.merge(concat(states))]
+            if states[0].height > context.batch_rows * _WORTHWHILE_SHARE:
+                yield from _flushed(reducer, states)
+        else:
+            yield from _flushed(reducer, states)
+            context.count(_SKIPPED)
+            yield batch
+    yield from _flushed(reducer, states)
+
+
+def _flushed(reducer: Reducer, states: list[pl.DataFrame]) -> Batches:
+    if states:
+        yield states[0] if len(states) == 1 else reducer.merge(concat(states))
+    states.clear()
+
+
+def _few_keys(batch: pl.DataFrame, keys: Sequence[str]) -> bool:
+    """Counts the keys whose hash falls in one slice of the range, which is a fair sample of all keys."""
+    if not batch.height:
+        return True
+    hashes = hash_keys(batch, keys)
+    share = max(1, batch.height // 2**14)
+    sampled = hashes.filter(hashes <= (2**64 - 1) // share)
+    return sampled.n_unique() * share <= _WORTHWHILE_SHARE * batch.height
+
+
+def _combine(reducer: Reducer, pieces: list[pl.DataFrame]) -> pl.DataFrame:
+    """Pieces are rows or states, as each map task saw fit, and their order is kept."""
+    filled = [piece for piece in pieces if piece.height] or pieces[:1]
+    runs = [(is_state, concat(run)) for is_state, run in itertools.groupby(filled, reducer.is_state)]
+    if len(runs) == 1 and not runs[0][0]:
+        return reducer.partial(runs[0][1])
+    return reducer.merge(concat(run if is_state else reducer.partial(run) for is_state, run in runs))
