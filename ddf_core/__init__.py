@@ -1,0 +1,35 @@
+"""DDF: DataFrames and machine learning for data too big for one machine."""
+
+from ddf_core.errors import BackendError, DataError, DDFError, PlanError, TaskError
+from ddf_core.expr.expression import Expr, coalesce, col, count, lit, when
+from ddf_core.expr.udf import udf
+from ddf_core.frame import DDF
+from ddf_core.frame import readers as read
+from ddf_core.frame.actions import collect
+from ddf_core.frame.sources import from_arrow, from_dict, from_pandas, from_partitions, range
+from ddf_core.runtime.session import Session, current_session
+
+__all__ = [
+    "DDF",
+    "BackendError",
+    "DDFError",
+    "DataError",
+    "Expr",
+    "PlanError",
+    "Session",
+    "TaskError",
+    "coalesce",
+    "col",
+    "collect",
+    "count",
+    "current_session",
+    "from_arrow",
+    "from_dict",
+    "from_pandas",
+    "from_partitions",
+    "lit",
+    "range",
+    "read",
+    "udf",
+    "when",
+]

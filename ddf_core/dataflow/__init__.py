@@ -1,0 +1,1 @@
+"""The primitives that models are built on."""

@@ -1,0 +1,29 @@
+"""`DDF`, the frame that users call. Each family of its methods has a module."""
+
+from __future__ import annotations
+
+from ddf_core.frame.actions import Actions
+from ddf_core.frame.cleaning import CleaningMethods
+from ddf_core.frame.columns import ColumnMethods
+from ddf_core.frame.grouping import GroupingMethods
+from ddf_core.frame.joins import JoinMethods
+from ddf_core.frame.layout import LayoutMethods
+from ddf_core.frame.rows import RowMethods
+from ddf_core.frame.sets import SetMethods
+from ddf_core.frame.statistics import StatisticsMethods
+from ddf_core.frame.writers import WriteMethods
+
+
+class DDF(
+    Actions,
+    CleaningMethods,
+    ColumnMethods,
+    GroupingMethods,
+    JoinMethods,
+    LayoutMethods,
+    RowMethods,
+    SetMethods,
+    StatisticsMethods,
+    WriteMethods,
+):
+    """A lazy, partitioned table. Transformations give a new frame; actions run a job."""

@@ -1,0 +1,178 @@
+"""Actions, which run a job, and `explain`, which tells how."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import polars as pl
+import pyarrow as pa
+
+from ddf_core.errors import Site, require_count
+from ddf_core.frame.base import FrameBase, plan_of
+from ddf_core.frame.execution import lower, running
+from ddf_core.ops.limit import Limit
+from ddf_core.ops.node import Node
+from ddf_core.ops.project import choose
+from ddf_core.runtime.files import Sink
+from ddf_core.runtime.flow import Context, Flow
+from ddf_core.runtime.primitives import store, storing
+from ddf_core.runtime.session import current_session
+from ddf_core.runtime.stage import Ending, make_task
+from ddf_core.tables import Batches, concat, to_arrow, to_pandas
+
+
+class Actions(FrameBase):
+    def count(self) -> int:
+        """The number of rows. Columns that it does not take are not computed.
+
+        >>> ddf.range(5).count()
+        5
+        """
+        return sum(_row_counts(choose(self._plan, ()), Site.here("count")))
+
+    def partition_sizes(self) -> list[int]:
+        """The number of rows in each partition.
+
+        >>> ddf.range(5, partitions=2).partition_sizes()
+        [2, 3]
+        """
+        return _row_counts(self._plan, Site.here("partition_sizes"))
+
+    def to_polars(self) -> pl.DataFrame:
+        """All rows, on the driver.
+
+        >>> ddf.range(3).to_polars().shape
+        (3, 1)
+        """
+        return fetch([self._plan], Site.here("collect"))[0]
+
+    def to_arrow(self) -> pa.Table:
+        """All rows, on the driver.
+
+        >>> ddf.range(3).to_arrow().num_rows
+        3
+        """
+        return to_arrow(self.to_polars())
+
+    def to_pandas(self) -> Any:
+        """All rows, on the driver.
+
+        >>> ddf.range(3).to_pandas()["id"].tolist()
+        [0, 1, 2]
+        """
+        return to_pandas(self.to_arrow())
+
+    def to_dict(self) -> dict[str, list[Any]]:
+        """All rows, on the driver, as a list for each column.
+
+        >>> ddf.range(3).to_dict()
+        {'id': [0, 1, 2]}
+        """
+        return self.to_polars().to_dict(as_series=False)
+
+    def show(self, n: int = 10) -> None:
+        """Print the first rows.
+
+        >>> ddf.range(100).show(1)
+        +-----+
+        | id  |
+        | --- |
+        | i64 |
+        +=====+
+        | 0   |
+        +-----+
+        """
+        site = Site.here("show")
+        [table] = fetch([Limit(site=site, inputs=(self._plan,), rows=require_count("n", n))], site)
+        style = {"tbl_formatting": "ASCII_FULL_CONDENSED", "tbl_hide_dataframe_shape": True}
+        with pl.Config(tbl_rows=-1, tbl_cols=40, tbl_width_chars=-1, fmt_str_lengths=60, **style):  # type: ignore[arg-type]
+            print(table)
+
+    def iter_batches(self) -> Iterator[pa.RecordBatch]:
+        """The rows in order. The last stage runs only a little ahead of the loop.
+
+        >>> sum(batch.num_rows for batch in ddf.range(7, partitions=3).iter_batches())
+        7
+        """
+        ending = storing(Site.here("iter_batches"))
+        with (
+            running(self._plan) as (job, [flow]),
+            contextlib.closing(job.run(flow, ending, 2 * job.slots)) as stage,
+        ):
+            for done in stage:
+                for batch in job.open(done.files):
+                    yield from to_arrow(batch).to_batches() if batch.height else ()
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        reader = pa.RecordBatchReader.from_batches(self.schema, self.iter_batches())
+        return reader.__arrow_c_stream__(requested_schema)
+
+    def to_futures(self) -> list[Any]:
+        """One of the engine's own futures for each partition. Its value is a `pyarrow.Table`, on a worker.
+
+        >>> [future.result().num_rows for future in ddf.range(5, partitions=2).to_futures()]
+        [2, 3]
+        """
+        site = Site.here("to_futures")
+        ending = Ending(site, _as_table, bare=True)
+        with running(self._plan) as (job, [flow]):
+            # Storing first makes errors surface here, and not in the user's own tasks.
+            flow = store(job, flow, site)
+            job.add_stage(flow, ending)
+            driver = current_session().driver
+            started = driver.submit(
+                make_task(*each, ending, job.tuning.batch_rows) for each in enumerate(flow.partitions)
+            )
+            futures = [driver.backend.export(each.future) for each in started]
+            driver.backend.release([each.future for each in started])
+            return futures
+
+    def explain(self) -> str:
+        """The stages that collecting this frame would run, with the strategies expected from estimated sizes.
+
+        >>> print(ddf.range(100).filter(col("id") > 4).with_columns(x=col("id") * 2).explain())
+        Stage 1: 1 task, about 100 rows, 800 B
+            range -> filter -> with_columns
+        """
+        session = current_session()
+        job = session.estimate()
+        [flow] = lower(session, job, [self._plan])
+        list(job.run(flow, storing(Site(""))))
+        return job.report.outline()
+
+
+def collect(*frames: FrameBase) -> list[pa.Table]:
+    """Several frames as Arrow tables, in one run that does their shared work once.
+
+    >>> numbers = ddf.range(10)
+    >>> [table.num_rows for table in ddf.collect(numbers.limit(2), numbers.filter(col("id") > 6))]
+    [2, 3]
+    """
+    return [to_arrow(table) for table in fetch(list(map(plan_of, frames)), Site.here("collect"))]
+
+
+def fetch(plans: Sequence[Node], site: Site) -> list[pl.DataFrame]:
+    with running(*plans) as (job, flows):
+        counts = [len(flow) for flow in flows]
+        together = Flow(tuple(partition for flow in flows for partition in flow.partitions))
+        flows.clear()
+        together = store(job, together, site)
+        stored = iter(together.partitions)
+        return [concat(job.open(Flow(tuple(itertools.islice(stored, count))).files)) for count in counts]
+
+
+def _row_counts(plan: Node, site: Site) -> list[int]:
+    with running(plan) as (job, [flow]):
+        return [done.summary.size.rows for done in job.run(flow, Ending(site, _drain))]
+
+
+def _drain(batches: Batches, sinks: Sequence[Sink], context: Context) -> None:
+    for _ in batches:
+        pass
+
+
+def _as_table(batches: Batches, sinks: Sequence[Sink], context: Context) -> pa.Table:
+    return to_arrow(concat(batches))

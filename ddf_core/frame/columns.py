@@ -1,0 +1,86 @@
+"""Choosing, computing and renaming columns."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import Any, Self
+
+from ddf_core.errors import PlanError, Site
+from ddf_core.expr.expression import col
+from ddf_core.expr.terms import Column
+from ddf_core.frame.base import ColumnLike, FrameBase, flattened, named_terms
+from ddf_core.ops.positions import RowIndex
+from ddf_core.ops.project import assign, choose, select
+from ddf_core.ops.sort import with_fixed_order
+from ddf_core.types import TypeLike, require_unique
+
+
+class ColumnMethods(FrameBase):
+    def select(self, *columns: ColumnLike | Iterable[ColumnLike], **named: Any) -> Self:
+        """Only these columns.
+
+        >>> ddf.from_dict({"a": [1], "b": [2]}).select("b", total=col("a") + col("b")).to_dict()
+        {'b': [2], 'total': [3]}
+        """
+        terms = named_terms(columns, named)
+        if not terms:
+            raise PlanError("select needs at least one column.")
+        return self._with(select(self._plan, terms, Site.here("select")))
+
+    def with_columns(self, *columns: ColumnLike | Iterable[ColumnLike], **named: Any) -> Self:
+        """Add columns at the end, or replace them in place. All are computed from the old columns.
+
+        >>> ddf.range(2).with_columns(id=col("id") + 1, kind="row").to_dict()
+        {'id': [1, 2], 'kind': ['row', 'row']}
+        """
+        return self._with(assign(self._plan, named_terms(columns, named), Site.here("with_columns")))
+
+    def drop(self, *names: str | Iterable[str]) -> Self:
+        """Without these columns.
+
+        >>> ddf.from_dict({"a": [1], "b": [2]}).drop("a").columns
+        ['b']
+        """
+        dropped = set(self._names(flattened(names)))
+        return self._with(
+            choose(self._plan, (n for n in self.columns if n not in dropped), Site.here("drop"))
+        )
+
+    def rename(self, mapping: Mapping[str, str]) -> Self:
+        """Rename columns, all at once, so two can swap.
+
+        >>> ddf.range(1).rename({"id": "n"}).columns
+        ['n']
+        """
+        self._names(require_mapping("rename", mapping))
+        names = [col(mapping.get(name, name))._name or "" for name in self.columns]
+        require_unique(names)
+        terms = dict(zip(names, map(Column, self.columns), strict=True))
+        return self._with(select(self._plan, terms, Site.here("rename")))
+
+    def cast(self, mapping: Mapping[str, TypeLike]) -> Self:
+        """Convert columns, raising on a value that does not parse or fit.
+
+        >>> ddf.from_dict({"a": ["1.5"]}).cast({"a": "float64"}).to_dict()
+        {'a': [1.5]}
+        """
+        casts = {
+            name: col(name).cast(mapping[name])._term
+            for name in self._names(require_mapping("cast", mapping))
+        }
+        return self._with(assign(self._plan, casts, Site.here("cast")))
+
+    def with_row_index(self, name: str = "index") -> Self:
+        """Number the rows from 0, in a new first column. A frame with no order is first sorted.
+
+        >>> ddf.from_dict({"a": ["x", "y"]}).with_row_index("row").to_dict()
+        {'row': [0, 1], 'a': ['x', 'y']}
+        """
+        site = Site.here("with_row_index")
+        return self._with(RowIndex(site=site, inputs=(with_fixed_order(self._plan, site),), name=name))
+
+
+def require_mapping(operator: str, mapping: object) -> list[Any]:
+    if not isinstance(mapping, Mapping):
+        raise PlanError(f"{operator} takes a dict, not {mapping!r}.")
+    return list(mapping)

@@ -1,0 +1,63 @@
+"""Grouping, aggregating and removing duplicates."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import Any, Generic, Self, TypeVar
+
+from ddf_core.errors import PlanError, Site
+from ddf_core.expr.compiler import compile_terms
+from ddf_core.expr.expression import Expr
+from ddf_core.expr.terms import Term
+from ddf_core.frame.base import ColumnLike, FrameBase, flattened, named_terms
+from ddf_core.ops.aggregate import aggregated
+from ddf_core.ops.distinct import Distinct
+
+_Frame = TypeVar("_Frame", bound=FrameBase)
+
+
+class GroupBy(Generic[_Frame]):
+    def __init__(self, frame: _Frame, keys: Mapping[str, Term]) -> None:
+        compile_terms(keys, frame._plan.schema)
+        self._frame, self._keys = frame, keys
+
+    def agg(self, *aggregates: Expr | Iterable[Expr], **named: Any) -> _Frame:
+        """One row for each key, with the keys and then these aggregates.
+
+        >>> sales = ddf.from_dict({"shop": ["a", "b", "a"], "paid": [1, 5, 2]})
+        >>> sales.group_by("shop").agg(total=col("paid").sum(), visits=ddf.count()).sort("shop").to_dict()
+        {'shop': ['a', 'b'], 'total': [3, 5], 'visits': [2, 1]}
+        """
+        results = named_terms(aggregates, named)
+        return self._frame._with(aggregated(self._frame._plan, self._keys, results, Site.here("group_by")))
+
+
+class GroupingMethods(FrameBase):
+    def group_by(self, *keys: ColumnLike | Iterable[ColumnLike], **named: Expr) -> GroupBy[Self]:
+        """Group the rows by these keys. Null keys form one group."""
+        terms = named_terms(keys, named)
+        if not terms:
+            raise PlanError("group_by needs at least one key. To aggregate the whole frame, use agg.")
+        return GroupBy(self, terms)
+
+    def agg(self, *aggregates: Expr | Iterable[Expr], **named: Any) -> Self:
+        """One row of aggregates of the whole frame.
+
+        >>> ddf.range(5).agg(spread=col("id").max() - col("id").min()).to_dict()
+        {'spread': [4]}
+        """
+        results = named_terms(aggregates, named)
+        if not results:
+            raise PlanError("agg needs at least one aggregate.")
+        return self._with(aggregated(self._plan, {}, results, Site.here("agg")))
+
+    def distinct(self, *subset: str | Iterable[str]) -> Self:
+        """One row for each value of these columns, or of all. Of an ordered frame, the first is kept.
+
+        >>> ddf.from_dict({"k": [1, 1], "v": ["old", "new"]}).distinct("k").to_dict()
+        {'k': [1], 'v': ['old']}
+        """
+        keys = self._names(flattened(subset) or None)
+        if not keys:
+            raise PlanError("distinct needs a frame with at least one column.")
+        return self._with(Distinct(site=Site.here("distinct"), inputs=(self._plan,), keys=tuple(keys)))

@@ -1,0 +1,61 @@
+"""The plan node of every file format."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence, Set
+from dataclasses import dataclass, replace
+from typing import Protocol
+
+from ddf_core.errors import Site, listing
+from ddf_core.expr.terms import Term
+from ddf_core.ops.node import Node
+from ddf_core.runtime.flow import Flow, Partition, Reader, Size
+from ddf_core.runtime.job import Job
+from ddf_core.types import Schema
+
+
+class Dataset(Protocol):
+    """Files of one format, whose schema is known."""
+
+    @property
+    def schema(self) -> Schema: ...
+
+    def split(self, scan: Scan, job: Job) -> list[tuple[Reader, Size]]:
+        """At least one partition, in the files' order. Each reader gives batches of `scan.schema`."""
+        ...
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Scan(Node):
+    dataset: Dataset
+    partitions: int | None = None
+    names: tuple[str, ...] | None = None
+    filters: tuple[Term, ...] = ()
+    """Rows that fail these may be left out."""
+    limit: int | None = None
+
+    def derive_schema(self) -> Schema:
+        whole = self.dataset.schema
+        return whole if self.names is None else {name: whole[name] for name in self.names}
+
+    def partition_count(self, job: Job, size: Size) -> int:
+        return self.partitions or job.partition_count(size)
+
+    def lower(self, job: Job, *flows: Flow) -> Flow:
+        site = Site(self._description(), self.site.line)
+        return Flow(tuple(Partition(site, read, size) for read, size in self.dataset.split(self, job)))
+
+    def _description(self) -> str:
+        pushed = [f"columns: {listing(self.schema, 12) or 'none'}"]
+        pushed += [f"filter: {' & '.join(map(repr, self.filters))}"] * bool(self.filters)
+        pushed += [f"limit: {self.limit}"] * (self.limit is not None)
+        return f"{self.site.operator} [{'; '.join(pushed)}]"
+
+    def pruned(self, inputs: Sequence[Node], wanted: Set[str]) -> Node:
+        return replace(self, names=tuple(name for name in self.schema if name in wanted))
+
+    def given_filters(self, predicates: Sequence[Term]) -> Node:
+        return replace(self, filters=tuple(predicates))
+
+    def given_limit(self, rows: int) -> Node:
+        return replace(self, limit=rows)

@@ -1,0 +1,71 @@
+"""Ruling out parts of a dataset from each column's least and greatest value there."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+import polars as pl
+
+from ddf_core.expr.compiler import compile_terms
+from ddf_core.expr.functions import logic
+from ddf_core.expr.terms import Call, Column, Literal, Term, columns_of
+from ddf_core.traversal import fold
+
+_MIRRORED = {
+    logic.LESS: logic.GREATER,
+    logic.LESS_EQUAL: logic.GREATER_EQUAL,
+    logic.GREATER: logic.LESS,
+    logic.GREATER_EQUAL: logic.LESS_EQUAL,
+    logic.EQUAL: logic.EQUAL,
+}
+_MOST_LISTED = 64
+
+
+def may_match(
+    filters: Sequence[Term], parts: int, bounds_of: Callable[[str], tuple[pl.Series, pl.Series]]
+) -> list[bool]:
+    """For each part, whether any of its rows could pass. A null bound is unknown."""
+    tests = {
+        f"test {index}": test for index, test in enumerate(fold(filters, _on_bounds)) if test is not None
+    }
+    if not tests:
+        return [True] * parts
+    bounds: dict[str, pl.Series] = {}
+    for name in {bound[4:] for bound in columns_of(*tests.values())}:
+        low, high = bounds_of(name)
+        # Statistics leave NaN out, and NaN is above every number.
+        bounds |= {f"min {name}": low, f"max {name}": high.clear(parts) if high.dtype.is_float() else high}
+    table = pl.DataFrame(bounds)
+    results = compile_terms(tests, table.schema)(table)
+    return results.select(pl.all_horizontal(pl.col(*tests).fill_null(True))).to_series().to_list()
+
+
+def _on_bounds(term: Term, inputs: list[Term | None]) -> Term | None:
+    """A condition on the bounds that is false only if `term` is true for no row; None if there is none."""
+    match term:
+        case Call(function=logic.AND | logic.OR as function):
+            known = tuple(test for test in inputs[:2] if test is not None)
+            if len(known) == 2:
+                return Call(function, known)
+            return known[0] if known and function is logic.AND else None
+        case Call(function=function, arguments=(Literal() as value, Column() as column)) if (
+            function in _MIRRORED
+        ):
+            return _on_bounds(Call(_MIRRORED[function], (column, value)), [])
+        case Call(function=function, arguments=(Column(name=name), Literal() as value)) if (
+            function in _MIRRORED
+        ):
+            low, high = Column(f"min {name}"), Column(f"max {name}")
+            if function is logic.EQUAL:
+                return Call(
+                    logic.AND,
+                    (Call(logic.LESS_EQUAL, (low, value)), Call(logic.GREATER_EQUAL, (high, value))),
+                )
+            return Call(function, (low if function in (logic.LESS, logic.LESS_EQUAL) else high, value))
+        case Call(function=logic.IS_IN, arguments=(Column() as column,), options={"values": values}):
+            test = None
+            for value in values if len(values) <= _MOST_LISTED else ():
+                equal = _on_bounds(Call(logic.EQUAL, (column, value)), [])
+                test = equal if test is None or equal is None else Call(logic.OR, (test, equal))
+            return test
+    return None
