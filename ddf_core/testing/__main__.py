@@ -1,0 +1,5 @@
+import sys
+
+from ddf_core.testing import run
+
+sys.exit(run(sys.argv[1:]))

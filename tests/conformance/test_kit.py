@@ -1,0 +1,3 @@
+from ddf_core.testing import suite_classes
+
+globals().update(suite_classes())
