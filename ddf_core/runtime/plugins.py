@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from importlib import metadata, util
+from typing import Any
 
 import pluggy
 
 from ddf_core.errors import BackendError, DDFError, suggest
 from ddf_core.runtime.backend import Backend
+from ddf_core.runtime.launching import Program, run_to_end
 from ddf_core.runtime.settings import Settings
+from ddf_core.runtime.submission import JobRequest, Submission, batch_job
 
 GROUP = "ddf"
 hookimpl = pluggy.HookimplMarker(GROUP)
@@ -27,6 +30,14 @@ class _Hooks:
     def ddf_start_backend(self, settings: Settings) -> Backend:
         """Start the plugin's engine, or connect to it."""
         raise NotImplementedError
+
+    @_hookspec(firstresult=True)
+    def ddf_run_program(self, program: Program, settings: Settings) -> int | None:
+        """Run a program under the engine's own launcher, and give its exit code. Default: plain Python."""
+
+    @_hookspec(firstresult=True)
+    def ddf_prepare_job(self, request: JobRequest, settings: Settings) -> Submission | None:
+        """Say how to run a program and its workers in one Slurm allocation. Default: on one node."""
 
 
 def registered_backends() -> list[str]:
@@ -51,15 +62,34 @@ def require_backend(name: str) -> None:
 
 
 def start_backend(settings: Settings) -> Backend:
+    backend: Backend | None = _call("ddf_start_backend", settings)
+    if backend is None:
+        raise BackendError(f"The plugin {settings.backend!r} does not implement ddf_start_backend.")
+    return backend
+
+
+def run_program(program: Program, settings: Settings) -> int:
+    code: int | None = _call("ddf_run_program", settings, program=program)
+    return run_to_end(program.command) if code is None else code
+
+
+def prepare_job(request: JobRequest, settings: Settings) -> Submission:
+    submission: Submission | None = _call("ddf_prepare_job", settings, request=request)
+    if submission is None and request.nodes > 1:
+        raise BackendError(
+            f"The backend {settings.backend!r} runs on one node, not {request.nodes}. "
+            "For more, set DDF_BACKEND to compss, dask or ray."
+        )
+    return submission or batch_job(request)
+
+
+def _call(hook: str, settings: Settings, **arguments: object) -> Any:
     manager = pluggy.PluginManager(GROUP)
     manager.add_hookspecs(_Hooks)
     try:
         manager.load_setuptools_entrypoints(GROUP, name=settings.backend)
-        backend: Backend | None = manager.hook.ddf_start_backend(settings=settings)
+        return getattr(manager.hook, hook)(settings=settings, **arguments)
     except DDFError:
         raise
     except Exception as error:
         raise BackendError(f"The backend {settings.backend!r} failed to start: {error}") from error
-    if backend is None:
-        raise BackendError(f"The plugin {settings.backend!r} does not implement ddf_start_backend.")
-    return backend
