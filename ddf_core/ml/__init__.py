@@ -1,6 +1,18 @@
-"""Machine learning on frames."""
+"""Machine learning on frames. Each class is imported on first use."""
 
-from ddf_core.ml.indexing import StringIndexer
-from ddf_core.ml.scaling import StandardScaler
+from typing import Any
 
-__all__ = ["StandardScaler", "StringIndexer"]
+from ddf_core.ml import catalog
+from ddf_core.ml.base import load as load
+
+__all__ = ["load", *(name for name, module in catalog.MODULES.items() if module.startswith(__name__))]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return catalog.built_in(name)
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

@@ -1,51 +1,163 @@
-"""What the estimators share."""
+"""The base of every estimator: its parameters, its fitted state, and saving both."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Self
+import inspect
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
-from ddf_core.errors import PlanError, Site
-from ddf_core.expr.expression import Expr
+from ddf_core.errors import DataError, PlanError, listing, require_option, suggest
 from ddf_core.frame import DDF
-from ddf_core.frame.base import flattened, plan_of
-from ddf_core.ops.project import assign
-from ddf_core.types import require_columns, require_unique
+from ddf_core.frame.base import plan_of
+from ddf_core.io.locations import PathLike
+from ddf_core.ml import catalog, storage
+
+_SUBCLASSES: dict[str, type[Estimator]] = {}
 
 
-class ColumnTransformer:
-    """Learns from some columns, then maps each to a column: in place, or under its name in `output`."""
+class NotFittedError(PlanError, AttributeError):
+    """An estimator was used before `fit`."""
 
-    def __init__(self, columns: str | Sequence[str], output: str | Sequence[str] | None = None) -> None:
-        self.columns: list[str] = flattened([columns])
-        self.output: list[str] = self.columns if output is None else flattened([output])
-        if not self.columns or len(self.output) != len(self.columns):
-            raise PlanError("Give at least one column, and as many names in output as there are columns.")
-        require_unique(self.columns)
-        require_unique(self.output)
-        self._fitted = False
+
+class Estimator(storage.Storable):
+    """Learns from a frame in `fit`, and adds or replaces columns in `transform`.
+
+    A subclass checks its constructor's arguments and stores each under its own name, and writes `_fit` and
+    `_transform`. What `_fit` learns goes in attributes whose names end with an underscore. Only those and the
+    parameters are saved.
+    """
+
+    _learns: ClassVar[bool] = True
+    """If not, `transform` works without `fit`."""
+    _fitted = False
+
+    def __init_subclass__(cls) -> None:
+        _SUBCLASSES[_stored_name(cls)] = cls
 
     def fit(self, frame: DDF) -> Self:
-        self._check(frame)
-        self._learn(frame)
+        """Learn from the frame, which is read once. A fit that fails leaves the estimator unfitted."""
+        plan_of(frame)
+        self._forget()
+        try:
+            self._fit(frame)
+        except BaseException:
+            self._forget()
+            raise
         self._fitted = True
         return self
 
     def transform(self, frame: DDF) -> DDF:
-        if not self._fitted:
-            raise PlanError(f"This {type(self).__name__} is not fitted. Call fit first.")
-        self._check(frame)
-        terms = {name: self._expression(index, frame)._term for index, name in enumerate(self.output)}
-        return DDF(assign(frame._plan, terms, Site.here(type(self).__name__)))
+        """The frame with this estimator's columns. It is lazy."""
+        plan_of(frame)
+        self._require_fitted()
+        return self._transform(frame)
 
     def fit_transform(self, frame: DDF) -> DDF:
+        """`fit`, then `transform`, on the same frame."""
         return self.fit(frame).transform(frame)
 
-    def _check(self, frame: DDF) -> None:
-        require_columns(plan_of(frame).schema, self.columns)
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The constructor's arguments; with `deep`, also those of inner estimators, as `inner__name`."""
+        parameters = {name: getattr(self, name) for name in inspect.signature(type(self)).parameters}
+        for prefix, inner in self._inner().items() if deep else ():
+            parameters |= {f"{prefix}__{name}": value for name, value in inner.get_params().items()}
+        return parameters
 
-    def _learn(self, frame: DDF) -> None:
+    def set_params(self, **changes: Any) -> Self:
+        """Change parameters, which are checked as in the constructor. This discards what was fitted."""
+        known = self.get_params()
+        own = self.get_params(deep=False)
+        nested: dict[str, dict[str, Any]] = defaultdict(dict)
+        for name, value in changes.items():
+            if name not in known:
+                raise PlanError(
+                    f"{type(self).__name__} has no parameter {name!r}.{suggest(name, known)} "
+                    f"Its parameters are: {listing(known, 50)}."
+                )
+            prefix, _, rest = name.partition("__")
+            (nested[prefix] if rest else own)[rest or name] = value
+        changed = type(self)(**own)
+        for prefix, values in nested.items():
+            changed._inner()[prefix].set_params(**values)
+        self.__dict__ = changed.__dict__
+        return self
+
+    def clone(self) -> Self:
+        """An unfitted estimator with the same parameters. Inner estimators are cloned too."""
+        return type(self)(**{name: _cloned(value) for name, value in self.get_params(deep=False).items()})
+
+    def save(self, path: PathLike, mode: Literal["error", "overwrite"] = "error") -> None:
+        """Store the fitted estimator in a folder, atomically, for `ddf_core.ml.load`."""
+        require_option("mode", mode, ("error", "overwrite"))
+        self._require_fitted()
+        storage.write(self, path, overwrite=mode == "overwrite")
+
+    def _fit(self, frame: DDF) -> None:
+        """An estimator that learns nothing still checks that it can transform the frame."""
+        self._transform(frame)
+
+    def _transform(self, frame: DDF) -> DDF:
         raise NotImplementedError
 
-    def _expression(self, index: int, frame: DDF) -> Expr:
-        raise NotImplementedError
+    def _inner(self) -> Mapping[str, Estimator]:
+        parameters = self.get_params(deep=False)
+        return {name: value for name, value in parameters.items() if isinstance(value, Estimator)}
+
+    def _learned(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name.endswith("_") or name == "_fitted"}
+
+    def _forget(self) -> None:
+        for name in self._learned():
+            delattr(self, name)
+
+    def _require_fitted(self) -> None:
+        if self._learns and not self._fitted:
+            raise NotFittedError(f"This {type(self).__name__} is not fitted. Call fit first.")
+
+    def _record(self) -> storage.Record:
+        return storage.Record(_stored_name(type(self)), self.get_params(deep=False), self._learned())
+
+    if not TYPE_CHECKING:  # Else the type checker would accept any attribute.
+
+        def __getattr__(self, name):
+            if name.endswith("_") and not name.startswith("_"):
+                self._require_fitted()
+            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+
+    def __repr__(self) -> str:
+        defaults = inspect.signature(type(self)).parameters
+        given = (
+            f"{name}={value!r}"
+            for name, value in self.get_params(deep=False).items()
+            if repr(value) != repr(defaults[name].default)
+        )
+        return f"{type(self).__name__}({', '.join(given)})"
+
+
+def load(path: PathLike) -> Any:
+    """The estimator that `save` stored. No code is read from the folder, and none is imported at its word.
+
+    A subclass of your own must be imported first.
+    """
+    return storage.read(path, _restored)
+
+
+def _restored(record: storage.Record) -> Estimator:
+    kind = catalog.built_in(record.kind) if record.kind in catalog.MODULES else _SUBCLASSES.get(record.kind)
+    if kind is None or not issubclass(kind, Estimator):
+        raise DataError(f"{record.kind} is not a known estimator. If it is your own, import it first.")
+    estimator: Estimator = kind(**record.parameters)
+    vars(estimator).update(record.learned)
+    return estimator
+
+
+def _stored_name(kind: type) -> str:
+    is_built_in = catalog.MODULES.get(kind.__name__) == kind.__module__
+    return kind.__name__ if is_built_in else f"{kind.__module__}.{kind.__qualname__}"
+
+
+def _cloned(value: Any) -> Any:
+    if isinstance(value, Estimator):
+        return value.clone()
+    return type(value)(map(_cloned, value)) if type(value) in (list, tuple) else value

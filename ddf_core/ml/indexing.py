@@ -14,7 +14,7 @@ from ddf_core.expr.expression import Expr, col
 from ddf_core.expr.terms import Kernel, Typed, row_wise
 from ddf_core.frame import DDF
 from ddf_core.frame.actions import fetch
-from ddf_core.ml.base import ColumnTransformer
+from ddf_core.ml.columnwise import ColumnTransformer
 
 
 def _indices(name: str, categories: pl.Series, strict: bool, values: pl.Series) -> pl.Series:
@@ -54,12 +54,12 @@ class StringIndexer(ColumnTransformer):
 
     def _learn(self, frame: DDF) -> None:
         plans = [frame.select(name).distinct()._plan for name in self.columns]
-        self._categories = [
+        self._categories_ = [
             table.to_series().drop_nulls().sort() for table in fetch(plans, Site.here("StringIndexer.fit"))
         ]
-        self.categories_: list[list[Any]] = [values.to_list() for values in self._categories]
+        self.categories_: list[list[Any]] = [values.to_list() for values in self._categories_]
 
     def _expression(self, index: int, frame: DDF) -> Expr:
         name = self.columns[index]
         strict = self.handle_unknown == "error"
-        return col(name)._call(_INDEX, name=name, categories=self._categories[index], strict=strict)
+        return col(name)._call(_INDEX, name=name, categories=self._categories_[index], strict=strict)

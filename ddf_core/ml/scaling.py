@@ -9,7 +9,7 @@ import numpy as np
 from ddf_core.errors import DataError, PlanError
 from ddf_core.expr.expression import Expr, col
 from ddf_core.frame import DDF
-from ddf_core.ml.base import ColumnTransformer
+from ddf_core.ml.columnwise import ColumnTransformer
 from ddf_core.types import type_name
 
 
