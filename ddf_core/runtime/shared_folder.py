@@ -153,6 +153,15 @@ class SharedFolder(Backend):
         self.release([writer] if writer else [])
 
 
+def with_shared_folder(engine: Backend, parent: str | None) -> Backend:
+    """`engine` with its FILEs under `parent`, if there is one. On failure the engine is closed."""
+    try:
+        return SharedFolder(engine, parent) if parent else engine
+    except BaseException:
+        engine.close()
+        raise
+
+
 def _unfinished_writers(files: Sequence[_Path]) -> list[_Pending]:
     return list(dict.fromkeys(file.writer for file in files if file.writer))
 

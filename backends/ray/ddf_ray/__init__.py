@@ -1,1 +1,22 @@
-"""The Ray backend."""
+"""The Ray backend: Ray tasks and its object store, on a cluster started here or reached at an address."""
+
+from ddf_core.runtime.backend import Backend
+from ddf_core.runtime.plugins import hookimpl
+from ddf_core.runtime.settings import Settings
+from ddf_core.runtime.shared_folder import with_shared_folder
+
+
+@hookimpl
+def ddf_start_backend(settings: Settings) -> Backend:
+    # Workers import this package to run tasks, and need none of the driver's side.
+    from ddf_ray.cluster import connect
+
+    connection = connect(settings)
+    try:
+        from ddf_ray.backend import RayBackend
+
+        backend = RayBackend(connection, settings)
+    except BaseException:
+        connection.leave()
+        raise
+    return with_shared_folder(backend, settings.shared)
