@@ -1,7 +1,8 @@
 """DDF: DataFrames and machine learning for data too big for one machine."""
 
 from ddf_core.errors import BackendError, DataError, DDFError, PlanError, TaskError
-from ddf_core.expr.expression import Expr, coalesce, col, count, lit, when
+from ddf_core.expr.combining import arctan2, coalesce, concat_list, concat_str, date, greatest, least, struct
+from ddf_core.expr.expression import Expr, col, count, lit, when
 from ddf_core.expr.udf import udf
 from ddf_core.frame import DDF
 from ddf_core.frame import readers as read
@@ -19,7 +20,7 @@ __all__ = [
     "Session",
     "TaskError",
     "coalesce",
-    "col",
+    "col", "arctan2", "concat_list", "concat_str", "date", "greatest", "least", "struct",
     "collect",
     "count",
     "current_session",

@@ -2,22 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, Self
 from typing import Literal as OneOf
 
 from ddf_core.errors import PlanError, require_option
 from ddf_core.expr.aggregate_methods import AggregateMethods
 from ddf_core.expr.base import column_term, first_name, value_term
-from ddf_core.expr.functions import aggregates, arithmetic, casting, logic
-from ddf_core.expr.literals import literal
+from ddf_core.expr.functions import aggregates, casting, logic
+from ddf_core.expr.literals import literals
+from ddf_core.expr.math_methods import MathMethods
+from ddf_core.expr.namespaces import Namespaces
 from ddf_core.expr.operators import Operators
 from ddf_core.expr.terms import Call, Column, Term
 from ddf_core.expr.window_methods import WindowMethods
 from ddf_core.types import TypeLike, parse_type
 
 
-class Expr(Operators, AggregateMethods, WindowMethods):
+class Expr(Operators, MathMethods, Namespaces, AggregateMethods, WindowMethods):
     """A recipe for a column. It is checked against a frame's schema where an operator uses it."""
 
     def alias(self, name: str) -> Self:
@@ -35,35 +37,44 @@ class Expr(Operators, AggregateMethods, WindowMethods):
         return self._call(casting.TRY_CAST, dtype=parse_type(dtype))
 
     def is_null(self) -> Self:
+        """Whether there is no value. NaN is a value."""
         return self._call(logic.IS_NULL)
 
     def is_not_null(self) -> Self:
+        """Whether there is a value."""
         return self._call(logic.IS_NOT_NULL)
 
     def is_nan(self) -> Self:
+        """Whether it is NaN; null for null."""
         return self._call(logic.IS_NAN)
 
     def is_in(self, values: Iterable[Any]) -> Self:
-        """Whether the value is one of `values`; null for null."""
-        if isinstance(values, str | bytes) or not isinstance(values, Iterable):
-            raise PlanError(
-                f"is_in takes a list of values, not {values!r}. To match a frame, use a semi join."
-            )
-        return self._call(logic.IS_IN, values=tuple(map(literal, values)))
+        """Whether the value is one of `values`; null for null. To match a frame, use a semi join."""
+        return self._call(logic.IS_IN, values=literals("The argument of is_in", values))
 
     def is_between(
         self, lower: Any, upper: Any, closed: OneOf["both", "left", "right", "none"] = "both"
     ) -> Self:
+        """Whether it lies between the bounds. `closed` says which of them count as inside."""
         require_option("closed", closed, ("both", "left", "right", "none"))
         above = self._call(logic.GREATER_EQUAL if closed in ("both", "left") else logic.GREATER, lower)
         below = self._call(logic.LESS_EQUAL if closed in ("both", "right") else logic.LESS, upper)
         return above._call(logic.AND, below)
 
-    def fill_null(self, value: Any) -> Self:
-        return self._wrap(logic.first_present([self._term, value_term(value)]), self._name)
+    def eq_missing(self, other: Any) -> Self:
+        """Like `==`, but null equals null and differs from every value."""
+        return self._call(logic.EQUAL_MISSING, other)
 
-    def abs(self) -> Self:
-        return self._call(arithmetic.ABS)
+    def replace(self, mapping: Mapping[Any, Any]) -> Self:
+        """With these values replaced. If the new ones are of another type, a value not mapped raises."""
+        if not isinstance(mapping, Mapping):
+            raise PlanError(f"replace takes a dict, not {mapping!r}.")
+        old, new = literals("mapping", mapping), literals("mapping", mapping.values())
+        return self._call(casting.REPLACE, old=old, new=new, name=f"Column {self._name or repr(self)!r}")
+
+    def fill_null(self, value: Any) -> Self:
+        """With `value` in place of null."""
+        return self._wrap(logic.first_present([self._term, value_term(value)]), self._name)
 
 
 def col(name: str) -> Expr:
@@ -82,18 +93,6 @@ def lit(value: Any, dtype: TypeLike = None) -> Expr:
 def count() -> Expr:
     """The number of rows."""
     return Expr(Call(aggregates.ROW_COUNT, ()), "count")
-
-
-def coalesce(*columns: Any) -> Expr:
-    """The first of these that is not null. A string here names a column; wrap text in `lit`.
-
-    >>> ddf.from_dict({"a": [1, None, None], "b": [5, 6, None]}).select(ddf.coalesce("a", "b", 0)).to_dict()
-    {'a': [1, 6, 0]}
-    """
-    if not columns:
-        raise PlanError("coalesce needs at least one column.")
-    values = [col(each) if isinstance(each, str) else each for each in columns]
-    return Expr(logic.first_present([value_term(value) for value in values]), first_name(*values))
 
 
 class When:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import decimal
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,12 @@ def literal(value: Any) -> Literal:
     elif isinstance(value, np.generic | np.ndarray):
         value = value.tolist()
     return Literal(value, _natural_type(value))
+
+
+def literals(parameter: str, values: object) -> tuple[Literal, ...]:
+    if isinstance(values, str | bytes) or not isinstance(values, Iterable):
+        raise PlanError(f"{parameter} must be a list of values, not {values!r}.")
+    return tuple(map(literal, values))
 
 
 def literal_expr(term: Literal) -> pl.Expr:

@@ -2,20 +2,27 @@
 
 from __future__ import annotations
 
+import datetime as dt
 import functools
 import itertools
 import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from ddf_core.errors import DataError, PlanError
 from ddf_core.expr.coercion import adapted, as_type, require_numbers, unified
 from ddf_core.expr.terms import Function, Kernel, Typed, row_wise
-from ddf_core.types import MAX_PRECISION, as_decimal, integer_range
+from ddf_core.types import MAX_PRECISION, as_decimal, integer_range, type_name
 
 Operation = Callable[[Any, Any], Any]
+_DAY = dt.timedelta(days=1)
+_MOMENTS = (pl.Date, pl.Datetime, pl.Time)
+_SCALING = (operator.mul, operator.floordiv)
+_TICKS = {"ms": 86_400 * 10**3, "us": 86_400 * 10**6, "ns": 86_400 * 10**9}
+"""Of each unit in a day."""
 
 
 def _is_whole(argument: Typed) -> bool:
@@ -80,7 +87,7 @@ def _apply(operation: Operation, a: pl.Expr, b: pl.Expr) -> pl.Expr:
     return result
 
 
-def _decimals(operation: Operation, a: Typed, b: Typed) -> Kernel:
+def _decimals(operation: Operation, symbol: str, a: Typed, b: Typed) -> Kernel:
     scales = as_decimal(a.dtype).scale, as_decimal(b.dtype).scale
     scale = sum(scales) if operation is operator.mul else max(scales)
     if scale > MAX_PRECISION:
@@ -88,7 +95,42 @@ def _decimals(operation: Operation, a: Typed, b: Typed) -> Kernel:
     dtype = pl.Decimal(MAX_PRECISION, scale)
     # Polars rounds a product to the larger scale of the two, so one side takes the full scale first.
     right = pl.Decimal(MAX_PRECISION, scales[1])
-    return Kernel(lambda x, y: operation(x, y).cast(dtype), [as_type(a, dtype), as_type(b, right)], dtype)
+    run = functools.partial(_checked_decimals, operation, symbol, dtype, right)
+    return Kernel(run, [a.expr, b.expr], dtype)
+
+
+def _checked_decimals(
+    operation: Operation, symbol: str, dtype: pl.DataType, right: pl.DataType, a: pl.Series, b: pl.Series
+) -> pl.Series:
+    if operation in (operator.floordiv, operator.mod):
+        b = b.set(b == 0, None)
+    try:
+        return pl.Series(operation(a.cast(dtype), b.cast(right)).cast(dtype))
+    except pl.exceptions.PolarsError:
+        rough_a, rough_b = a.cast(pl.Float64), b.cast(pl.Float64)
+        row = (operation(rough_a, rough_b).abs() + rough_a.abs()).arg_max()
+        raise DataError(
+            f"Decimal overflow: {a[row or 0]} {symbol} {b[row or 0]} does not fit in {type_name(dtype)}. "
+            "Cast to float64 first."
+        ) from None
+
+
+def _floats(operation: np.ufunc, a: Typed, b: Typed) -> Kernel:
+    """Polars divides by a constant by multiplying with its reciprocal, so 49.0 / 49 is below 1 there."""
+    numbers = _numbers(a, b)
+    dtype = pl.Float32() if all(number.dtype == pl.Float32 for number in numbers) else pl.Float64()
+    value = numbers[1].literal.value if numbers[1].literal else None
+    constants = [] if value is None else [float(value)]
+    arguments = [as_type(number, dtype) for number in numbers[: 2 - len(constants)]]
+    return Kernel(functools.partial(_in_numpy, operation, constants), arguments, dtype, can_fail=False)
+
+
+def _in_numpy(operation: np.ufunc, constants: list[float], *columns: pl.Series) -> pl.Series:
+    with np.errstate(all="ignore"):
+        result = pl.Series(operation(*(values.to_numpy() for values in columns), *constants))
+    for values in columns:
+        result = result.set(values.is_null(), None) if values.has_nulls() else result
+    return result
 
 
 def _binary(name: str, symbol: str, operation: Operation) -> Function:
@@ -96,22 +138,57 @@ def _binary(name: str, symbol: str, operation: Operation) -> Function:
         if operation is operator.add and pl.String in (a.dtype, b.dtype):
             return _apply(operation, *unified([a, b])[0])
         if a.dtype.is_temporal() or b.dtype.is_temporal():
-            return _temporal(operation, a, b)
+            return _temporal(operation, symbol, a, b)
         a, b = _numbers(a, b)
         if _is_whole(a) and _is_whole(b):
             return _integers(operation, symbol, a, b)
         if a.dtype.is_float() or b.dtype.is_float():
+            if operation in (operator.floordiv, operator.mod):
+                return _floats(np.floor_divide if operation is operator.floordiv else np.remainder, a, b)
             return _apply(operation, *unified([a, b])[0])
-        return _decimals(operation, a, b)
+        return _decimals(operation, symbol, a, b)
 
     return Function(name, lower, symbol=symbol)
 
 
-def _temporal(operation: Operation, a: Typed, b: Typed) -> pl.Expr:
-    moments = [each.dtype in (pl.Date, pl.Datetime, pl.Time) for each in (a, b)]
-    if any(moments) and not (a.dtype.is_temporal() and b.dtype.is_temporal()):
-        raise PlanError("a date or time is shifted by a datetime.timedelta, not by a number or text.")
-    return _apply(operation, *(unified([a, b])[0] if all(moments) else (a.expr, b.expr)))
+def _temporal(operation: Operation, symbol: str, a: Typed, b: Typed) -> pl.Expr | Kernel:
+    """Dates, times and durations are worked as checked integers, in the finer unit of the two."""
+    a, b = adapted([a, b]) if operation is operator.sub else (a, b)
+    if operation in (operator.add, operator.mul) and b.dtype.is_temporal() and a.dtype not in _MOMENTS:
+        a, b = b, a
+    shifts = operation in (operator.add, operator.sub) and b.dtype == pl.Duration
+    if shifts and a.dtype == pl.Date and b.literal and not (b.literal.value or _DAY) % _DAY:
+        return _apply(operation, a.expr, b.expr)
+    if operation is operator.mul and a.dtype == pl.Duration and b.dtype.is_float():
+        return _apply(operation, a.expr, b.expr)
+    unit = max((_unit(each.dtype) for each in (a, b) if each.dtype.is_temporal()), key=_TICKS.__getitem__)
+    dtype: pl.DataType = pl.Duration(unit)
+    if shifts and a.dtype in (pl.Date, pl.Datetime):
+        dtype = pl.Datetime(unit, getattr(a.dtype, "time_zone", None))
+    elif operation is operator.sub and a.dtype in _MOMENTS and b.dtype in _MOMENTS:
+        unified([a, b])
+    elif a.dtype != pl.Duration or not (shifts or (operation in _SCALING and b.dtype.is_integer())):
+        raise PlanError(
+            f"{type_name(a.dtype)} {symbol} {type_name(b.dtype)} has no meaning. A date or timestamp is "
+            "shifted by a datetime.timedelta or with dt.offset_by."
+        )
+
+    def run(*columns: pl.Series) -> pl.Series:
+        return _checked(operation, symbol, pl.Int64(), *(_ticks(each, unit) for each in columns)).cast(dtype)
+
+    return Kernel(run, [a.expr, b.expr], dtype)
+
+
+def _unit(dtype: pl.DataType) -> Any:
+    return getattr(dtype, "time_unit", "ns" if dtype == pl.Time else "us")
+
+
+def _ticks(values: pl.Series, unit: str) -> pl.Series:
+    if not values.dtype.is_temporal():
+        return values
+    factor = _TICKS[unit] // (1 if values.dtype == pl.Date else _TICKS[_unit(values.dtype)])
+    ticks = values.to_physical()
+    return ticks if factor == 1 else _checked(operator.mul, "*", pl.Int64(), ticks, pl.repeat(factor, ticks.len(), eager=True))
 
 
 ADD = _binary("add", "+", operator.add)
@@ -121,17 +198,14 @@ FLOOR_DIVIDE = _binary("floor_divide", "//", operator.floordiv)
 MODULO = _binary("modulo", "%", operator.mod)
 
 
-def as_floats(*arguments: Typed) -> list[pl.Expr]:
-    numbers = _numbers(*arguments)
-    dtype = pl.Float32 if all(number.dtype == pl.Float32 for number in numbers) else pl.Float64
-    return [as_type(number, dtype) for number in numbers]
-
-
 @row_wise("divide", symbol="/")
-def DIVIDE(a: Typed, b: Typed) -> pl.Expr:
-    if a.dtype == pl.Duration:
+def DIVIDE(a: Typed, b: Typed) -> pl.Expr | Kernel:
+    if a.dtype == pl.Duration and b.dtype == pl.Duration:
+        a, b = (Typed(each.to_physical(), pl.Int64()) for each in unified([a, b])[0])
+    elif a.dtype == pl.Duration:
+        require_numbers(b)
         return a.expr / b.expr
-    return _apply(operator.truediv, *as_floats(a, b))
+    return _floats(np.divide, a, b)
 
 
 def _integer_power(base: pl.Series, exponent: pl.Series) -> pl.Series:
@@ -152,7 +226,7 @@ def POWER(base: Typed, exponent: Typed) -> pl.Expr | Kernel:
     is_reciprocal = exponent.literal is not None and (exponent.literal.value or 0) < 0
     if _is_whole(base) and _is_whole(exponent) and not is_reciprocal:
         return Kernel(_integer_power, [base.expr, as_type(exponent, pl.Int64)], pl.Int64())
-    return _apply(operator.pow, *as_floats(base, exponent))
+    return _floats(np.power, base, exponent)
 
 
 def _signed(name: str, operation: Callable[[Any], Any]) -> Function:

@@ -8,8 +8,9 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from ddf_core.errors import DataError, PlanError, first_line
-from ddf_core.expr.coercion import require
+from ddf_core.errors import DataError, PlanError
+from ddf_core.expr.functions.declaring import TEXT, evaluate, on_columns, require_results
+from ddf_core.expr.functions.text import require_pattern
 from ddf_core.expr.functions.logic import literal_column
 from ddf_core.expr.terms import Kernel, Literal, Typed, row_wise
 from ddf_core.types import common_type, type_name
@@ -26,6 +27,9 @@ def parse_text(text: pl.Expr, dtype: pl.DataType) -> pl.Expr:
     text = text.str.strip_chars()
     if dtype == pl.Boolean:
         return text.str.to_lowercase().replace_strict(_BOOLEAN_WORDS, default=None, return_dtype=pl.Boolean)
+    if dtype in (pl.Date, pl.Datetime):
+        # Polars would take "03-04-17" for a day in the year 3.
+        text = pl.when(text.str.contains(r"^\d{4}-")).then(text)
     if dtype == pl.Date:
         return text.str.to_date("%Y-%m-%d", strict=False)
     if dtype == pl.Time:
@@ -54,31 +58,40 @@ def _converted(value: pl.Expr, source: pl.DataType, dtype: pl.DataType) -> pl.Ex
     return result
 
 
-@row_wise("try_cast")
-def TRY_CAST(value: Typed, *, dtype: pl.DataType) -> pl.Expr:
-    return _converted(value.expr, value.dtype, dtype)
-
-
 def _cast(dtype: pl.DataType, values: pl.Series) -> pl.Series:
     if values.dtype.is_nested():
         return values.cast(dtype)
-    result = values.to_frame("value").select(_converted(pl.col("value"), values.dtype, dtype)).to_series()
-    if result.null_count() > values.null_count():
-        culprit = values.filter(result.is_null() & values.is_not_null())[0]
-        raise DataError(
-            f"{culprit!r} cannot be cast to {type_name(dtype)}. try_cast gives null for such values."
-        )
-    return result
+    return require_results(
+        evaluate(lambda value: _converted(value, values.dtype, dtype), values),
+        [values],
+        lambda value: f"{value!r} cannot be cast to {type_name(dtype)}. try_cast gives null for such values.",
+    )
+
+
+def _always_fits(source: pl.DataType, dtype: pl.DataType) -> bool:
+    if source in (dtype, pl.Null) or (dtype == pl.String and source.is_numeric()):
+        return True
+    return common_type(source, dtype) == dtype and (dtype.is_integer() or dtype.is_float())
+
+
+def _require_castable(source: pl.DataType, dtype: pl.DataType) -> None:
+    try:
+        _cast(dtype, pl.Series([None], dtype=source))
+    except pl.exceptions.PolarsError:
+        raise PlanError(f"{type_name(source)} cannot be cast to {type_name(dtype)}.") from None
+
+
+@row_wise("try_cast")
+def TRY_CAST(value: Typed, *, dtype: pl.DataType) -> Kernel:
+    _require_castable(value.dtype, dtype)
+    return on_columns(lambda values: _converted(values, value.dtype, dtype), value)
 
 
 @row_wise("cast")
 def CAST(value: Typed, *, dtype: pl.DataType) -> pl.Expr | Kernel:
-    if common_type(value.dtype, dtype) == dtype and not dtype.is_temporal() and not dtype.is_decimal():
+    if _always_fits(value.dtype, dtype):
         return value.expr.cast(dtype)
-    try:
-        _cast(dtype, pl.Series([None], dtype=value.dtype))
-    except pl.exceptions.PolarsError:
-        raise PlanError(f"{type_name(value.dtype)} cannot be cast to {type_name(dtype)}.") from None
+    _require_castable(value.dtype, dtype)
     return Kernel(functools.partial(_cast, dtype), [value.expr], dtype)
 
 
@@ -106,13 +119,9 @@ def REPLACE(value: Typed, *, old: Sequence[Literal], new: Sequence[Literal], nam
 @row_wise("replace")
 def REPLACE_PATTERNS(value: Typed, *, patterns: Sequence[tuple[str, str | None]]) -> pl.Expr:
     """Each pattern's matches are replaced in turn; null as the replacement nulls the whole value."""
-    require("text", lambda dtype: dtype == pl.String, value)
-    text = value.expr.cast(pl.String)
+    text = TEXT(value).expr
     for pattern, replacement in patterns:
-        try:
-            pl.Series([""]).str.contains(pattern)
-        except pl.exceptions.PolarsError as error:
-            raise PlanError(f"{pattern!r} is not a regular expression: {first_line(error)}") from None
+        require_pattern(pattern)
         if replacement is None:
             text = pl.when(~text.str.contains(pattern)).then(text)
         else:

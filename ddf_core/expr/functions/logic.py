@@ -24,6 +24,7 @@ def _comparison(name: str, symbol: str, compare: Callable[[Any, Any], Any]) -> F
 
 
 EQUAL = _comparison("equal", "==", operator.eq)
+EQUAL_MISSING = _comparison("eq_missing", "is not distinct from", pl.Expr.eq_missing)
 NOT_EQUAL = _comparison("not_equal", "!=", operator.ne)
 LESS = _comparison("less", "<", operator.lt)
 LESS_EQUAL = _comparison("less_equal", "<=", operator.le)

@@ -1,0 +1,69 @@
+"""Mathematical functions, and sorting numbers into intervals."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Sequence
+
+import polars as pl
+
+from ddf_core.errors import PlanError
+from ddf_core.expr.coercion import require, unified
+from ddf_core.expr.functions.declaring import FLOAT, NUMBER, by_name, declare, delegated, on_columns
+from ddf_core.expr.functions.logic import literal_column
+from ddf_core.expr.terms import Kernel, Literal, Typed, row_wise
+
+FUNCTIONS = by_name(
+    *delegated("", "sqrt cbrt exp log log10 log1p degrees radians is_finite is_infinite", FLOAT),
+    *delegated("", "sin cos tan arcsin arccos arctan sinh cosh tanh", FLOAT),
+    *delegated("", "round floor ceil", NUMBER),
+    declare("arctan2", pl.arctan2, FLOAT, FLOAT),
+)
+
+
+@row_wise("sign")
+def SIGN(value: Typed) -> pl.Expr:
+    sign = NUMBER(value).expr.sign()
+    return sign if value.dtype.is_float() else sign.cast(pl.Int64)
+
+
+def _comparable(values: Sequence[Typed]) -> list[Typed]:
+    require("values that have an order", lambda dtype: not dtype.is_nested(), *values)
+    exprs, dtype = unified(values)
+    return [Typed(expr, dtype) for expr in exprs]
+
+
+def _greatest_float(*values: pl.Expr) -> pl.Expr:
+    has_nan = pl.any_horizontal(value.is_nan() for value in values)
+    return pl.when(has_nan).then(math.nan).otherwise(pl.max_horizontal(values))
+
+
+@row_wise("greatest")
+def GREATEST(*values: Typed) -> pl.Expr | Kernel:
+    alike = _comparable(values)
+    if alike[0].dtype.is_float():
+        return on_columns(_greatest_float, *alike)
+    return pl.max_horizontal(value.expr for value in alike)
+
+
+@row_wise("least")
+def LEAST(*values: Typed) -> pl.Expr:
+    return pl.min_horizontal(value.expr for value in _comparable(values))
+
+
+def _labelled(breaks: pl.Series, labels: pl.Series, left_closed: bool, values: pl.Series) -> pl.Series:
+    values = values.fill_nan(None) if values.dtype.is_float() else values
+    intervals = breaks.search_sorted(values, side="right" if left_closed else "left")
+    return labels.gather(intervals.set(values.is_null(), None) if values.has_nulls() else intervals)
+
+
+@row_wise("cut")
+def CUT(value: Typed, *, breaks: Sequence[Literal], labels: Sequence[Literal], left_closed: bool) -> Kernel:
+    require("a number, date or time", lambda dtype: dtype.is_numeric() or dtype.is_temporal(), value)
+    compared, edges = literal_column(breaks, value)
+    if edges.has_nulls() or not edges.is_sorted() or edges.n_unique() < edges.len():
+        raise PlanError(f"the breaks must increase, but they are {edges.to_list()}.")
+    _, names = literal_column(labels, Typed(pl.lit(None), pl.Null()))
+    run = functools.partial(_labelled, edges, names, left_closed)
+    return Kernel(run, [compared], names.dtype, can_fail=False)

@@ -1,0 +1,208 @@
+"""Functions of dates, times and durations, and reading and writing them as text."""
+
+from __future__ import annotations
+
+import datetime as dt
+import functools
+import re
+from typing import Any
+
+import polars as pl
+
+from ddf_core.errors import PlanError
+from ddf_core.expr.functions.declaring import (
+    INTEGER,
+    TEXT,
+    Takes,
+    by_name,
+    delegated,
+    on_columns,
+    require_results,
+    strictly,
+)
+from ddf_core.expr.terms import Function, Kernel, Typed, row_wise
+from ddf_core.types import type_name
+
+
+def _one_of(what: str, usual: pl.DataType, *kinds: type[pl.DataType]) -> Takes:
+    return Takes(what, lambda dtype: dtype in kinds, usual)
+
+
+DAY = _one_of("a date or timestamp", pl.Date(), pl.Date, pl.Datetime)
+CLOCK = _one_of("a time or timestamp", pl.Time(), pl.Time, pl.Datetime)
+MOMENT = _one_of("a date, time or timestamp", pl.Datetime("us"), pl.Date, pl.Time, pl.Datetime)
+TIMESTAMP = _one_of("a timestamp", pl.Datetime("us"), pl.Datetime)
+DURATION = _one_of("a duration", pl.Duration("us"), pl.Duration)
+TIME = _one_of("a time", pl.Time(), pl.Time)
+ZONED = Takes(
+    "a timestamp with a time zone (dt.replace_time_zone gives it one)",
+    lambda dtype: _zone(dtype) is not None,
+    pl.Datetime("us", "UTC"),
+)
+
+_PERIOD = r"(\d{1,18}(ns|us|ms|s|m|h|d|w|mo|q|y))+"
+_SHORTER_THAN_A_DAY = r"[sh]|m(?!o)"
+_DAY_IN_MILLISECONDS = 86_400_000
+
+
+def _zone(dtype: pl.DataType) -> str | None:
+    return dtype.time_zone if isinstance(dtype, pl.Datetime) else None
+
+
+def require_zone(zone: str | None) -> str | None:
+    try:
+        pl.Series([0], dtype=pl.Datetime("us")).dt.replace_time_zone(zone)
+    except (TypeError, pl.exceptions.PolarsError):
+        raise PlanError(f"{zone!r} is not a time zone such as 'UTC' or 'America/Sao_Paulo'.") from None
+    return zone
+
+
+def _require_period(period: object, signed: bool) -> str:
+    if isinstance(period, dt.timedelta):
+        days, rest = divmod(period, dt.timedelta(days=1))
+        period = f"{period // dt.timedelta(microseconds=1)}us" if rest else f"{days}d"
+    if not isinstance(period, str) or not re.fullmatch(f"-?{_PERIOD}" if signed else _PERIOD, period):
+        raise PlanError(
+            f"{period!r} is not a period such as '5m' or '1h30m'. The units are ns, us, ms, s, m, h, d, w, "
+            "mo, q and y."
+        )
+    if not signed and not re.search("[1-9]", period):
+        raise PlanError("the period must be longer than zero.")
+    return period
+
+
+def _on_calendar(name: str) -> Function:
+    """A function that moves a moment to another wall-clock time, which its zone may lack."""
+
+    def lower(value: Typed, **options: Any) -> pl.Expr | Kernel:
+        value = DAY(value)
+        periods = [_require_period(period, signed=False) for period in options.values()]
+
+        def move(moment: pl.Expr) -> pl.Expr:
+            moved: pl.Expr = getattr(moment.dt, name)(*periods)
+            return moved
+
+        return on_columns(move, value, can_fail=True) if _zone(value.dtype) else move(value.expr)
+
+    return Function(f"dt.{name}", lower)
+
+
+@row_wise("dt.offset_by")
+def _OFFSET_BY(value: Typed, *, by: object) -> Kernel:
+    value, period = DAY(value), _require_period(by, signed=True)
+    if value.dtype == pl.Date and re.search(_SHORTER_THAN_A_DAY, period):
+        raise PlanError(f"a date cannot move by {period!r}. Cast it to a timestamp first.")
+
+    def move(moment: pl.Expr) -> pl.Expr:
+        moved = moment.dt.offset_by(period)
+        if getattr(value.dtype, "time_unit", None) != "ns":
+            return moved
+        # Nanoseconds wrap after the year 2262, and then part from the same move in milliseconds.
+        rough = moment.dt.cast_time_unit("ms").dt.offset_by(period)
+        return pl.when((moved.dt.epoch("ms") - rough.dt.epoch("ms")).abs() < _DAY_IN_MILLISECONDS).then(moved)
+
+    kind = type_name(value.dtype)
+    return strictly(move, value, problem=lambda moment: f"{moment} moved by {period} does not fit in {kind}.")
+
+
+@row_wise("dt.epoch")
+def _EPOCH(value: Typed, *, time_unit: Any) -> pl.Expr | Kernel:
+    value = DAY(value)
+    if time_unit != "ns":
+        return value.expr.dt.epoch(time_unit).cast(pl.Int64)
+    finest = pl.Datetime("ns", _zone(value.dtype))
+    return strictly(
+        lambda moment: moment.cast(finest, strict=False).to_physical(),
+        value,
+        problem=lambda moment: f"{moment} in nanoseconds does not fit in 64 bits.",
+    )
+
+
+@row_wise("dt.replace_time_zone")
+def _REPLACE_TIME_ZONE(value: Typed, *, time_zone: str | None, **choices: Any) -> pl.Expr | Kernel:
+    def place(moment: pl.Expr) -> pl.Expr:
+        return moment.dt.replace_time_zone(time_zone, **choices)
+
+    can_fail = time_zone not in (None, "UTC") and "raise" in choices.values()
+    return on_columns(place, TIMESTAMP(value), can_fail=can_fail)
+
+
+def _in_chrono(format: object, parsing: bool) -> str:
+    """The checked format. Python's `%f` is a fraction of a second, where chrono's counts nanoseconds."""
+    if not isinstance(format, str):
+        raise PlanError(f"a format is a string such as '%d/%m/%Y %H:%M', not {format!r}.")
+    spellings = {"%%": "%%", "%f": "%6f", ".%f": "%.f" if parsing else "%.6f"}
+    translated = re.sub(r"%%|\.?%f", lambda match: spellings[match[0]], format)
+    try:
+        pl.Series([0], dtype=pl.Datetime("us", "UTC")).dt.strftime(translated.replace("%#z", "%z"))
+    except pl.exceptions.PolarsError:
+        raise PlanError(f"{format!r} is not a format such as '%d/%m/%Y %H:%M'.") from None
+    return translated
+
+
+@row_wise("dt.strftime")
+def _STRFTIME(value: Typed, *, format: str) -> pl.Expr:
+    value, translated = MOMENT(value), _in_chrono(format, parsing=False)
+    try:
+        pl.Series([0]).cast(value.dtype).dt.strftime(translated)
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException):
+        raise PlanError(f"{format!r} asks for a part that {type_name(value.dtype)} lacks.") from None
+    return value.expr.dt.strftime(translated)
+
+
+FUNCTIONS = by_name(
+    *delegated("dt.", "year iso_year quarter month week day weekday ordinal_day", DAY),
+    *delegated("dt.", "is_leap_year days_in_month date", DAY),
+    *delegated("dt.", "hour minute second millisecond microsecond nanosecond time", CLOCK),
+    *delegated("dt.", "total_days total_hours total_minutes total_seconds", DURATION),
+    *delegated("dt.", "total_milliseconds total_microseconds", DURATION),
+    *delegated("dt.", "convert_time_zone", ZONED),
+    *delegated("dt.", "combine", _one_of("a date", pl.Date(), pl.Date), TIME),
+    *map(_on_calendar, ("truncate", "round", "month_start", "month_end")),
+    _OFFSET_BY,
+    _EPOCH,
+    _REPLACE_TIME_ZONE,
+    _STRFTIME,
+)
+
+
+def _parsed(format: str, dtype: pl.DataType, text: pl.Series) -> pl.Series:
+    if not isinstance(dtype, pl.Datetime):
+        result = text.str.strptime(pl.Date if dtype == pl.Date else pl.Time, format, strict=False)
+    else:
+        result = text.str.to_datetime(format, time_unit=dtype.time_unit, strict=False)
+        if dtype.time_zone and _zone(result.dtype):
+            result = result.dt.convert_time_zone(dtype.time_zone)
+        elif dtype.time_zone:
+            result = result.dt.replace_time_zone(dtype.time_zone, ambiguous="null", non_existent="null")
+    if dtype != pl.Time and result.to_frame().min().to_series().dt.year().lt(100).any():
+        # Polars lets %Y take "17" for the year 17.
+        return result.set((result.dt.year() < 100) & ~text.str.contains(r"00\d\d"), None)
+    return result
+
+
+@row_wise("strptime")
+def STRPTIME(text: Typed, *, format: str, dtype: pl.DataType, strict: bool) -> Kernel:
+    parse = functools.partial(_parsed, _in_chrono(format, parsing=True), dtype)
+    zone = _zone(dtype)
+    unclear = f", or names no one moment in {zone}" if zone else ""
+
+    def problem(value: str) -> str:
+        return f"{value!r} does not match the format {format!r}{unclear}. strict=False gives null for such values."
+
+    def run(values: pl.Series) -> pl.Series:
+        return require_results(parse(values), [values], problem) if strict else parse(values)
+
+    return Kernel(run, [TEXT(text).expr], parse(pl.Series(dtype=pl.String)).dtype, can_fail=strict)
+
+
+def _date(year: pl.Expr, month: pl.Expr, day: pl.Expr) -> pl.Expr:
+    plausible = year.is_between(1, 9999) & month.is_between(1, 12) & day.is_between(1, 31)
+    first = pl.date(pl.when(plausible).then(year), pl.when(plausible).then(month), 1)
+    date = (first.to_physical() + pl.when(plausible).then(day - 1).cast(pl.Int32)).cast(pl.Date)
+    return pl.when(date.dt.day() == day).then(date)
+
+
+@row_wise("date")
+def DATE(*parts: Typed) -> Kernel:
+    return strictly(_date, *map(INTEGER, parts), problem="Year {}, month {}, day {} is not a date.".format)
