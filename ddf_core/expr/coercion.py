@@ -67,6 +67,14 @@ def adapt(term: Literal, dtype: pl.DataType) -> Literal:
     return term
 
 
+def comparand(term: Literal, dtype: pl.DataType) -> Literal:
+    """A whole float is compared with integers as an integer, since floats would round those above 2**53."""
+    is_whole = isinstance(term.value, float) and term.value.is_integer()
+    if is_whole and dtype.is_integer() and int(term.value) in integer_range(dtype):
+        return Literal(int(term.value), dtype)
+    return term
+
+
 def _fits_float32(value: float) -> bool:
     return abs(value) <= 2**24 if isinstance(value, int) else not 3e38 < abs(value) < math.inf
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import datetime as dt
 import decimal
 from collections.abc import Iterable
 from typing import Any
@@ -18,11 +19,27 @@ from ddf_core.types import MAX_PRECISION, integer_range, plain
 def literal(value: Any) -> Literal:
     if isinstance(value, pa.Scalar):
         value = value.as_py()
-    elif isinstance(value, np.datetime64 | np.timedelta64):
-        value = value.astype(f"{value.dtype.str[1:3]}[us]").item()
+    if isinstance(value, dt.datetime | dt.timedelta) and hasattr(value, "to_numpy"):
+        return _of_ticks(value.to_numpy(), "UTC" if getattr(value, "tzinfo", None) else None)
+    if isinstance(value, np.datetime64 | np.timedelta64):
+        return _of_ticks(value, None)
+    if isinstance(value, dt.datetime) and isinstance(value.tzinfo, dt.timezone):
+        value = value.astimezone(dt.UTC)
     elif isinstance(value, np.generic | np.ndarray):
         value = value.tolist()
     return Literal(value, _natural_type(value))
+
+
+def _of_ticks(value: Any, zone: str | None) -> Literal:
+    """NumPy's and pandas's times. They become Python's own, unless that would drop nanoseconds."""
+    kind = value.dtype.str[1:3]
+    coarse = value.astype(f"{kind}[us]")
+    if coarse == value or np.isnat(value):
+        plain_value = coarse.item()
+        return literal(plain_value.replace(tzinfo=dt.UTC) if zone else plain_value)
+    return Literal(
+        value.astype(f"{kind}[ns]"), pl.Datetime("ns", zone) if kind == "M8" else pl.Duration("ns")
+    )
 
 
 def literals(parameter: str, values: object) -> tuple[Literal, ...]:
@@ -32,7 +49,7 @@ def literals(parameter: str, values: object) -> tuple[Literal, ...]:
 
 
 def literal_expr(term: Literal) -> pl.Expr:
-    if term.dtype.is_nested():
+    if term.dtype.is_nested() or isinstance(term.value, np.generic):
         return pl.lit(pl.Series([term.value], dtype=term.dtype)).first()
     return pl.lit(term.value, dtype=term.dtype)
 
@@ -49,6 +66,7 @@ def _natural_type(value: Any) -> pl.DataType:
             raise PlanError(f"{value!r} does not fit in a decimal of {MAX_PRECISION} digits.")
         return pl.Decimal(max(len(digits) + max(exponent, 0), -exponent), max(-exponent, 0))
     try:
-        return plain(pl.Series([value]).dtype)
+        is_mixed = isinstance(value, list | tuple) and {int, float} <= set(map(type, value))
+        return plain(pl.Series([value], dtype=pl.List(pl.Float64) if is_mixed else None).dtype)
     except (PlanError, TypeError, ValueError, pl.exceptions.PolarsError) as error:
         raise PlanError(f"{value!r} cannot be used as a value: {first_line(error)}") from None

@@ -83,7 +83,9 @@ class MathMethods(ExprBase):
         branch = Call(logic.IS_NAN, (self._term,)), value_term(value)
         return self._wrap(Call(logic.IF_ELSE, (*branch, self._term)), self._name)
 
-    def cut(self, breaks: Iterable[Any], *, labels: Iterable[Any] | None = None, left_closed: bool = False) -> Self:
+    def cut(
+        self, breaks: Iterable[Any], *, labels: Iterable[Any] | None = None, left_closed: bool = False
+    ) -> Self:
         """The label of the interval between `breaks` that it falls in. NaN falls in none.
 
         >>> ddf.from_dict({"age": [4, 18, 70]}).select(col("age").cut([18, 65])).to_dict()
@@ -96,5 +98,5 @@ class MathMethods(ExprBase):
             labels = itertools.starmap(form.format, ends)
         names = literals("labels", labels)
         if len(names) != len(edges) + 1:
-            raise PlanError(f"{len(edges)} breaks make {len(edges) + 1} intervals, but {len(names)} labels were given.")
+            raise PlanError(f"These breaks need {len(edges) + 1} labels, not {len(names)}.")
         return self._call(maths.CUT, breaks=edges, labels=names, left_closed=left_closed)

@@ -188,7 +188,11 @@ def _ticks(values: pl.Series, unit: str) -> pl.Series:
         return values
     factor = _TICKS[unit] // (1 if values.dtype == pl.Date else _TICKS[_unit(values.dtype)])
     ticks = values.to_physical()
-    return ticks if factor == 1 else _checked(operator.mul, "*", pl.Int64(), ticks, pl.repeat(factor, ticks.len(), eager=True))
+    return (
+        ticks
+        if factor == 1
+        else _checked(operator.mul, "*", pl.Int64(), ticks, pl.repeat(factor, ticks.len(), eager=True))
+    )
 
 
 ADD = _binary("add", "+", operator.add)

@@ -10,8 +10,8 @@ import polars as pl
 
 from ddf_core.errors import DataError, PlanError
 from ddf_core.expr.functions.declaring import TEXT, evaluate, on_columns, require_results
+from ddf_core.expr.functions.logic import literal_column, matchable
 from ddf_core.expr.functions.text import require_pattern
-from ddf_core.expr.functions.logic import literal_column
 from ddf_core.expr.terms import Kernel, Literal, Typed, row_wise
 from ddf_core.types import common_type, type_name
 
@@ -107,7 +107,9 @@ def _mapped(name: str, old: pl.Series, new: pl.Series, values: pl.Series) -> pl.
 
 @row_wise("replace")
 def REPLACE(value: Typed, *, old: Sequence[Literal], new: Sequence[Literal], name: str) -> pl.Expr | Kernel:
-    compared, keys = literal_column(old, value)
+    found = matchable(old, value.dtype)
+    compared, keys = literal_column(list(found.values()), value)
+    new = [new[index] for index in found]
     try:
         kept, replacements = literal_column(new, value)
     except PlanError:

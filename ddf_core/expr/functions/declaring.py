@@ -64,7 +64,7 @@ def delegated(prefix: str, names: str, *takes: Callable[[Typed], Typed]) -> list
     """Functions that mean what Polars's methods of these names do. `prefix` is a namespace, as `"str."`."""
 
     def method(name: str) -> Compute:
-        return lambda value, *others, **options: operator.attrgetter(name)(value)(*others, **options)
+        return lambda value, /, *others, **options: operator.attrgetter(name)(value)(*others, **options)
 
     return [declare(prefix + name, method(prefix + name), *takes) for name in names.split()]
 
@@ -99,7 +99,9 @@ def strictly(compute: Compute, *arguments: Typed, problem: Callable[..., str]) -
     return replace(on_columns(compute, *arguments, can_fail=True), run=run)
 
 
-def require_results(result: pl.Series, columns: Sequence[pl.Series], problem: Callable[..., str]) -> pl.Series:
+def require_results(
+    result: pl.Series, columns: Sequence[pl.Series], problem: Callable[..., str]
+) -> pl.Series:
     if result.has_nulls():
         present = (values.is_not_null() for values in columns)
         if (rows := functools.reduce(operator.and_, present, result.is_null()).arg_true()).len():

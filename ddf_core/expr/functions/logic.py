@@ -9,7 +9,15 @@ from typing import Any
 
 import polars as pl
 
-from ddf_core.expr.coercion import adapt, as_type, require_booleans, require_numbers, typed, unified
+from ddf_core.expr.coercion import (
+    adapt,
+    as_type,
+    comparand,
+    require_booleans,
+    require_numbers,
+    typed,
+    unified,
+)
 from ddf_core.expr.literals import literal
 from ddf_core.expr.terms import Call, Function, Literal, Term, Typed, row_wise, spans_rows
 from ddf_core.traversal import bottom_up, fold
@@ -17,7 +25,8 @@ from ddf_core.traversal import bottom_up, fold
 
 def _comparison(name: str, symbol: str, compare: Callable[[Any, Any], Any]) -> Function:
     def lower(a: Typed, b: Typed) -> Any:
-        both, dtype = unified([a, b])
+        sides = [typed(comparand(x.literal, y.dtype)) if x.literal else x for x, y in ((a, b), (b, a))]
+        both, dtype = unified(sides)
         return compare(*(side.cast(pl.Boolean) if dtype == pl.Null else side for side in both))
 
     return Function(name, lower, symbol=symbol)
@@ -86,9 +95,15 @@ def literal_column(values: Sequence[Literal], beside: Typed) -> tuple[pl.Expr, p
     return expr, pl.concat([pl.Series(dtype=dtype), *cast])
 
 
+def matchable(values: Sequence[Literal], dtype: pl.DataType) -> dict[int, Literal]:
+    """By position, the literals that a value of this type could equal. No integer equals a fraction."""
+    fitted = enumerate(comparand(value, dtype) for value in values)
+    return {index: value for index, value in fitted if not (dtype.is_integer() and value.dtype.is_float())}
+
+
 @row_wise("is_in")
 def IS_IN(value: Typed, *, values: Sequence[Literal]) -> pl.Expr:
-    expr, listed = literal_column(values, value)
+    expr, listed = literal_column(list(matchable(values, value.dtype).values()), value)
     return expr.is_in(pl.lit(listed.drop_nulls().implode()).first())
 
 

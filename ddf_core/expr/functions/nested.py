@@ -28,7 +28,9 @@ from ddf_core.types import MAX_PRECISION, require_unique
 def _list_of(what: str, accepts: Callable[[Any], bool], usual: pl.DataType) -> Takes:
     return Takes(
         what,
-        lambda dtype: isinstance(dtype, pl.List | pl.Array) and (dtype.inner == pl.Null or accepts(dtype.inner)),
+        lambda dtype: (
+            isinstance(dtype, pl.List | pl.Array) and (dtype.inner == pl.Null or accepts(dtype.inner))
+        ),
         pl.List(usual),
         lambda dtype: pl.List(usual if dtype.inner == pl.Null else dtype.inner),
     )
@@ -48,7 +50,9 @@ def _item_type(values: Typed) -> Any:
 def _unified_items(arguments: Sequence[Typed], are_lists: Sequence[bool]) -> list[Typed]:
     """Lists and single values, cast so that the items and the values have one type."""
     pairs = list(zip(arguments, are_lists, strict=True))
-    items, dtype = unified([Typed(pl.lit(None), _item_type(each)) if is_list else each for each, is_list in pairs])
+    items, dtype = unified(
+        [Typed(pl.lit(None), _item_type(each)) if is_list else each for each, is_list in pairs]
+    )
     return [
         Typed(as_type(each, pl.List(dtype)), pl.List(dtype)) if is_list else Typed(item, dtype)
         for (each, is_list), item in zip(pairs, items, strict=True)
@@ -74,7 +78,9 @@ def _GET(values: Typed, index: Typed, *, null_on_oob: bool) -> pl.Expr | Kernel:
 @row_wise("list.contains")
 def _CONTAINS(values: Typed, item: Typed) -> Kernel:
     alike = _unified_items([LIST(values), item], [True, False])
-    return on_columns(lambda lists, wanted: lists.list.contains(wanted, nulls_equal=False), *alike)
+    return on_columns(
+        lambda lists, wanted: pl.when(wanted.is_not_null()).then(lists.list.contains(wanted)), *alike
+    )
 
 
 def _total(lists: pl.Expr) -> pl.Expr:
@@ -149,7 +155,9 @@ def field_names(value: Typed) -> list[str]:
 @row_wise("struct.field")
 def _FIELD(value: Typed, *, name: str) -> pl.Expr:
     if name not in (names := field_names(value)):
-        raise PlanError(f"there is no field {name!r}.{suggest(name, names)} The fields are: {listing(names)}.")
+        raise PlanError(
+            f"there is no field {name!r}.{suggest(name, names)} The fields are: {listing(names)}."
+        )
     return value.expr.struct[names.index(name)]
 
 
@@ -164,7 +172,9 @@ def _RENAME_FIELDS(value: Typed, *, names: Sequence[str]) -> pl.Expr:
 @row_wise("struct.with_fields")
 def _WITH_FIELDS(value: Typed, *fields: Typed, names: Sequence[str]) -> pl.Expr:
     field_names(value)
-    return value.expr.struct.with_fields(field.expr.alias(name) for name, field in zip(names, fields, strict=True))
+    return value.expr.struct.with_fields(
+        field.expr.alias(name) for name, field in zip(names, fields, strict=True)
+    )
 
 
 STRUCT_FUNCTIONS = by_name(_FIELD, _RENAME_FIELDS, _WITH_FIELDS)

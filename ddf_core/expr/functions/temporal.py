@@ -188,7 +188,8 @@ def STRPTIME(text: Typed, *, format: str, dtype: pl.DataType, strict: bool) -> K
     unclear = f", or names no one moment in {zone}" if zone else ""
 
     def problem(value: str) -> str:
-        return f"{value!r} does not match the format {format!r}{unclear}. strict=False gives null for such values."
+        hint = "strict=False gives null for such values"
+        return f"{value!r} does not match the format {format!r}{unclear}. {hint}."
 
     def run(values: pl.Series) -> pl.Series:
         return require_results(parse(values), [values], problem) if strict else parse(values)

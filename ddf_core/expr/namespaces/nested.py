@@ -52,7 +52,9 @@ class ListMethods(Namespace[E]):
         """`length` items, or all the rest, from `offset`. A negative offset counts from the end."""
         if not isinstance(offset, int):
             raise PlanError(f"offset must be a whole number, not {offset!r}.")
-        return self._call("slice", offset=offset, length=None if length is None else require_count("length", length))
+        return self._call(
+            "slice", offset=offset, length=None if length is None else require_count("length", length)
+        )
 
     def head(self, n: int = 5) -> E:
         """The first `n` items."""

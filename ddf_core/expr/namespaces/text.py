@@ -118,7 +118,9 @@ class TextMethods(Namespace[E]):
         return self._strip("strip_chars_end", characters)
 
     def _strip(self, name: str, characters: str | None) -> E:
-        return self._call(name, characters=None if characters is None else require_text("characters", characters))
+        return self._call(
+            name, characters=None if characters is None else require_text("characters", characters)
+        )
 
     def strip_prefix(self, prefix: str | ExprBase) -> E:
         """Without this text at its start."""
