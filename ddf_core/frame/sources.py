@@ -35,9 +35,7 @@ def from_pandas(frame: Any, partitions: int | None = None) -> DDF:
     >>> ddf.from_pandas(pd.DataFrame({"a": [1.0, float("nan")]})).to_dict()
     {'a': [1.0, None]}
     """
-    # Arrow shares NumPy's memory, so later changes to the original would show in this frame.
-    copy = frame.copy() if hasattr(frame, "copy") else frame
-    return _split(from_table(copy), partitions, Site.here("from_pandas"))
+    return _split(_snapshot(frame), partitions, Site.here("from_pandas"))
 
 
 def from_dict(columns: Mapping[str, Any], partitions: int | None = None) -> DDF:
@@ -46,7 +44,18 @@ def from_dict(columns: Mapping[str, Any], partitions: int | None = None) -> DDF:
     >>> ddf.from_dict({"a": [1, None], "b": ["x", "y"]})
     DDF[a: int64, b: string]
     """
-    return _split(from_table(columns), partitions, Site.here("from_dict"))
+    return _split(_snapshot(columns), partitions, Site.here("from_dict"))
+
+
+def _snapshot(table: Any) -> pl.DataFrame:
+    """Arrow shares NumPy's memory, so without a copy, later changes to the source would show in the frame."""
+    if isinstance(table, Mapping):
+        return from_table({name: _copied(values) for name, values in table.items()})
+    return from_table(_copied(table))
+
+
+def _copied(values: Any) -> Any:
+    return values.copy() if hasattr(values, "copy") else values
 
 
 def _split(table: pl.DataFrame, partitions: int | None, site: Site) -> DDF:
@@ -68,7 +77,7 @@ def from_partitions(parts: Iterable[Any]) -> DDF:
         raise PlanError("from_partitions takes a list of at least one table.")
     if not all(map(is_table, given)):
         return _of_futures(given, site)
-    tables = [from_table(part.copy() if hasattr(part, "iloc") else part) for part in given]
+    tables = list(map(_snapshot, given))
     schema = _common_schema([_describe(table) for table in tables])
     return DDF(Tables(site=site, tables=tuple(conform(table, schema) for table in tables)))
 

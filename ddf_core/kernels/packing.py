@@ -21,7 +21,7 @@ def pack(frame: pl.DataFrame, keys: Sequence[SortKey], spare_bits: int = 0) -> n
     fields = []
     bits_left = 64 - spare_bits
     for key in keys:
-        values = frame[key.name]
+        values = frame[key.name].alias("key")
         if not (values.dtype.is_integer() or values.dtype.is_temporal() or values.dtype == pl.Boolean):
             return None
         values = values.cast(pl.UInt8) if values.dtype == pl.Boolean else values.to_physical()

@@ -10,7 +10,8 @@ from ddf_core.expr.functions.casting import CAST
 from ddf_core.expr.functions.logic import COALESCE
 from ddf_core.expr.terms import Call, Column, Term, with_columns_renamed
 from ddf_core.kernels.joining import How
-from ddf_core.ops.join import Join, Strategy
+from ddf_core.ops.join import Join
+from ddf_core.ops.join_strategies import Strategy
 from ddf_core.ops.node import Node
 from ddf_core.ops.project import as_columns, select
 from ddf_core.types import common_type, type_name

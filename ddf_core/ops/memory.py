@@ -38,7 +38,7 @@ class Tables(Node):
         if self.flexible:
             [table] = tables
             spans = even_spans(table.height, job.partition_count(_size(table)))
-            tables = tuple(table[start:stop] for start, stop in spans)
+            tables = tuple(table.slice(start, stop - start) for start, stop in spans)
         return Flow(tuple(stored_partition([job.put([table])], _size(table), self.site) for table in tables))
 
     def pruned(self, inputs: Sequence[Node], wanted: Set[str]) -> Node:

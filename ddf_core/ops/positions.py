@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from ddf_core.errors import PlanError
+from ddf_core.errors import PlanError, Site
 from ddf_core.ops.node import Node
 from ddf_core.runtime.flow import Context, Flow, Step
 from ddf_core.runtime.job import Job
@@ -70,22 +70,26 @@ class Repartition(Node):
     count: int
 
     def lower(self, job: Job, *flows: Flow) -> Flow:
-        flow = counted(job, flows[0], self.site)
-        starts = first_positions(flow)
-        edges = np.array([starts[-1] * index // self.count for index in range(self.count + 1)])
-        if edges.tolist() == starts and job.tuning.skip_shuffles:
-            job.decide(self.site, "no shuffle", "the partitions have these sizes already")
-            return flow
-        job.decide(self.site, "shuffle by position", f"{len(flow)} partitions become {self.count} even ones")
-
-        def route(batch: pl.DataFrame, position: int, context: Context) -> Buckets:
-            first = starts[context.partition] + position
-            counts = np.diff(edges.clip(first, first + batch.height))
-            return np.repeat(np.arange(len(counts)), counts)
-
-        fanout = even_fanout(self.count, self.count)
-        scattered = scatter(job, flow, half(self.site, "shuffle"), route, fanout)
-        return gather(job, scattered, self.site, fanout.edges)
+        return repartitioned(job, flows[0], self.site, self.count)
 
     def needs(self, wanted: Set[str]) -> Sequence[Set[str]]:
         return [wanted]
+
+
+def repartitioned(job: Job, flow: Flow, site: Site, count: int) -> Flow:
+    flow = counted(job, flow, site)
+    starts = first_positions(flow)
+    edges = np.array([starts[-1] * index // count for index in range(count + 1)])
+    if edges.tolist() == starts and job.tuning.skip_shuffles:
+        job.decide(site, "no shuffle", "the partitions have these sizes already")
+        return flow
+    job.decide(site, "shuffle by position", f"{len(flow)} partitions become {count} even ones")
+
+    def route(batch: pl.DataFrame, position: int, context: Context) -> Buckets:
+        first = starts[context.partition] + position
+        counts = np.diff(edges.clip(first, first + batch.height))
+        return np.repeat(np.arange(len(counts)), counts)
+
+    fanout = even_fanout(count, count)
+    scattered = scatter(job, flow, half(site, "shuffle"), route, fanout)
+    return gather(job, scattered, site, fanout.edges)

@@ -55,9 +55,6 @@ class Sort(Node):
             top = Step.stream(half(site, "top-k"), functools.partial(_top, [*keys, *others], self.limit))
             return resized(tree_reduce(job, resized(flow.then(top, "changed"), self.limit), top), self.limit)
         sort = functools.partial(sort_breaking_ties, keys=keys, others=others)
-        if _is_small(job, flow):
-            job.decide(site, "no shuffle", f"{flow.size} make one small partition")
-            return single(job, flow, site).then(whole(site, sort))
         return range_shuffle(job, flow, site, [*keys, *others], lambda pieces: sort(concat(pieces)))
 
     def needs(self, wanted: Set[str]) -> Sequence[Set[str]]:
@@ -77,6 +74,11 @@ def _is_small(job: Job, flow: Flow) -> bool:
     # Above a few buckets, sorting each in the caches repays the pass that splits them.
     fits = flow.size.rows <= 4 * job.tuning.bucket_rows and job.partition_count(flow.size) == 1
     return job.tuning.skip_shuffles and fits and (flow.size.exact or len(flow) == 1)
+
+
+def _in_one_batch(job: Job, flow: Flow, site: Site, combine: Combine) -> Flow:
+    job.decide(site, "no shuffle", f"{flow.size} make one small partition")
+    return single(job, flow, site).then(whole(site, lambda rows: combine([rows]))).with_layout(None)
 
 
 def _top(keys: Sequence[SortKey], rows: int, batches: Batches, context: Context) -> Batches:
@@ -100,11 +102,15 @@ def range_shuffle(
 
     With `split_ties`, a key that would overfill a bucket is spread over several, in the frame's order.
     """
+    if fanout is None and _is_small(job, flow):
+        return _in_one_batch(job, flow, site, combine)
     expected = (fanout or plan_fanout(job, flow.size)).buckets
     per_partition = _SAMPLES_PER_BUCKET * max(expected // len(flow), 2)
     stride = max(1, flow.size.rows // len(flow) // per_partition)
     sampler = functools.partial(_sample, [key.name for key in keys], stride)
     flow, samples = store_noting(job, flow, half(site, "sample"), sampler)
+    if fanout is None and _is_small(job, flow):
+        return _in_one_batch(job, flow, site, combine)
     planned = fanout or plan_fanout(job, flow.size)
     job.decide(site, "range shuffle", f"{flow.size} must be ordered across partitions")
     ranked = [*keys, SortKey(_POSITION)] if split_ties else list(keys)

@@ -51,6 +51,8 @@ class Task:
     cpus: int = 1
     python: bool = False
     """Whether it runs Python code that holds the GIL."""
+    light: bool = False
+    """Whether its stage is so small that starting processes for it may cost more than it saves."""
 
     @property
     def slug(self) -> str:

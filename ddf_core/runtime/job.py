@@ -24,7 +24,9 @@ _PARTITIONS_IN_MEMORY_PER_SLOT = 12
 # A task should work several times longer than it costs to start, at about this many bytes a second.
 _WORTHWHILE_BYTES_PER_TASK_SECOND = 10**9
 _SMALLEST_SPLIT = 2**20
-_SMALLEST_PYTHON_SPLIT_ROWS = 1024
+# A function may take a microsecond or an hour for each row, so even a few rows are split, within bounds.
+_PYTHON_ROWS_PER_TASK = 1024
+_FEW_ROWS_PER_TASK, _MOST_TASKS_FOR_FEW_ROWS = 4, 32
 
 
 class Done(NamedTuple):
@@ -48,6 +50,7 @@ class Job:
         self.partition_bytes = tuning.partition_bytes or settings.partition_size or max(roomy, 1)
         self.python_ahead = False
         """Whether the rows being planned will pass through Python code, which makes small tasks pay."""
+        self._split_few_rows = False
         self._rehearse = settings.rehearse
         worthwhile = int(engine.task_seconds * _WORTHWHILE_BYTES_PER_TASK_SECOND)
         self._smallest_split = max(_SMALLEST_SPLIT, worthwhile)
@@ -58,7 +61,9 @@ class Job:
         needed = -(-size.bytes // self.partition_bytes)
         worthwhile = size.bytes // self._smallest_split
         if self.python_ahead:
-            worthwhile = max(worthwhile, size.rows // _SMALLEST_PYTHON_SPLIT_ROWS)
+            for_few_rows = min(size.rows // _FEW_ROWS_PER_TASK, _MOST_TASKS_FOR_FEW_ROWS)
+            worthwhile = max(worthwhile, size.rows // _PYTHON_ROWS_PER_TASK, for_few_rows)
+            self._split_few_rows |= _is_few(size)
         count = max(needed, min(self.slots, worthwhile), 1)
         if count > self.slots:
             count += -count % self.slots
@@ -78,7 +83,10 @@ class Job:
                 yield Done(Summary(partition.size), tuple(_placeholder() for _ in range(ending.outputs)))
             return
         ending = shipped(ending)
-        tasks = (make_task(*pair, ending, self.tuning.batch_rows) for pair in enumerate(flow.partitions))
+        light = len(flow) == 1 or (self._split_few_rows and _is_few(flow.size))
+        tasks = (
+            make_task(*pair, ending, self.tuning.batch_rows, light) for pair in enumerate(flow.partitions)
+        )
         with contextlib.closing(self.driver.run(tasks, self.slots, ahead)) as finished:
             for summary, files, retries in finished:
                 self._handles.update(files)
@@ -114,6 +122,10 @@ class Job:
             handle.drop()
         if self.driver:
             self.driver.free()
+
+
+def _is_few(size: Size) -> bool:
+    return size.rows < 2 * _PYTHON_ROWS_PER_TASK
 
 
 def _placeholder() -> Handle:

@@ -42,7 +42,7 @@ class Settings:
             backend=setting("backend", _text) or "local",
             address=setting("address", _text),
             workers=setting("workers", _count) or usable_cpus(),
-            memory=setting("memory", parse_bytes) or int(usable_memory() * _MEMORY_SHARE),
+            memory=setting("memory", _memory) or int(usable_memory() * _MEMORY_SHARE),
             scratch=setting("scratch", _folder) or tempfile.gettempdir(),
             shared=setting("shared", _folder),
             partition_size=setting("partition_size", parse_bytes),
@@ -80,6 +80,12 @@ def parse_bytes(name: str, value: object) -> int:
         if size := int(float(number) * (1024 if binary else 1000) ** " kmgt".index(prefix or " ")):
             return size
     raise PlanError(f"{name} must be a size such as '4GB' or '512MiB', not {value!r}.")
+
+
+def _memory(name: str, value: object) -> int:
+    if str(value).isdecimal() and int(str(value)) < 10**6:
+        raise PlanError(f"{name} is {value} bytes. Give a unit, as in '{value}GB' or '{value}MB'.")
+    return parse_bytes(name, value)
 
 
 def _text(name: str, value: object) -> str:

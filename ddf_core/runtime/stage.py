@@ -49,7 +49,7 @@ def operators(partition: Partition, ending: Ending) -> list[str]:
     return [site.operator for site, _ in itertools.groupby(site for site in sites if site.operator)]
 
 
-def make_task(index: int, partition: Partition, ending: Ending, batch_rows: int) -> Task:
+def make_task(index: int, partition: Partition, ending: Ending, batch_rows: int, light: bool = False) -> Task:
     """A task whose inputs are still handles."""
     steps = partition.steps
     body = _Body(
@@ -67,6 +67,7 @@ def make_task(index: int, partition: Partition, ending: Ending, batch_rows: int)
         after=partition.after,
         outputs=ending.outputs,
         python=partition.python or ending.python or any(step.python for step in steps),
+        light=light,
     )
 
 

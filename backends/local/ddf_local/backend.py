@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from typing import Any
@@ -15,6 +16,8 @@ from ddf_local.processes import Processes
 
 # The rest of the budget is for the tasks at work.
 _SHARE_FOR_FILES = 0.5
+# A process takes half a second to start, so light Python tasks take turns in this one while they are quick.
+_PATIENCE_SECONDS = 0.25
 
 
 class LocalBackend(Backend):
@@ -23,6 +26,7 @@ class LocalBackend(Backend):
         self._threads = ThreadPoolExecutor(settings.workers, thread_name_prefix="ddf")
         self._processes = Processes(max(1, usable_cpus() // settings.workers))
         self._store = Store(settings.scratch, int(settings.memory * _SHARE_FOR_FILES))
+        self._python_turn = threading.Lock()
         self._tickets: dict[Future[Any], object] = {}
 
     def describe(self) -> Capabilities:
@@ -42,16 +46,15 @@ class LocalBackend(Backend):
         return LocalFile(self._store, data)
 
     def submit(self, tasks: Sequence[Task]) -> list[Submitted]:
-        # A lone task has nobody to share the GIL with, and a process takes half a second to start.
-        return [self._start(task, in_process=task.python and len(tasks) > 1) for task in tasks]
+        return [self._start(task) for task in tasks]
 
-    def _start(self, task: Task, in_process: bool) -> Submitted:
+    def _start(self, task: Task) -> Submitted:
         outputs = [LocalFile(self._store) for _ in range(task.outputs)]
         used = [*task.inputs, *outputs]
         for file in used:
             file.hold()
         ticket = object()
-        future = self._threads.submit(self._run, task, outputs, ticket if in_process else None)
+        future = self._threads.submit(self._run, task, outputs, ticket)
         self._tickets[future] = ticket
 
         def forget(ended: Future[Any]) -> None:
@@ -70,8 +73,14 @@ class LocalBackend(Backend):
             # Tasks start in the order of submission, so whatever this waits for is already running.
             upstream = [future.result() for future in task.after]
             sources = [self.open(file) for file in task.inputs]
-            if ticket is None:
+            if not task.python:
                 return task.body(sources, outputs, upstream)
+            if task.light and self._python_turn.acquire(timeout=_PATIENCE_SECONDS):
+                try:
+                    # Pickled all the same, so that a function behaves alike on few rows and on many.
+                    return task.pickled_body()(sources, outputs, upstream)
+                finally:
+                    self._python_turn.release()
             paths = [file.path_to_read() for file in task.inputs], [file.path_to_write() for file in outputs]
             return self._processes.run(ticket, run_on_disk, task.pickled_body(), *paths, upstream)
         finally:

@@ -45,6 +45,27 @@ def test_a_further_condition(tiny, rng, how, forced):
     assert tiny.last_run.strategies[0].startswith(forced)
 
 
+@pytest.mark.parametrize("how", KINDS)
+def test_a_condition_without_keys(tiny, rng, how):
+    left, right = (random_table(rng, rows).select(["key", "real"]) for rows in (30, 20))
+    found = random_split(left, rng).join(
+        random_split(right, rng), how=how, where=col("key") > col("key_right") + 9
+    )
+    shown = "l.*" + ", r.key key_right, r.real real_right" * (how not in ("semi", "anti"))
+    assert_same(found, sql(f"select {shown} from l {how} join r on l.key > r.key + 9", l=left, r=right))
+
+
+def test_a_cross_join_of_sides_that_fit_no_task(session):
+    session.tuning = replace(session.tuning, partition_bytes=200)
+    pairs = ddf.range(40, partitions=2).cross_join(ddf.range(30, partitions=2))
+    assert_same(pairs, sql("select a.range id, b.range id_right from range(40) a, range(30) b"))
+
+
+def test_a_large_side_is_not_squeezed_into_a_small_ones_partition(tiny):
+    few = ddf.range(9, partitions=2).distinct()
+    assert len(few.join(ddf.range(5000), on="id", how="left").partition_sizes()) > 3
+
+
 def test_keys_of_different_widths(strategy):
     narrow, wide = parts([-1, 2], [3, 4], dtype=pa.int32()), parts([4, 3], [2, -1], dtype=pa.int64())
     assert_same(narrow.join(wide, on="x", strategy="hash"), {"x": [-1, 2, 3, 4]})
