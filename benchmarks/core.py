@@ -40,9 +40,9 @@ def started(engine: str) -> Iterator[Runner]:
         import distributed
 
         options = {"threads_per_worker": 1, "dashboard_address": None, "env": thread_budget(1)}
-        with distributed.LocalCluster(n_workers=usable_cpus(), **options) as cluster, cluster.get_client():
-            with ddf.Session("dask", address=cluster.scheduler_address):
-                yield workloads.run_ddf if engine == "dask-address" else workloads.run_dask_dataframe
+        cluster = distributed.LocalCluster(n_workers=usable_cpus(), **options)
+        with cluster, cluster.get_client(), ddf.Session("dask", address=cluster.scheduler_address):
+            yield workloads.run_ddf if engine == "dask-address" else workloads.run_dask_dataframe
     else:
         with ddf.Session(engine):
             yield workloads.run_ddf

@@ -69,7 +69,7 @@ WORKLOADS = {
 
 
 def generate(folder: Path, rows: int, seed: int = 0) -> None:
-    """`narrow` and `wide` have keys up to 10^3 and 10^5; `lookup` has each `key` once, a quarter as many rows."""
+    """`narrow` and `wide` have keys up to 10^3 and 10^5; `lookup` has each `key` once."""
     rng = np.random.default_rng(seed)
     count, keys = rows // FILES, rows // 4
     for name in ("narrow", "wide", "lookup"):

@@ -1,0 +1,71 @@
+"""Random chains of operators give DuckDB's answer, whatever the optimizer and the strategies do."""
+
+from dataclasses import replace
+
+import numpy as np
+import pyarrow.parquet as pq
+import pytest
+
+import ddf_core as ddf
+from ddf_core import col
+from ddf_core.testing.data import random_split, random_table
+from ddf_core.testing.oracle import assert_same, sql
+from ddf_core.testing.plugin import STRATEGIES
+
+COLUMNS = "key, word, number"
+
+
+def random_step(rng, frame, query, earlier):
+    """One more operator on a frame with COLUMNS, and the same in SQL."""
+    n = int(rng.integers(1, 9))
+    other, other_query = earlier[rng.integers(len(earlier))]
+    how = str(rng.choice(["inner", "left", "right", "full"]))
+    lookup = other.group_by("key").agg(most=col("number").max())
+    steps = [
+        (frame.filter(col("key") < n), f"from {query} where key < {n}"),
+        (
+            frame.filter(col("word").is_null() | (col("number") > 0)),
+            f"from {query} where word is null or number > 0",
+        ),
+        (
+            frame.with_columns(key=col("key") * col("key") % n),
+            f"select key * key % {n} as key, word, number from {query}",
+        ),
+        (
+            frame.rename({"key": "number", "number": "key"}).select("key", "word", "number"),
+            f"select number as key, word, key as number from {query}",
+        ),
+        (frame.distinct(), f"select distinct * from {query}"),
+        (frame.repartition(n), f"from {query}"),
+        (frame.sort("word"), f"from {query}"),
+        (frame.sort("key", "word", "number").limit(n * 9), f"from {query} order by all limit {n * 9}"),
+        (frame.union(other), f"from {query} union all from {other_query}"),
+        (
+            frame.group_by("key", "word").agg(number=ddf.count()),
+            f"select key, word, count(*) number from {query} group by all",
+        ),
+        (
+            frame.join(lookup, on="key", how=how).select("key", "word", number=col("most")),
+            f"select key, word, most number from {query} {how} join "
+            f"(select key, max(number) most from {other_query} group by key) using (key)",
+        ),
+        (frame.join(other, on="word", how="anti"), f"from {query} anti join {other_query} r using (word)"),
+    ]
+    return steps[rng.integers(len(steps))]
+
+
+@pytest.mark.parametrize("seed", range(120))
+def test_random_plans_agree_with_duckdb(seed, tmp_path):
+    rng = np.random.default_rng(seed)
+    table = random_table(rng, 300).select(COLUMNS.split(", "))
+    pq.write_table(table.sort_by("key"), tmp_path / "t.parquet", row_group_size=40)
+    source = ddf.read.parquet(tmp_path / "t.parquet") if seed % 3 else random_split(table, rng)
+    frames, definitions = [(source, "t")], []
+    for index in range(7):
+        frame, query = random_step(rng, *frames[-1], frames)
+        frames.append((frame, f"q{index}"))
+        definitions.append(f"q{index} as materialized ({query})")
+    with ddf.Session(workers=2) as session:
+        session.tuning = replace(list(STRATEGIES.values())[seed % 4], optimize=seed % 5 > 0)
+        assert frame.explain().startswith(("Stage 1", "*"))
+        assert_same(frame, sql(f"with {', '.join(definitions)} from q{index}", t=table))
