@@ -1,1 +1,21 @@
-"""The COMPSs backend."""
+"""The COMPSs backend: PyCOMPSs tasks with FILE parameters, on the runtime that launched this process."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import pluggy
+
+# Workers import this package before their thread budget is set, so it must not bring in the core and Polars.
+if TYPE_CHECKING:
+    from ddf_core.runtime.backend import Backend
+    from ddf_core.runtime.settings import Settings
+
+hookimpl = pluggy.HookimplMarker("ddf")
+
+
+@hookimpl
+def ddf_start_backend(settings: Settings) -> Backend:
+    from ddf_compss.attaching import attach
+
+    return attach(settings)

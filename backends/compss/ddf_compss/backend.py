@@ -1,0 +1,192 @@
+"""Tasks as PyCOMPSs tasks, and FILEs as their FILE parameters, which the runtime renames and moves."""
+
+from __future__ import annotations
+
+import itertools
+import os
+import threading
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from pycompss.api import api
+from pycompss.runtime.management.classes import Future
+from pycompss.util.context import CONTEXT
+
+from ddf_compss import tasks as declared
+from ddf_compss.topology import Topology
+from ddf_compss.worker import Call, Outcome, failure_in
+from ddf_core.errors import BackendError
+from ddf_core.runtime.backend import Backend, Capabilities, Submitted, Task
+from ddf_core.runtime.files import DiskFile, MemoryFile, Source, write_to_disk
+from ddf_core.runtime.pickling import dumps
+from ddf_core.runtime.resources import thread_budget
+from ddf_core.runtime.scratch import ScratchFolder
+from ddf_core.runtime.settings import Settings
+
+_binding = threading.RLock()
+"""PyCOMPSs is not safe for threads, and all sessions share it."""
+_LOST = (
+    "COMPSs failed or cancelled a task: a worker died, DDF is not installed on its node, or a task of your "
+    "own that it needed has failed. See the `jobs` folder of the COMPSs log."
+)
+
+
+@dataclass(eq=False)
+class _File:
+    """A path that DDF made up, and uses once. `compss_delete_file` is never given any other."""
+
+    path: str
+    on_master: bool
+    registered: bool
+    """Whether a task has been given it, which makes it the runtime's to delete."""
+    readers: int = 0
+    """The tasks that read it and are not known to have ended."""
+
+
+@dataclass(eq=False)
+class _Result:
+    """A future can be waited on once, so its outcome is kept."""
+
+    future: Future
+    inputs: Sequence[_File]
+    outcome: Outcome | None = None
+
+
+class CompssBackend(Backend):
+    def __init__(self, topology: Topology, settings: Settings) -> None:
+        nodes = topology.nodes
+        self._capabilities = Capabilities(
+            nodes=len(nodes),
+            slots=sum(node.slots for node in nodes),
+            memory=sum(min(settings.memory, node.memory or settings.memory) for node in nodes),
+            task_seconds=0.02,
+            slice_reads=topology.reads_in_place,
+            max_outputs=64,
+        )
+        self._most_cpus = max(node.units for node in nodes)
+        self._folder = ScratchFolder(topology.working_directory)
+        self._numbers = itertools.count()
+        self._held: set[_File | _Result] = set()
+        self._awaiting_readers: set[_File] = set()
+        self._closed = False
+
+    def describe(self) -> Capabilities:
+        return self._capabilities
+
+    def put(self, data: MemoryFile) -> _File:
+        with _binding:
+            file = self._new_file(on_master=True)
+        write_to_disk(data, file.path)
+        return file
+
+    def submit(self, tasks: Sequence[Task]) -> list[Submitted]:
+        with _binding:
+            return [self._start(task) for task in tasks]
+
+    def _start(self, task: Task) -> Submitted:
+        self._require_open()
+        # A task that asks for more units than any node has would wait forever.
+        cpus = min(task.cpus, self._most_cpus)
+        call = Call(dumps(task.body), thread_budget(cpus), [each.outcome for each in task.after])
+        outputs = [self._new_file(on_master=False) for _ in range(task.outputs)]
+        for file in task.inputs:
+            file.registered = True
+            file.readers += 1
+        future = declared.for_stage(task.slug, cpus)(
+            call,
+            [each.future for each in task.after if not each.outcome],
+            [file.path for file in task.inputs],
+            [file.path for file in outputs],
+        )
+        return Submitted(self._new_result(future, task.inputs), outputs)
+
+    def wait(self, futures: Sequence[_Result]) -> list[Any]:
+        return [self._outcome(result).load() for result in futures]
+
+    def _outcome(self, result: _Result) -> Outcome:
+        with _binding:
+            if not result.outcome:
+                self._require_open()
+                lost = Outcome(dumps(BackendError(_LOST)), failed=True)
+                result.outcome = api.compss_wait_on(result.future) or lost
+                for file in result.inputs:
+                    file.readers -= 1
+                self.release([file for file in result.inputs if file in self._awaiting_readers])
+            return result.outcome
+
+    def open(self, file: _File) -> Source:
+        with _binding:
+            self._require_open()
+            if not file.on_master:
+                api.compss_wait_on_file(file.path)
+                file.on_master = True
+        if not os.path.exists(file.path):
+            raise BackendError(_LOST)
+        if failure := failure_in(file.path):
+            raise failure.load()
+        return DiskFile(file.path)
+
+    def release(self, items: Sequence[_File | _Result]) -> None:
+        with _binding:
+            for item in self._held.intersection(items):
+                # The runtime keeps its own copies for pending readers, but deletes a path on the master at once.
+                if isinstance(item, _File) and item.on_master and item.readers:
+                    self._awaiting_readers.add(item)
+                else:
+                    self._delete(item)
+
+    def _delete(self, item: _File | _Result) -> None:
+        self._held.remove(item)
+        self._awaiting_readers.discard(item)
+        if isinstance(item, _Result):
+            if not item.outcome:
+                api.compss_delete_object(item.future)
+        elif item.registered:
+            api.compss_delete_file(item.path)
+        else:
+            os.remove(item.path)
+
+    def cancel(self, futures: Sequence[_Result]) -> None:
+        # COMPSs cannot stop tasks safely. Seeing them out keeps a failed save from writing after its clean-up.
+        for result in futures:
+            self._outcome(result)
+
+    def adopt(self, native: object) -> _Result | None:
+        if not isinstance(native, Future):
+            return None
+        # The user's own wait would spend their future, so a worker makes a copy that is DDF's.
+        with _binding:
+            self._require_open()
+            return self._new_result(declared.from_partitions(thread_budget(1), native))
+
+    def export(self, future: _Result) -> object:
+        with _binding:
+            self._require_open()
+            return declared.to_futures(future.outcome or future.future)
+
+    def close(self) -> None:
+        with _binding:
+            was_open, self._closed = not self._closed, True
+            if was_open and CONTEXT.in_master():
+                # Tasks behind exported futures may still need what the folder holds.
+                api.compss_barrier()
+                for item in list(self._held):
+                    self._delete(item)
+            self._held.clear()
+            self._folder.remove()
+
+    def _require_open(self) -> None:
+        # Once the runtime has stopped, PyCOMPSs would run tasks inline.
+        if self._closed or not CONTEXT.in_master():
+            raise BackendError("The COMPSs runtime of this session has stopped.")
+
+    def _new_file(self, on_master: bool) -> _File:
+        file = _File(os.path.join(self._folder.path, str(next(self._numbers))), on_master, not on_master)
+        self._held.add(file)
+        return file
+
+    def _new_result(self, future: Future, inputs: Sequence[_File] = ()) -> _Result:
+        result = _Result(future, inputs)
+        self._held.add(result)
+        return result

@@ -1,0 +1,55 @@
+"""The PyCOMPSs tasks. A stage's is made on demand, so that logs, graphs and traces show its operators."""
+
+from __future__ import annotations
+
+import functools
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from pycompss.api import parameter
+from pycompss.api.constraint import constraint
+from pycompss.api.task import task
+
+from ddf_compss import worker
+
+# The default would run a failing task four times, and then end the driver without an exception.
+_COMMON = {"returns": 1, "on_failure": "CANCEL_SUCCESSORS"}
+_STAGE_NAME = re.compile(r"stage_[A-Za-z_]+(?:(\d+)cpus)?")
+
+
+@task(environment=parameter.IN_DELETE, **_COMMON)  # type: ignore[untyped-decorator]
+def from_partitions(environment: dict[str, str], value: object) -> worker.Outcome:
+    return worker.take_over(environment, value)
+
+
+@task(**_COMMON)  # type: ignore[untyped-decorator]
+def to_futures(outcome: worker.Outcome) -> object:
+    return worker.hand_over(outcome)
+
+
+def for_stage(slug: str, cpus: int) -> Any:
+    return __getattr__(f"stage_{slug}" if cpus == 1 else f"stage_{slug}_{cpus}cpus")
+
+
+@functools.cache
+def __getattr__(name: str) -> Any:
+    """Workers look a task up in this module by its name."""
+    if not (match := _STAGE_NAME.fullmatch(name)):
+        raise AttributeError(name)
+
+    def stage(
+        call: worker.Call, futures: Sequence[worker.Outcome], inputs: Sequence[str], outputs: Sequence[str]
+    ) -> worker.Outcome:
+        return worker.run(call, futures, inputs, outputs)
+
+    stage.__name__ = stage.__qualname__ = name
+    declared = task(
+        call=parameter.IN_DELETE,
+        futures=parameter.COLLECTION_IN,
+        # Without `Keep_rename`, files of one base name become one file in a task's sandbox.
+        inputs={parameter.Type: parameter.COLLECTION_FILE_IN, parameter.Keep_rename: True},
+        outputs={parameter.Type: parameter.COLLECTION_FILE_OUT, parameter.Keep_rename: True},
+        **_COMMON,
+    )(stage)
+    return constraint(computing_units=match[1])(declared) if match[1] else declared

@@ -1,0 +1,112 @@
+"""What runs on a COMPSs worker. The core is imported only once the thread budget is set."""
+
+from __future__ import annotations
+
+import functools
+import os
+import pickle
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import threadpoolctl
+from pycompss.runtime.management.classes import Future
+
+_FAILED = b"DDFFAIL1"
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """A task's value or error. PyCOMPSs sees only bytes, and None is left to mean that the task was lost."""
+
+    payload: bytes
+    failed: bool = False
+
+    def load(self) -> Any:
+        return pickle.loads(self.payload)
+
+
+@dataclass(frozen=True)
+class Call:
+    body: bytes
+    environment: dict[str, str]
+    upstream: Sequence[Outcome | None]
+    """The results that the driver has taken, and None for each one that comes as a future."""
+
+
+def run(call: Call, futures: Sequence[Outcome], inputs: Sequence[str], outputs: Sequence[str]) -> Outcome:
+    """Never raises, since a failed task ends the whole application. Errors travel in results and FILEs."""
+    _limit_threads(tuple(call.environment.items()))
+    from ddf_core.runtime.backend import run_on_disk
+
+    arriving = iter(futures)
+    upstream = [known or next(arriving) for known in call.upstream]
+    failures = (each for each in (*upstream, *map(failure_in, inputs)) if each and each.failed)
+    outcome = next(failures, None) or _attempt(
+        lambda: run_on_disk(pickle.loads(call.body), inputs, outputs, [each.load() for each in upstream])
+    )
+    if outcome.failed:
+        for path in outputs:
+            Path(path).write_bytes(_FAILED + outcome.payload)
+    return outcome
+
+
+def failure_in(path: str) -> Outcome | None:
+    """The error that a task left in place of this FILE, if it did."""
+    with open(path, "rb", buffering=0) as file:
+        return Outcome(file.read(), failed=True) if file.read(len(_FAILED)) == _FAILED else None
+
+
+def take_over(environment: dict[str, str], value: object) -> Outcome:
+    """The result of a user's task, as one of DDF's."""
+    _limit_threads(tuple(environment.items()))
+    from ddf_core.errors import PlanError
+
+    def table() -> object:
+        if isinstance(value, Future):
+            raise PlanError("A COMPSs future is spent once it has been waited on. Give its value instead.")
+        # PyCOMPSs delivers an Arrow table as a reader of one.
+        return value.read_all() if isinstance(value, pa.ipc.RecordBatchFileReader) else value
+
+    return _attempt(table)
+
+
+def hand_over(outcome: Outcome) -> object:
+    """One of DDF's results, for a user's task."""
+    if outcome.failed:
+        raise outcome.load()
+    return _Unwrapping(outcome.payload)
+
+
+@dataclass(frozen=True)
+class _Unwrapping:
+    """Unpickles as the value itself, so that an Arrow table arrives as a table."""
+
+    payload: bytes
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return pickle.loads, (self.payload,)
+
+
+def _attempt(produce: Callable[[], object]) -> Outcome:
+    from ddf_core.errors import DDFError
+    from ddf_core.runtime.driver import task_error
+    from ddf_core.runtime.pickling import dumps
+
+    try:
+        return Outcome(dumps(produce()))
+    except BaseException as error:
+        # DDF's errors are plain text, which the driver can always unpickle.
+        portable = error if isinstance(error, DDFError) else task_error("A task", error)
+        return Outcome(dumps(portable), failed=True)
+
+
+@functools.cache
+def _limit_threads(environment: tuple[tuple[str, str], ...]) -> None:
+    os.environ.update(environment)
+    # PyCOMPSs has loaded Arrow and BLAS already, so variables come too late for those.
+    threads = int(os.environ["COMPSS_NUM_THREADS"])
+    pa.set_cpu_count(threads)
+    threadpoolctl.threadpool_limits(threads)
