@@ -9,7 +9,9 @@ import pluggy
 # Workers import this package before their thread budget is set, so it must not bring in the core and Polars.
 if TYPE_CHECKING:
     from ddf_core.runtime.backend import Backend
+    from ddf_core.runtime.launching import Program
     from ddf_core.runtime.settings import Settings
+    from ddf_core.runtime.submission import JobRequest, Submission
 
 hookimpl = pluggy.HookimplMarker("ddf")
 
@@ -19,3 +21,17 @@ def ddf_start_backend(settings: Settings) -> Backend:
     from ddf_compss.attaching import attach
 
     return attach(settings)
+
+
+@hookimpl
+def ddf_run_program(program: Program, settings: Settings) -> int:
+    from ddf_compss.launching import run_here
+
+    return run_here(program, settings)
+
+
+@hookimpl
+def ddf_prepare_job(request: JobRequest) -> Submission:
+    from ddf_compss.launching import prepare_job
+
+    return prepare_job(request)

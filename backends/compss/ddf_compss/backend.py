@@ -130,7 +130,7 @@ class CompssBackend(Backend):
     def release(self, items: Sequence[_File | _Result]) -> None:
         with _binding:
             for item in self._held.intersection(items):
-                # The runtime keeps its own copies for pending readers, but deletes a path on the master at once.
+                # The runtime keeps its own copies for pending readers, but not a path on the master.
                 if isinstance(item, _File) and item.on_master and item.readers:
                     self._awaiting_readers.add(item)
                 else:
@@ -148,7 +148,7 @@ class CompssBackend(Backend):
             os.remove(item.path)
 
     def cancel(self, futures: Sequence[_Result]) -> None:
-        # COMPSs cannot stop tasks safely. Seeing them out keeps a failed save from writing after its clean-up.
+        # COMPSs cannot stop tasks safely. Waiting keeps a failed save from writing after its clean-up.
         for result in futures:
             self._outcome(result)
 

@@ -18,6 +18,8 @@ def enter() -> None:
         raise LoadingPass
     if CONTEXT.in_master():
         os.environ.setdefault("DDF_BACKEND", "compss")
+        # The JVM handles SIGSEGV as a matter of course, and dies if pytest's fault handler takes it over.
+        os.environ["PYTEST_ADDOPTS"] = f"-p no:faulthandler {os.environ.get('PYTEST_ADDOPTS', '')}"
         main = sys.modules["__main__"]
         if hasattr(main, "compss_main"):
             main.__file__ = os.path.abspath(sys.argv[0])

@@ -1,0 +1,125 @@
+"""`ddf run` through `runcompss`, and `ddf submit` through `enqueue_compss`.
+
+Both launchers split and expand their arguments as shell text. So they are given only DDF's own paths, and
+the user's script and arguments travel in a generated Python file.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+import shlex
+import shutil
+import sys
+from pathlib import Path
+
+from ddf_core.errors import BackendError
+from ddf_core.runtime.launching import Program, run_to_end
+from ddf_core.runtime.scratch import ScratchFolder
+from ddf_core.runtime.settings import Settings
+from ddf_core.runtime.submission import JobRequest, Submission, shell_prologue
+
+_PLAIN = re.compile(r"[\w@%+./-]+")
+_ENTRY = "ddf_job.py"
+_MODULES = "modules"
+"""A link to the script's folder, whose own path may be any text."""
+_SCRIPT_OUTPUT = 9
+
+_PROJECT = """\
+<Project>
+  <MasterNode><Processor Name="cpu"><ComputingUnits>{units}</ComputingUnits></Processor></MasterNode>
+</Project>
+"""
+
+# enqueue_compss has no option for most of sbatch's, and turns every exit code into 1.
+_SUBMIT = """\
+{prologue}
+ln -s {script_folder} {folder}/{modules} || exit
+sbatch() {{
+  export -fn sbatch
+  command sbatch {options} "$@"
+  echo $? > {folder}/exit-code
+}}
+export -f sbatch
+{enqueue} < /dev/null || exit
+exit "$(cat {folder}/exit-code)"
+"""
+
+
+def run_here(program: Program, settings: Settings) -> int:
+    """Run on a worker inside the master, which needs no ssh."""
+    if not shutil.which("runcompss"):
+        raise BackendError("runcompss is not on PATH. Load your site's COMPSs module (docs/compss.md).")
+    _require_plain(settings.scratch, "Set DDF_SCRATCH to another folder.")
+    scratch = ScratchFolder(settings.scratch)
+    folder = Path(scratch.path)
+    try:
+        (folder / _MODULES).symlink_to(_script_folder(program))
+        (folder / _ENTRY).write_text(_entry(program, _SCRIPT_OUTPUT))
+        (folder / "project.xml").write_text(_PROJECT.format(units=settings.workers))
+        (folder / "resources.xml").write_text("<ResourcesList/>\n")
+        own = [f"--project={folder}/project.xml", f"--resources={folder}/resources.xml"]
+        # Automatic affinity would put every job of this machine on its first cores.
+        own += ["--master_name=127.0.0.1", "--cpu_affinity=disabled"]
+        redirect = f'exec "$@" {_SCRIPT_OUTPUT}>&1 >&2'
+        return run_to_end(["bash", "-c", redirect, "ddf", "runcompss", *_arguments(scratch.path, own)])
+    finally:
+        scratch.remove()
+
+
+def prepare_job(request: JobRequest) -> Submission:
+    folder = request.folder
+    for path in (os.getcwd(), folder):
+        _require_plain(path, "Submit from another folder.")
+    own = [
+        f"--num_nodes={request.nodes}",
+        f"--worker_working_dir={folder}",
+        f"--pre_env_script={folder}/setup.sh",
+        "--job_name=ddf",
+    ]
+    own += [f"--exec_time={request.minutes}"] if request.minutes else []
+    # Some sites' configurations refuse a job without this.
+    own += [f"--project_name={request.account}"] if _PLAIN.fullmatch(request.account or "") else []
+    placement = {"account": request.account, "partition": request.partition, "qos": request.qos}
+    options = [f"--{name}={value}" for name, value in placement.items() if value is not None]
+    script = _SUBMIT.format(
+        prologue=shell_prologue(request),
+        script_folder=shlex.quote(_script_folder(request.program)),
+        folder=folder,
+        modules=_MODULES,
+        options=shlex.join(["--wait", *options, *request.sbatch]),
+        enqueue=shlex.join(["enqueue_compss", *_arguments(folder, own)]),
+    )
+    files = {_ENTRY: _entry(request.program, 1), "setup.sh": shell_prologue(request) + "\n"}
+    return Submission(["bash"], script, files=files, outputs=("compss-%j.out", "compss-%j.err"))
+
+
+def _arguments(folder: str, own: list[str]) -> list[str]:
+    """What both launchers take. The user's options come last, and so win."""
+    _require_plain(sys.executable, "Install Python and DDF in another folder.")
+    return [
+        "--lang=python",
+        f"--python_interpreter={sys.executable}",
+        f"--pythonpath={folder}/{_MODULES}",
+        f"--master_working_dir={folder}",
+        *own,
+        *os.environ.get("DDF_COMPSS_OPTIONS", "").split(),
+        f"{folder}/{_ENTRY}",
+    ]
+
+
+def _entry(program: Program, output: int) -> str:
+    return (
+        'if __name__ == "__main__":\n'
+        "    import ddf_compss.program\n\n"
+        f"    ddf_compss.program.main({program.script!a}, {list(program.arguments)!a}, {output})\n"
+    )
+
+
+def _script_folder(program: Program) -> str:
+    return os.path.dirname(os.path.realpath(program.script))
+
+
+def _require_plain(path: str, remedy: str) -> None:
+    if not _PLAIN.fullmatch(path):
+        raise BackendError(f"COMPSs cannot use {path!r}, which has a space or a special character. {remedy}")
