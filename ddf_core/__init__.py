@@ -1,5 +1,6 @@
 """DDF: DataFrames and machine learning for data too big for one machine."""
 
+from ddf_core import hosts  # noqa: F401
 from ddf_core.errors import BackendError, DataError, DDFError, PlanError, TaskError
 from ddf_core.expr.combining import arctan2, coalesce, concat_list, concat_str, date, greatest, least, struct
 from ddf_core.expr.expression import Expr, col, count, lit, when
