@@ -1,22 +1,22 @@
 """The Dask backend: `distributed` worker processes, started here or reached at an address."""
 
+import contextlib
+
 from ddf_core.runtime.backend import Backend
 from ddf_core.runtime.plugins import hookimpl
 from ddf_core.runtime.settings import Settings
-from ddf_core.runtime.shared_folder import SharedFolder
+from ddf_core.runtime.shared_folder import with_shared_folder
 
 
 @hookimpl
 def ddf_start_backend(settings: Settings) -> Backend:
     # Workers import this package to run tasks, and need none of the driver's side.
-    from ddf_dask.backend import DaskBackend
     from ddf_dask.cluster import connect
 
-    # Workers that DDF starts are all on this machine, so its scratch folder is storage that they share.
-    shared = settings.shared or (None if settings.address else settings.scratch)
-    backend = DaskBackend(*connect(settings), settings)
-    try:
-        return SharedFolder(backend, shared) if shared else backend
-    except BaseException:
-        backend.close()
-        raise
+    with contextlib.ExitStack() as stack:
+        client, shared = connect(settings, stack)
+        # Dask is imported only now, so that the driver and a new cluster load it at the same time.
+        from ddf_dask.backend import DaskBackend
+
+        backend = DaskBackend(client, settings, stack)
+    return with_shared_folder(backend, shared)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import operator
-import os
 import uuid
 from collections.abc import Sequence
 from typing import Any
@@ -12,17 +11,20 @@ from typing import Any
 from dask import task_spec
 from distributed import Client, Future
 
+from ddf_core.errors import PlanError
 from ddf_core.runtime.backend import Backend, Capabilities, Submitted, Task
 from ddf_core.runtime.files import MemoryFile, Source
-from ddf_core.runtime.resources import thread_budget
 from ddf_core.runtime.settings import Settings
 from ddf_dask.tasks import run_task
 
+# The scheduler holds data that is in the graph, and can send it again. Scattered data dies with its worker.
+_LARGEST_RECOVERABLE_PUT = 8 * 10**6
+
 
 class DaskBackend(Backend):
-    def __init__(self, client: Client, resources: contextlib.ExitStack, settings: Settings) -> None:
+    def __init__(self, client: Client, settings: Settings, resources: contextlib.ExitStack) -> None:
+        """Takes over `resources`, unless it fails."""
         self.client = client
-        self._resources = resources
         workers = list(client.scheduler_info(n_workers=-1)["workers"].values())
         self._capabilities = Capabilities(
             nodes=len({worker["host"] for worker in workers}),
@@ -35,24 +37,17 @@ class DaskBackend(Backend):
             cancel=True,
             recovery=True,
         )
-        if settings.address:
-            self._limit_threads()
-
-    def _limit_threads(self) -> None:
-        """Hold each worker's libraries to its own threads, where they are not loaded or limited yet."""
-        names = list(thread_budget(1))
-
-        def limit(dask_worker: Any) -> None:
-            for name in names:
-                os.environ.setdefault(name, str(dask_worker.state.nthreads))
-
-        self.client.run(limit)
+        self._resources = resources.pop_all()
 
     def describe(self) -> Capabilities:
         return self._capabilities
 
     def put(self, data: MemoryFile) -> Future:
-        [future] = self.client.scatter([data], hash=False)
+        key = f"ddf-put-{uuid.uuid4().hex}"
+        if data.nbytes <= _LARGEST_RECOVERABLE_PUT:
+            [future] = self.client.get({key: task_spec.DataNode(key, data)}, [key], sync=False)
+        else:
+            future = self.client.scatter({key: data})[key]
         return future
 
     def submit(self, tasks: Sequence[Task]) -> list[Submitted]:
@@ -93,7 +88,19 @@ class DaskBackend(Backend):
             item.release()
 
     def adopt(self, native: object) -> Future | None:
-        return Future(native.key, self.client) if isinstance(native, Future) else None
+        if not isinstance(native, Future):
+            return None
+        if native.client is not self.client:
+            if native.client.scheduler_info()["id"] != self.client.scheduler_info()["id"]:
+                raise PlanError(
+                    "These futures belong to another Dask cluster than this session's. Use theirs: "
+                    f"ddf.Session('dask', address={native.client.scheduler.address!r})."
+                )
+            # The other client sends its graphs on its own connection, perhaps later than this one.
+            native.exception()
+        # Asking for the key keeps its value when the user drops their future, or closes their client.
+        [future] = self.client.get({}, [native.key], sync=False)
+        return future
 
     def export(self, future: Future) -> Future:
         return Future(future.key, self.client)

@@ -1,0 +1,99 @@
+"""The script of a one-node Dask cluster. See `ddf_core.runtime.private_cluster`.
+
+The scheduler and the workers are forked from this process, so Dask is imported once for all of them.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import importlib
+import json
+import multiprocessing
+import os
+import sys
+from collections.abc import Callable
+from multiprocessing.connection import Connection, wait
+from multiprocessing.process import BaseProcess
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import distributed
+
+_LOOPBACK = {"host": "127.0.0.1", "port": 0, "protocol": "tls", "dashboard_address": "127.0.0.1:0"}
+
+
+class _NoHttp:
+    """Dask opens an HTTP port even without a dashboard, and TLS does not cover it."""
+
+    def start_http_server(self: Any, *arguments: Any, **options: Any) -> None:
+        super().start_http_server(*arguments, **options)  # type: ignore[misc]
+        self.http_server.stop()
+
+
+class Scheduler(_NoHttp, distributed.Scheduler):  # type: ignore[misc]
+    pass
+
+
+class Worker(_NoHttp, distributed.Worker):  # type: ignore[misc]
+    pass
+
+
+class _Child(NamedTuple):
+    process: BaseProcess
+    started: Connection
+
+    def address(self) -> str:
+        try:
+            return str(self.started.recv())
+        except EOFError:
+            self.process.join()
+            sys.exit(f"A Dask process ended with code {self.process.exitcode} while it was starting.")
+
+
+def _fork(make_server: Callable[[], Any]) -> _Child:
+    async def serve() -> None:
+        async with make_server() as server:
+            writing.send(server.address)
+            await server.finished()
+
+    reading, writing = multiprocessing.Pipe(duplex=False)
+    with writing:
+        process = multiprocessing.get_context("fork").Process(target=lambda: asyncio.run(serve()))
+        process.start()
+    return _Child(process, reading)
+
+
+def run_cluster(announcements: int, workers: int, folder: str, key: str, certificate: str) -> None:
+    # Loopback keeps no other user of this machine out; a key that only this job holds does.
+    security = distributed.Security.temporary()
+    Path(key).write_text(security.tls_client_key)
+    Path(certificate).write_text(security.tls_client_cert)
+    options = {**_LOOPBACK, "security": security, "local_directory": folder, "dashboard": False}
+    scheduler = _fork(lambda: Scheduler(**options))
+    address = scheduler.address()
+
+    def make_worker() -> Worker:
+        # Polars does not survive a fork, so each worker loads it for itself.
+        importlib.import_module("ddf_dask.tasks")
+        return Worker(address, nthreads=1, memory_limit=0, **options)
+
+    children = [_fork(make_worker) for _ in range(workers)]
+    for child in children:
+        child.address()
+    os.write(announcements, f"{address}\n".encode())
+    while scheduler.process.is_alive():
+        # A process that a task started may hold a dead worker's sentinel open, hence the timeout.
+        wait([child.process.sentinel for child in (scheduler, *children)], timeout=1)
+        for index, child in enumerate(children):
+            if not child.process.is_alive():
+                children[index] = _fork(make_worker)
+                children[index].address()
+
+
+if __name__ == "__main__":
+    try:
+        run_cluster(int(sys.argv[1]), **json.loads(sys.argv[2]))
+    finally:
+        # With its scheduler gone, the driver gets an error and does not wait for workers that never come.
+        for remaining in multiprocessing.active_children():
+            remaining.kill()
