@@ -4,52 +4,49 @@ from __future__ import annotations
 
 import dataclasses
 import itertools
+import pickle
+import subprocess
+import sys
+import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
-from ddf_core.errors import TaskError
-from ddf_core.runtime.backend import Backend, Body, Capabilities, File, Future, Submitted, Task, run_in_memory
+from ddf_core.errors import DDFError, TaskError
+from ddf_core.rehearsing import REHEARSING
+from ddf_core.runtime.backend import Backend, Body, Submitted, Task, run_in_memory
+from ddf_core.runtime.driver import task_error
 from ddf_core.runtime.files import MemoryFile, Sink, Source
+from ddf_core.runtime.pickling import dumps
+from ddf_core.runtime.relay import Relay
 
 
-class Rehearsal(Backend):
-    def __init__(self, engine: Backend, repeat_every: int = 3) -> None:
-        self.engine = engine
+class Rehearsal(Relay):
+    """When `strict`, Python code is also tried in a new interpreter, and on rows split another way."""
+
+    def __init__(self, engine: Backend, repeat_every: int = 3, *, strict: bool = False) -> None:
+        super().__init__(engine)
         self._repeats = itertools.cycle([True] + [False] * (repeat_every - 1))
+        self._strict = strict
+        self._stages: set[str] = set()
+
+    def begin_action(self) -> None:
+        """A stage of the same name may now hold other functions."""
+        super().begin_action()
+        self._stages.clear()
 
     def submit(self, tasks: Sequence[Task]) -> list[Submitted]:
         return self.engine.submit([dataclasses.replace(task, body=self._body(task)) for task in tasks])
 
     def _body(self, task: Task) -> Body:
-        return _Twice(task.name, task.pickled_body()) if next(self._repeats) else task.pickled_body()
-
-    def describe(self) -> Capabilities:
-        return self.engine.describe()
-
-    def put(self, data: MemoryFile) -> File:
-        return self.engine.put(data)
-
-    def wait(self, futures: Sequence[Future]) -> list[Any]:
-        return self.engine.wait(futures)
-
-    def open(self, file: File) -> Source:
-        return self.engine.open(file)
-
-    def release(self, items: Sequence[File | Future]) -> None:
-        self.engine.release(items)
-
-    def cancel(self, futures: Sequence[Future]) -> None:
-        self.engine.cancel(futures)
-
-    def adopt(self, native: object) -> Future | None:
-        return self.engine.adopt(native)
-
-    def export(self, future: Future) -> object:
-        return self.engine.export(future)
-
-    def close(self) -> None:
-        self.engine.close()
+        first = task.name not in self._stages
+        self._stages.add(task.name)
+        if next(self._repeats) or first or task.python:
+            return _Twice(
+                task.name, task.pickled_body(), self._strict, self._strict and first and task.python
+            )
+        return task.pickled_body()
 
 
 @dataclass(frozen=True)
@@ -58,10 +55,17 @@ class _Twice:
 
     name: str
     body: Body
+    strict: bool
+    as_stranger: bool
 
     def __call__(self, sources: Sequence[Source], sinks: Sequence[Sink], upstream: Sequence[Any]) -> Any:
-        _, lost = run_in_memory(self.body, sources, len(sinks), upstream)
-        result, files = run_in_memory(self.body, sources, len(sinks), upstream)
+        run_first = self._run_as_stranger if self.as_stranger else run_in_memory
+        _, lost = run_first(self.body, sources, len(sinks), upstream)
+        token = REHEARSING.set(self.strict)
+        try:
+            result, files = run_in_memory(self.body, sources, len(sinks), upstream)
+        finally:
+            REHEARSING.reset(token)
         for before, after, sink in zip(lost, files, sinks, strict=True):
             for old, new in itertools.zip_longest(before.read(), after.read()):
                 if not (
@@ -69,7 +73,37 @@ class _Twice:
                 ):
                     raise TaskError(
                         f"A task gave other rows when it was run again: {self.name}. A cluster repeats tasks "
-                        "when it loses a worker, so functions must give the same result for the same input."
+                        "when it loses a worker, so functions must give the same result for the same input, "
+                        "in any process."
                     )
                 sink.write(new)
         return result
+
+    def _run_as_stranger(
+        self, body: Body, sources: Sequence[Source], outputs: int, upstream: Sequence[Any]
+    ) -> tuple[Any, list[MemoryFile]]:
+        """Like another node's worker, it has neither the driver's module path, nor its state or hash seed."""
+        with tempfile.TemporaryDirectory() as folder:
+            exchange = Path(folder, "task")
+            exchange.write_bytes(
+                dumps((body, [MemoryFile(each.read()) for each in sources], outputs, upstream))
+            )
+            program = f"from {__name__} import _be_stranger; _be_stranger()"
+            command = [sys.executable, "-P", "-c", program, str(exchange), self.name]
+            ended = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+            if ended.returncode:
+                raise TaskError(f"{self.name} ended its worker with code {ended.returncode}.\n{ended.stderr}")
+            outcome = pickle.loads(exchange.read_bytes())
+        if isinstance(outcome, DDFError):
+            raise outcome
+        return None, outcome
+
+
+def _be_stranger() -> None:
+    exchange, name = Path(sys.argv[1]), sys.argv[2]
+    outcome: object
+    try:
+        _, outcome = run_in_memory(*pickle.loads(exchange.read_bytes()))
+    except Exception as error:
+        outcome = error if isinstance(error, DDFError) else task_error(name, error)
+    exchange.write_bytes(dumps(outcome))

@@ -11,11 +11,13 @@ from collections.abc import Iterator
 from typing import Self
 
 from ddf_core.errors import BackendError
-from ddf_core.runtime.backend import Capabilities
+from ddf_core.runtime.backend import Backend, Capabilities
 from ddf_core.runtime.driver import Driver
+from ddf_core.runtime.escort import Escort
 from ddf_core.runtime.job import Job
 from ddf_core.runtime.plugins import require_backend, start_backend
 from ddf_core.runtime.rehearsal import Rehearsal
+from ddf_core.runtime.relay import Relay
 from ddf_core.runtime.report import RunReport
 from ddf_core.runtime.settings import Settings, Tuning
 
@@ -68,8 +70,7 @@ class Session:
             if self._closed:
                 raise BackendError("This session is closed.")
             if self._driver is None:
-                backend = start_backend(self.settings)
-                self._driver = Driver(Rehearsal(backend) if self.settings.rehearse else backend)
+                self._driver = Driver(_start(self.settings))
                 atexit.register(self.close)
             return self._driver
 
@@ -77,6 +78,8 @@ class Session:
     def job(self) -> Iterator[Job]:
         """The run of one action. Its FILEs are freed at the end, whatever happened."""
         driver = self.driver
+        if isinstance(driver.backend, Relay):
+            driver.backend.begin_action()
         job = Job(self.settings, self.tuning, driver.backend.describe(), driver)
         started = time.perf_counter()
         try:
@@ -126,6 +129,15 @@ class Session:
     def _leave(self) -> None:
         with _lock:
             del _entered[max(index for index, (_, session) in enumerate(_entered) if session is self)]
+
+
+def _start(settings: Settings) -> Backend:
+    backend = start_backend(settings)
+    if settings.rehearse:
+        backend = Rehearsal(backend, strict=True)
+    elif settings.backend == "local":
+        return backend  # Its workers share the driver's environment, and most tasks are never pickled.
+    return Escort(backend)
 
 
 def current_session() -> Session:

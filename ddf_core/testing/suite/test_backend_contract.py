@@ -9,6 +9,7 @@ import pytest
 
 from ddf_core.runtime.backend import Task
 from ddf_core.runtime.files import MemoryFile, Run, batches_of
+from ddf_core.runtime.survey import survey
 
 
 def file_of(*values):
@@ -118,3 +119,11 @@ def test_several_threads_share_it(backend):
 
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(one_round, range(8))) == [2 * n for n in range(8)]
+
+
+def test_a_survey_finds_the_workers(session, backend):
+    workers = survey(backend, session.settings.scratch)
+    assert 1 <= len(workers) <= backend.describe().slots
+    for worker in workers:
+        assert worker.versions["Polars"] == pl.__version__
+        assert min(worker.cpus, worker.memory, worker.scratch_free) > 0
