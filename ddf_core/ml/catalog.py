@@ -12,6 +12,7 @@ _CLASSES_BY_MODULE = {
     "ml.scaling": "Binarizer MaxAbsScaler MinMaxScaler StandardScaler",
     "ml.indexing": "IndexToString OneHotEncoder StringIndexer",
     "ml.assembling": "PolynomialExpansion VectorAssembler VectorSlicer",
+    "ml.model": "ConvergenceWarning",
     "ml.pca": "PCA",
     "ml.tokens": "NGram RemoveStopWords Tokenizer",
     "ml.vectorizers": "CountVectorizer TfidfVectorizer",

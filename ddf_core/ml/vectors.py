@@ -17,11 +17,9 @@ from ddf_core.types import Schema, require_columns, require_unique, type_name
 
 Floats: TypeAlias = npt.NDArray[np.float64]
 Matrix: TypeAlias = Any
-"""A row-major float64 NumPy array or a `scipy.sparse.csr_array`. Read only: it may share memory."""
+"""A float64 NumPy array or a `scipy.sparse.csr_array`. Read only: it may share memory."""
 
 SPARSE = pl.Struct({"size": pl.Int32, "indices": pl.List(pl.Int32), "values": pl.List(pl.Float64)})
-# Columns are turned into rows a block at a time, so that the strided writes stay in the cache.
-_TRANSPOSED_CELLS = 2**16
 
 
 def dense_type(width: int) -> pl.DataType:
@@ -41,6 +39,11 @@ def is_sparse_type(dtype: Any) -> bool:
 
 def is_sparse(matrix: Matrix) -> bool:
     return not isinstance(matrix, np.ndarray)
+
+
+def dense(matrix: Matrix) -> Floats:
+    array: Floats = matrix.toarray() if is_sparse(matrix) else matrix
+    return array
 
 
 @dataclass(frozen=True)
@@ -86,12 +89,15 @@ class Features:
     def __str__(self) -> str:
         return f"column{'s' * (len(self.names) > 1)} {listing([repr(name) for name in self.names], 5)}"
 
-    def matrix(self, batch: pl.DataFrame) -> Matrix:
-        """A row for each of the batch's. Raises on a null, NaN or infinity, and names its column."""
+    def matrix(self, batch: pl.DataFrame, *, any_order: bool = False) -> Matrix:
+        """A row for each of the batch's. Raises on a null, NaN or infinity, and names its column.
+
+        An array is row-major, unless `any_order` allows it to save a transposition.
+        """
         if self.kind == "columns":
-            return _side_by_side([numbers(values) for values in keep(batch, self.names)])
+            return _side_by_side(keep(batch, self.names), "fortran" if any_order else "c")
         vectors = batch[self.names[0]]
-        _refuse_nulls(vectors)
+        refuse_nulls(vectors)
         return self._sparse(vectors) if self.kind == "sparse" else self._dense(vectors)
 
     def _dense(self, vectors: pl.Series) -> Floats:
@@ -104,13 +110,15 @@ class Features:
         sizes, indices, values = (vectors.struct.field(part).alias(name) for part in SPARSE.to_schema())
         positions = _items(indices)
         for part in (sizes, indices, values, positions):
-            _refuse_nulls(part)
+            refuse_nulls(part)
         width, lengths, places = self._common_width(sizes), indices.list.len(), positions.to_numpy()
         if (lengths != values.list.len()).any():
             raise DataError(f"Column {name!r} holds a vector with more or fewer indices than values.")
         if places.size and (places.min() < 0 or places.max() >= width):
             raise DataError(f"Column {name!r} holds an index outside its vectors' size of {width:,}.")
-        return _canonical(_csr(numbers(_items(values)), places, lengths, width))
+        starts = np.zeros(lengths.len() + 1, dtype=np.int32 if len(places) < 2**31 else np.int64)
+        np.cumsum(lengths.to_numpy(), out=starts[1:])
+        return _canonical(csr(numbers(_items(values)), places, starts, width))
 
     def _common_width(self, sizes: pl.Series) -> int:
         width = self.width if self.width is not None else sizes[0] if sizes.len() else 0
@@ -123,7 +131,7 @@ class Features:
 
 def numbers(values: pl.Series) -> Floats:
     """A numeric column as finite floats."""
-    _refuse_nulls(values)
+    refuse_nulls(values)
     floats: Floats = values.cast(pl.Float64).to_numpy()
     if values.dtype.is_float() and not np.isfinite(floats).all():
         fault = "NaN" if np.isnan(floats).any() else "an infinity"
@@ -131,7 +139,7 @@ def numbers(values: pl.Series) -> Floats:
     return floats
 
 
-def _refuse_nulls(values: pl.Series) -> None:
+def refuse_nulls(values: pl.Series) -> None:
     if values.has_nulls():
         raise DataError(f"Column {values.name!r} holds a null. Use dropna or fillna first.")
 
@@ -140,20 +148,19 @@ def _items(vectors: pl.Series) -> pl.Series:
     return vectors.explode(empty_as_null=False, keep_nulls=False)
 
 
-def _side_by_side(columns: Sequence[Floats]) -> Floats:
-    matrix = np.empty((len(columns[0]), len(columns)))
-    step = max(_TRANSPOSED_CELLS // len(columns), 1024)
-    for start in range(0, len(matrix), step):
-        matrix[start : start + step] = np.array([values[start : start + step] for values in columns]).T
+def _side_by_side(table: pl.DataFrame, order: Literal["c", "fortran"]) -> Floats:
+    floats = table if set(table.dtypes) == {pl.Float64} else table.cast(pl.Float64)
+    matrix: Floats = floats.to_numpy(order=order)
+    if not np.isfinite(matrix).all():
+        for values in floats:
+            numbers(values)
     return matrix
 
 
-def _csr(values: Floats, indices: npt.NDArray[Any], lengths: pl.Series, width: int) -> Matrix:
+def csr(values: Floats, indices: npt.NDArray[Any], starts: npt.NDArray[Any], width: int) -> Matrix:
     from scipy import sparse
 
-    starts = np.zeros(lengths.len() + 1, dtype=np.int32 if len(values) < 2**31 else np.int64)
-    np.cumsum(lengths.to_numpy(), out=starts[1:])
-    return sparse.csr_array((values, indices, starts), shape=(lengths.len(), width))
+    return sparse.csr_array((values, indices, starts), shape=(len(starts) - 1, width))
 
 
 def _canonical(matrix: Matrix) -> Matrix:

@@ -1,0 +1,84 @@
+"""From frames to `Partitions`, and back."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from ddf_core.dataflow.partitions import Partitions
+from ddf_core.errors import Site
+from ddf_core.frame import DDF
+from ddf_core.frame.base import plan_of
+from ddf_core.frame.execution import running
+from ddf_core.ops.node import Node
+from ddf_core.runtime.flow import Flow
+from ddf_core.runtime.job import Job
+from ddf_core.types import Schema, TypeLike, parse_schema
+
+
+def partitioned(
+    frame: DDF, name: str | Site, *, python: bool = True
+) -> contextlib.AbstractContextManager[Partitions]:
+    """Start a run over a frame's rows. `last_run` covers the whole block, and its FILEs end with it.
+
+    `name` appears in reports and errors. `python=False` says that the functions release the GIL.
+    """
+    return _run(plan_of(frame), name if isinstance(name, Site) else Site.here(name), python)
+
+
+@contextlib.contextmanager
+def _run(plan: Node, site: Site, python: bool) -> Iterator[Partitions]:
+    with running(plan) as (job, flows):
+        yield Partitions(job, flows.pop(), site, python)
+
+
+def derived(
+    frames: Sequence[DDF],
+    program: Callable[..., Partitions],
+    schema: Mapping[str, TypeLike],
+    name: str,
+    *,
+    ordered: bool = False,
+    python: bool = True,
+) -> DDF:
+    """A lazy frame whose rows are `program(*the frames' partitions)`. `ordered` says that it keeps the first
+    frame's order.
+
+    Under `explain` the program runs without tasks: reductions give None, and there are no notes.
+
+    >>> doubled = lambda rows: rows.map(lambda batch: batch * 2)
+    >>> derived([ddf.range(3)], doubled, {"id": int}, "double", ordered=True).to_dict()
+    {'id': [0, 2, 4]}
+    """
+    return DDF(
+        _Derived(
+            site=Site.here(name),
+            inputs=tuple(map(plan_of, frames)),
+            program=program,
+            declared=parse_schema(schema),
+            keeps_order=ordered,
+            python=python,
+        )
+    )
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class _Derived(Node):
+    program: Callable[..., Partitions]
+    declared: Schema
+    keeps_order: bool
+    python: bool
+
+    @property
+    def runs_python(self) -> bool:
+        return self.python
+
+    def derive_schema(self) -> Schema:
+        return self.declared
+
+    def derive_order(self) -> bool:
+        return self.keeps_order and self.input.ordered
+
+    def lower(self, job: Job, *flows: Flow) -> Flow:
+        return self.program(*(Partitions(job, flow, self.site, self.python) for flow in flows)).flow

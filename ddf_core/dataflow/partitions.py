@@ -1,0 +1,147 @@
+"""Rows on the workers during one run, and what can be done to them without moving them."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import polars as pl
+
+from ddf_core.errors import PlanError, Site
+from ddf_core.runtime import primitives
+from ddf_core.runtime.driver import Handle
+from ddf_core.runtime.files import batches_of
+from ddf_core.runtime.flow import Context, Flow, Partition, Size, Step
+from ddf_core.runtime.job import Job
+from ddf_core.tables import Batches, concat
+
+
+@dataclass(frozen=True)
+class Broadcast:
+    """Rows that every task of a stage reads. A task calls `prepare` on them once."""
+
+    files: tuple[Handle, ...]
+    prepare: Callable[[pl.DataFrame], Any]
+
+
+@dataclass(frozen=True)
+class Partitions:
+    """Recipes for partitions of Polars batches. Their FILEs are freed when nothing refers to them.
+
+    Functions must be deterministic, and must accept a batch without rows.
+    """
+
+    job: Job
+    flow: Flow
+    site: Site
+    python: bool
+    """Whether the functions hold the GIL, so that the local backend should run them in processes."""
+
+    def __len__(self) -> int:
+        return len(self.flow)
+
+    def __getitem__(self, span: slice) -> Partitions:
+        return self.with_flow(Flow(self.flow.partitions[span]))
+
+    def __add__(self, other: Partitions) -> Partitions:
+        return self.with_flow(Flow(self.flow.partitions + other.flow.partitions))
+
+    @property
+    def size(self) -> Size:
+        return self.flow.size
+
+    def with_flow(self, flow: Flow) -> Partitions:
+        """Other partitions in the same run."""
+        return replace(self, flow=flow)
+
+    def map(self, function: Callable[..., pl.DataFrame], shared: Broadcast | None = None) -> Partitions:
+        """Fuse `function(batch)` into the next stage, or `function(batch, prepared rows)` with `shared`."""
+        if shared is None:
+            return self._then(Step.each(self.site, function, self.python))
+        apply = functools.partial(_map_sharing, function, shared.prepare)
+        return self._then(Step.stream(self.site, apply, self.python, shared.files))
+
+    def stream(self, function: Callable[[Batches, int], Batches]) -> Partitions:
+        """Fuse `function(a partition's batches, its index)`, which yields at least one batch."""
+        return self._then(Step.stream(self.site, functools.partial(_stream, function), self.python))
+
+    def beside(self, other: Partitions) -> Partitions:
+        """With the columns of `other`, whose partitions have as many rows as these, and fit in memory."""
+        if len(other) != len(self):
+            raise PlanError(f"{len(other)} partitions cannot be put beside {len(self)}.")
+        pairs = zip(self.flow.partitions, other.stored().flow.partitions, strict=True)
+        zipped = (own.then(Step.stream(self.site, _beside, files=new.files), "same") for own, new in pairs)
+        return self.with_flow(Flow(tuple(zipped)))
+
+    def stored(self) -> Partitions:
+        """Run the recipes, so that later stages read FILEs."""
+        return self.with_flow(primitives.store(self.job, self.flow, self.site))
+
+    def stored_noting(self, note: Callable[[pl.DataFrame], Any]) -> tuple[Partitions, list[Any]]:
+        """As `stored`, with a small `note(batch)` of every batch, in order."""
+        flow, notes = primitives.store_noting(self.job, self.flow, self.site, lambda batch, *_: note(batch))
+        return self.with_flow(flow), notes
+
+    def grouped(self, count: int) -> Partitions:
+        """Stored, with neighbours joined into at most `count` partitions of about equal bytes."""
+        parts = self.stored().flow.partitions
+        ends = list(itertools.accumulate(part.size.bytes for part in parts))
+        middles = (end - part.size.bytes / 2 for end, part in zip(ends, parts, strict=True))
+        groups: dict[int, list[Partition]] = {}
+        for part, middle in zip(parts, middles, strict=True):
+            groups.setdefault(int(middle * count / (ends[-1] + 1)), []).append(part)
+        return self.with_flow(Flow(tuple(map(primitives.merged, groups.values()))))
+
+    def balanced(self) -> Partitions:
+        """Stored, in as many tasks as suit many rounds: small partitions are joined and large ones shared."""
+        stored = self.stored()
+        count = self.job.partition_count(stored.size)
+        share = max(stored.size.bytes, 1) / count
+        parts = stored.grouped(count).flow.partitions
+        cuts = (_cut(part, min(round(part.size.bytes / share), part.size.rows)) for part in parts)
+        return self.with_flow(Flow(tuple(itertools.chain.from_iterable(cuts))))
+
+    def _then(self, step: Step) -> Partitions:
+        return self.with_flow(self.flow.then(step, "changed").with_layout(None))
+
+
+def _map_sharing(
+    function: Callable[..., pl.DataFrame],
+    prepare: Callable[[pl.DataFrame], Any],
+    batches: Batches,
+    context: Context,
+) -> Batches:
+    prepared = prepare(concat(batches_of(context.sources)))
+    return (function(batch, prepared) for batch in batches)
+
+
+def _stream(function: Callable[[Batches, int], Batches], batches: Batches, context: Context) -> Batches:
+    return function(batches, context.partition)
+
+
+def _beside(batches: Batches, context: Context) -> Batches:
+    other, position = concat(batches_of(context.sources)), 0
+    for batch in batches:
+        piece = other.slice(position, batch.height)
+        primitives.check_rows(piece.height, batch.height)
+        position += batch.height
+        yield batch.with_columns(piece)
+    primitives.check_rows(other.height, position)
+
+
+def _cut(stored: Partition, count: int) -> Sequence[Partition]:
+    """Partitions that each read some rows of the same FILEs."""
+    if count < 2:
+        return [stored]
+    spans = itertools.pairwise(stored.size.rows * index // count for index in range(count + 1))
+    return [
+        Partition(stored.site, functools.partial(_read_span, a, b), stored.size.cut_to(b - a), stored.files)
+        for a, b in spans
+    ]
+
+
+def _read_span(start: int, stop: int, context: Context) -> Batches:
+    yield concat(batches_of(context.sources))[start:stop]

@@ -1,0 +1,111 @@
+"""Tree reduction, broadcast, shuffle and iteration, over `Partitions`."""
+
+from __future__ import annotations
+
+import functools
+import pickle
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, Generic, NamedTuple, TypeVar
+
+import polars as pl
+
+from ddf_core.dataflow.partitions import Broadcast, Partitions
+from ddf_core.errors import require_count
+from ddf_core.runtime import primitives
+from ddf_core.runtime.flow import Step
+from ddf_core.runtime.pickling import dumps
+from ddf_core.runtime.shuffle import even_fanout, gather, half, hash_shuffle, scatter
+from ddf_core.runtime.stage import Ending
+from ddf_core.tables import Batches, concat
+
+_Value = TypeVar("_Value")
+
+
+def tree_reduce(
+    rows: Partitions,
+    summarize: Callable[[pl.DataFrame], _Value],
+    merge: Callable[[_Value, _Value], _Value],
+    *,
+    value_bytes: int = 2**20,
+) -> _Value | None:
+    """Summarize each batch that has rows, and merge the values in order. None if there are no rows.
+
+    The tasks' values come straight to the driver, in one round trip, unless at about `value_bytes` each they
+    outweigh a partition. Then the workers merge them, level by level.
+    """
+    job, site = rows.job, rows.site
+    reduce = functools.partial(_reduce_batches, summarize, merge)
+    if len(rows) <= 2 or len(rows) * value_bytes <= job.partition_bytes:
+        ending = Ending(site, lambda batches, *_: reduce(batches), python=rows.python)
+        return _fold(merge, (summary.note for summary, _ in job.run(rows.flow, ending)))
+    leaves = rows.stream(lambda batches, _: _packed(reduce(batches)))
+    level = Step.stream(
+        half(site, "merge"), lambda batches, _: _packed(_fold(merge, _unpacked(batches))), rows.python
+    )
+    root = primitives.store(job, primitives.tree_reduce(job, leaves.flow, level), site)
+    return _fold(merge, _unpacked(job.open(root.files)))
+
+
+def _fold(merge: Callable[[_Value, _Value], _Value], values: Iterable[_Value | None]) -> _Value | None:
+    total = None
+    for value in values:
+        if value is not None:
+            total = value if total is None else merge(total, value)
+    return total
+
+
+def _reduce_batches(
+    summarize: Callable[[pl.DataFrame], _Value], merge: Callable[[_Value, _Value], _Value], batches: Batches
+) -> _Value | None:
+    return _fold(merge, (summarize(batch) for batch in batches if batch.height))
+
+
+def _packed(value: object) -> Batches:
+    yield pl.DataFrame({"value": [dumps(value)]})
+
+
+def _unpacked(batches: Iterable[pl.DataFrame]) -> Iterable[Any]:
+    return (pickle.loads(value) for batch in batches for value in batch["value"])
+
+
+def broadcast(rows: Partitions, prepare: Callable[[pl.DataFrame], Any] = lambda table: table) -> Broadcast:
+    """Rows that fit in a task's memory, for `Partitions.map`. They do not pass through the driver."""
+    return Broadcast(primitives.broadcast(rows.job, rows.flow, rows.site), prepare)
+
+
+def shuffle(rows: Partitions, keys: str | Sequence[str]) -> Partitions:
+    """Bring the rows with equal keys into one batch, in the order that they had."""
+    names = [keys] if isinstance(keys, str) else keys
+    return rows.with_flow(hash_shuffle(rows.job, rows.flow, rows.site, names))
+
+
+def route(rows: Partitions, target: str, count: int) -> Partitions:
+    """Make `count` partitions of one batch each. The integer column `target` says where each row goes."""
+    fanout, site = even_fanout(count, count), rows.site
+    scattered = scatter(
+        rows.job, rows.flow, half(site, "shuffle"), lambda batch, *_: batch[target].to_numpy(), fanout
+    )
+    return rows.with_flow(gather(rows.job, scattered, site, fanout.edges, concat))
+
+
+class Outcome(NamedTuple, Generic[_Value]):
+    state: _Value
+    rounds: int
+    converged: bool
+
+
+def iterate(step: Callable[[_Value], tuple[_Value, bool]], state: _Value, max_iter: int) -> Outcome[_Value]:
+    """Repeat `state, done = step(state)` until done, at most `max_iter` times.
+
+    A state that is `Partitions` is stored after each round, so neither recipes nor FILEs pile up.
+
+    >>> iterate(lambda n: (2 * n, n > 10), 1, max_iter=9)
+    Outcome(state=32, rounds=5, converged=True)
+    """
+    for index in range(require_count("max_iter", max_iter)):
+        state, done = step(state)
+        if isinstance(state, Partitions):
+            state = state.stored()  # type: ignore[assignment]
+        if done:
+            return Outcome(state, index + 1, True)
+    return Outcome(state, max_iter, False)
