@@ -8,7 +8,9 @@ from ddf_core.frame.columns import ColumnMethods
 from ddf_core.frame.grouping import GroupingMethods
 from ddf_core.frame.joins import JoinMethods
 from ddf_core.frame.layout import LayoutMethods
+from ddf_core.frame.reshaping import ReshapingMethods
 from ddf_core.frame.rows import RowMethods
+from ddf_core.frame.sampling import SamplingMethods
 from ddf_core.frame.sets import SetMethods
 from ddf_core.frame.statistics import StatisticsMethods
 from ddf_core.frame.writers import WriteMethods
@@ -21,7 +23,9 @@ class DDF(
     GroupingMethods,
     JoinMethods,
     LayoutMethods,
+    ReshapingMethods,
     RowMethods,
+    SamplingMethods,
     SetMethods,
     StatisticsMethods,
     WriteMethods,

@@ -8,19 +8,23 @@ from typing import Any, Literal, Self
 import polars as pl
 
 from ddf_core.errors import PlanError, Site, require_count, require_option
-from ddf_core.expr.coercion import adapt
+from ddf_core.expr.base import value_term
+from ddf_core.expr.coercion import adapt, comparand
+from ddf_core.expr.expression import col, count
 from ddf_core.expr.functions.casting import REPLACE, REPLACE_PATTERNS
-from ddf_core.expr.functions.logic import HAS_VALUES
+from ddf_core.expr.functions.logic import HAS_VALUES, first_present
 from ddf_core.expr.literals import literal
 from ddf_core.expr.terms import Call, Column, Term
-from ddf_core.frame.base import FrameBase
-from ddf_core.frame.columns import require_mapping
+from ddf_core.expr.terms import Literal as Constant
+from ddf_core.frame.actions import fetch
+from ddf_core.frame.columns import ColumnMethods, require_mapping
+from ddf_core.ops.aggregate import aggregated
 from ddf_core.ops.filter import Filter
-from ddf_core.ops.project import assign
+from ddf_core.ops.project import assign, choose
 from ddf_core.types import common_type
 
 
-class CleaningMethods(FrameBase):
+class CleaningMethods(ColumnMethods):
     def dropna(
         self,
         subset: str | Iterable[str] | None = None,
@@ -33,12 +37,73 @@ class CleaningMethods(FrameBase):
         2
         """
         names = self._names(subset)
-        require_option("how", how, ("any", "all"))
-        least = require_count("thresh", thresh) if thresh is not None else len(names) if how == "any" else 1
+        least = _least_values(how, thresh, len(names))
         if not names:
             return self
         condition = Call(HAS_VALUES, tuple(map(Column, names)), {"least": least})
         return self._with(Filter(site=Site.here("dropna"), inputs=(self._plan,), conditions=(condition,)))
+
+    def drop_null_columns(
+        self,
+        subset: str | Iterable[str] | None = None,
+        how: Literal["any", "all"] = "any",
+        thresh: int | None = None,
+    ) -> Self:
+        """Without the columns that have any null, only nulls, or fewer than `thresh` values. Runs a job.
+
+        >>> ddf.from_dict({"a": [1, None], "b": [None, None]}).drop_null_columns(how="all").columns
+        ['a']
+        """
+        site, names = Site.here("drop_null_columns"), self._names(subset)
+        _least_values(how, thresh, 0)
+        counts = {
+            f"_{index}": each._term for index, each in enumerate([count(), *(col(n).count() for n in names)])
+        }
+        rows, *values = fetch([aggregated(self._plan, {}, counts, site)], site)[0].row(0)
+        least = _least_values(how, thresh, rows)
+        dropped = {name for name, present in zip(names, values, strict=True) if present < least}
+        return self._with(choose(self._plan, (name for name in self.columns if name not in dropped), site))
+
+    def fillna(
+        self,
+        value: Any = None,
+        subset: str | Iterable[str] | None = None,
+        *,
+        strategy: Literal["mean", "median", "mode"] | None = None,
+    ) -> Self:
+        """Fill nulls with a value, a dict of values by column, or each column's mean, median or mode.
+
+        Without `subset`, it fills the columns that the value or strategy suits. NaN is a value, and stays.
+        A mean or median makes the column float64. Of several modes, the smallest is taken.
+
+        >>> ddf.from_dict({"n": [1, None], "s": [None, "b"]}).fillna(0).to_dict()
+        {'n': [1, 0], 's': [None, 'b']}
+        """
+        if (value is None) == (strategy is None):
+            raise PlanError("fillna takes either value or strategy.")
+        schema, site = self._plan.schema, Site.here("fillna")
+        if strategy is not None:
+            require_option("strategy", strategy, ("mean", "median", "mode"))
+            suits = (
+                (lambda dtype: not dtype.is_nested())
+                if strategy == "mode"
+                else lambda dtype: dtype.is_numeric()
+            )
+            names = [name for name in self._names(subset) if subset is not None or suits(schema[name])]
+            return self.with_columns(col(name).fill_null(getattr(col(name), strategy)()) for name in names)
+        if isinstance(value, Mapping):
+            if subset is not None:
+                raise PlanError("fillna takes either a dict of columns or subset.")
+            values = {name: value[name] for name in self._names(value)}
+        else:
+            names = [
+                name for name in self._names(subset) if subset is not None or _suits(schema[name], value)
+            ]
+            values = dict.fromkeys(names, value)
+        terms = {
+            name: first_present([Column(name), _filler(each, schema[name])]) for name, each in values.items()
+        }
+        return self._with(assign(self._plan, terms, site))
 
     def replace(
         self, mapping: Mapping[Any, Any], subset: str | Iterable[str] | None = None, regex: bool = False
@@ -64,6 +129,25 @@ class CleaningMethods(FrameBase):
             elif subset is not None and mapping:
                 terms[name] = _replacement(name, mapping, regex)  # Compiling it names the mismatch.
         return self._with(assign(self._plan, terms, Site.here("replace")))
+
+
+def _least_values(how: str, thresh: int | None, present: int) -> int:
+    """How many of `present` places must hold a value."""
+    require_option("how", how, ("any", "all"))
+    if thresh is not None:
+        return require_count("thresh", thresh)
+    return present if how == "any" else min(present, 1)
+
+
+def _filler(value: Any, dtype: pl.DataType) -> Term:
+    term = value_term(value)
+    return comparand(term, dtype) if isinstance(term, Constant) else term
+
+
+def _suits(dtype: pl.DataType, value: Any) -> bool:
+    """Whether a column takes the value without turning from integers into floats, which could round them."""
+    rounds = dtype.is_integer() and comparand(literal(value), dtype).dtype.is_float()
+    return dtype == pl.Null or (could_hold(dtype, value) and not rounds)
 
 
 def could_hold(dtype: pl.DataType, value: Any) -> bool:

@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Generic, Self, TypeVar
+
+import pyarrow as pa
 
 from ddf_core.errors import PlanError, Site
 from ddf_core.expr.compiler import compile_terms
 from ddf_core.expr.expression import Expr
-from ddf_core.expr.terms import Term
+from ddf_core.expr.terms import Column, Term
 from ddf_core.frame.base import ColumnLike, FrameBase, flattened, named_terms
 from ddf_core.ops.aggregate import aggregated
+from ddf_core.ops.custom import MapGroups, TableFormat, TableFunction
 from ddf_core.ops.distinct import Distinct
+from ddf_core.ops.project import as_columns, assign
+from ddf_core.types import TypeLike, parse_schema
 
 _Frame = TypeVar("_Frame", bound=FrameBase)
 
@@ -30,6 +35,37 @@ class GroupBy(Generic[_Frame]):
         """
         results = named_terms(aggregates, named)
         return self._frame._with(aggregated(self._frame._plan, self._keys, results, Site.here("group_by")))
+
+    def map_groups(
+        self,
+        function: Callable[[Any], Any],
+        schema: pa.Schema | Mapping[str, TypeLike],
+        format: TableFormat = "pandas",
+    ) -> _Frame:
+        """Call a function on each group's rows. It returns a table with the columns of `schema`.
+
+        The rows come in the frame's order, or sorted if it has none. A key with a new name is a column too.
+
+        >>> sales = ddf.from_dict({"shop": ["a", "b", "a"], "paid": [1, 5, 2]})
+        >>> latest = sales.group_by("shop").map_groups(lambda rows: rows.tail(1), sales.schema)
+        >>> latest.sort("shop").to_dict()
+        {'shop': ['a', 'b'], 'paid': [2, 5]}
+        """
+        site, plan = Site.here("map_groups"), self._frame._plan
+        new = {name: term for name, term in self._keys.items() if name not in plan.schema}
+        plan = assign(plan, new, site)
+        terms = [Column(name) if name in new else term for name, term in self._keys.items()]
+        keyed, keys = as_columns(plan, terms, site, "group_key")
+        wrapped = TableFunction(function, parse_schema(schema), format)
+        return self._frame._with(
+            MapGroups(
+                site=site,
+                inputs=(keyed,),
+                function=wrapped,
+                keys=tuple(dict.fromkeys(keys)),
+                shown=tuple(plan.schema),
+            )
+        )
 
 
 class GroupingMethods(FrameBase):

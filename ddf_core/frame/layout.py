@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Self
 
 import pyarrow as pa
 
 from ddf_core.errors import PlanError, Site, require_count
-from ddf_core.frame.base import FrameBase
+from ddf_core.frame.base import ColumnLike, FrameBase
+from ddf_core.frame.rows import with_sort_keys
 from ddf_core.ops.cache import Cache, Shelf
 from ddf_core.ops.custom import MapPartitions, TableFormat, TableFunction
+from ddf_core.ops.partitioning import PartitionByKeys
 from ddf_core.ops.positions import Repartition
+from ddf_core.ops.project import choose
 from ddf_core.types import TypeLike, parse_schema
 
 MOST_PARTITIONS = 100_000
@@ -26,6 +29,40 @@ class LayoutMethods(FrameBase):
         """
         count = require_partitions(require_count("n", n, 1)) or 1
         return self._with(Repartition(site=Site.here("repartition"), inputs=(self._plan,), count=count))
+
+    def hash_partition(self, *keys: ColumnLike | Iterable[ColumnLike], partitions: int | None = None) -> Self:
+        """Equal keys in one partition, so that later groups and joins on them need no shuffle.
+
+        >>> len(ddf.range(9).hash_partition("id", partitions=3).partition_sizes())
+        3
+        """
+        return self._by_keys(Site.here("hash_partition"), keys, False, partitions, by_range=False)
+
+    def range_partition(
+        self,
+        *keys: ColumnLike | Iterable[ColumnLike],
+        descending: bool | Sequence[bool] = False,
+        partitions: int | None = None,
+    ) -> Self:
+        """Equal keys in one partition, and the partitions in key order, nulls last. Rows are not sorted.
+
+        >>> ddf.range(8).range_partition("id", partitions=2).partition_sizes()
+        [4, 4]
+        """
+        return self._by_keys(Site.here("range_partition"), keys, descending, partitions, by_range=True)
+
+    def _by_keys(
+        self,
+        site: Site,
+        keys: Iterable[Any],
+        descending: bool | Sequence[bool],
+        partitions: int | None,
+        by_range: bool,
+    ) -> Self:
+        plan, sort_keys = with_sort_keys(self._plan, keys, descending, True, site)
+        count = require_partitions(partitions)
+        placed = PartitionByKeys(site=site, inputs=(plan,), keys=sort_keys, count=count, by_range=by_range)
+        return self._with(choose(placed, self.columns))
 
     def cache(self) -> Self:
         """Keep this frame's rows on the workers, from the next action on. Marks and returns this very frame.

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Self
 
 from ddf_core.errors import PlanError, Site, listing
 from ddf_core.expr.functions.casting import CAST
+from ddf_core.expr.functions.logic import NULL
 from ddf_core.expr.terms import Call, Column, Term
 from ddf_core.frame.base import FrameBase, plan_of
 from ddf_core.ops.node import Node
 from ddf_core.ops.project import select
+from ddf_core.ops.sets import SetOperation
 from ddf_core.ops.union import Union
 from ddf_core.tables import unify
+from ddf_core.types import Schema, common_type, type_name
 
 
 class SetMethods(FrameBase):
@@ -24,6 +27,67 @@ class SetMethods(FrameBase):
         """
         site = Site.here("union")
         return self._with(Union(site=site, inputs=aligned([self._plan, *map(plan_of, others)], site)))
+
+    def union_by_name(self, *others: FrameBase, allow_missing_columns: bool = False) -> Self:
+        """Like `union`, but columns are matched by name. If missing ones are allowed, they are null.
+
+        >>> ddf.from_dict({"a": [1], "b": [2]}).union_by_name(ddf.from_dict({"b": [4], "a": [3]})).to_dict()
+        {'a': [1, 3], 'b': [2, 4]}
+        """
+        site, plans = Site.here("union_by_name"), [self._plan, *map(plan_of, others)]
+        schema = unify([plan.schema for plan in plans])
+        missing = [name for name in schema if any(name not in plan.schema for plan in plans)]
+        if missing and not allow_missing_columns:
+            raise PlanError(
+                f"Not every frame has {listing(missing)}. allow_missing_columns=True fills them with null."
+            )
+        inputs = (_conformed(plan, schema, schema, site) for plan in plans)
+        return self._with(Union(site=site, inputs=tuple(inputs)))
+
+    def intersect(self, other: FrameBase) -> Self:
+        """The distinct rows that both frames have. Columns are matched by position, and nulls are equal.
+
+        >>> ddf.from_dict({"a": [1, None, None]}).intersect(ddf.from_dict({"a": [None, None, 2]})).to_dict()
+        {'a': [None]}
+        """
+        return self._compared("intersect", other)
+
+    def intersect_all(self, other: FrameBase) -> Self:
+        """Like `intersect`, with each row as often as the frame that has it less often.
+
+        >>> ddf.from_dict({"a": [1, 1, 1]}).intersect_all(ddf.from_dict({"a": [1, 1]})).to_dict()
+        {'a': [1, 1]}
+        """
+        return self._compared("intersect_all", other)
+
+    def subtract(self, other: FrameBase) -> Self:
+        """The distinct rows that `other` lacks. Columns are matched by position, and nulls are equal.
+
+        >>> ddf.from_dict({"a": [1, 1, 2, 2]}).subtract(ddf.from_dict({"a": [1]})).to_dict()
+        {'a': [2]}
+        """
+        return self._compared("subtract", other)
+
+    def except_all(self, other: FrameBase) -> Self:
+        """Like `subtract`, but each row of `other` takes away only one equal row.
+
+        >>> ddf.from_dict({"a": [1, 1, 1]}).except_all(ddf.from_dict({"a": [1]})).to_dict()
+        {'a': [1, 1]}
+        """
+        return self._compared("except_all", other)
+
+    def _compared(self, operation: str, other: FrameBase) -> Self:
+        site, right = Site.here(operation), plan_of(other)
+        inputs = aligned([self._plan, right], site)
+        if not self.columns:
+            raise PlanError(f"{operation} needs frames with at least one column.")
+        for (name, mine), theirs in zip(self._plan.schema.items(), right.schema.values(), strict=True):
+            if common_type(mine, theirs, exact=True) is None:
+                raise PlanError(
+                    f"Column {name!r} is {type_name(mine)} in one frame and {type_name(theirs)} in the "
+                    "other, which cannot be compared exactly. Cast one of them."
+                )
+        return self._with(SetOperation(site=site, inputs=inputs, operation=operation))
 
 
 def aligned(plans: Sequence[Node], site: Site) -> tuple[Node, ...]:
@@ -40,15 +104,15 @@ def aligned(plans: Sequence[Node], site: Site) -> tuple[Node, ...]:
                 f"{listing(names)} and {listing(plan.schema)}. Reorder them, or use union_by_name."
             )
     schema = unify([dict(zip(names, plan.schema.values(), strict=True)) for plan in plans])
+    return tuple(_conformed(plan, plan.schema, schema, site) for plan in plans)
 
-    def conformed(plan: Node) -> Node:
-        if list(plan.schema.items()) == list(schema.items()):
-            return plan
-        terms: dict[str, Term] = {}
-        for (name, dtype), (source, found) in zip(schema.items(), plan.schema.items(), strict=True):
-            terms[name] = (
-                Column(source) if found == dtype else Call(CAST, (Column(source),), {"dtype": dtype})
-            )
-        return select(plan, terms, site)
 
-    return tuple(map(conformed, plans))
+def _conformed(plan: Node, sources: Iterable[str], schema: Schema, site: Site) -> Node:
+    """The plan with `schema`, each column made from its source, or null if the plan lacks that."""
+    if list(plan.schema.items()) == list(schema.items()):
+        return plan
+    terms: dict[str, Term] = {}
+    for (name, dtype), source in zip(schema.items(), sources, strict=True):
+        term = Column(source) if source in plan.schema else NULL
+        terms[name] = term if plan.schema.get(source) == dtype else Call(CAST, (term,), {"dtype": dtype})
+    return select(plan, terms, site)

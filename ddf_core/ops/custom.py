@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
+import functools
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
 import polars as pl
 
 from ddf_core.errors import DataError, DDFError, require_option
+from ddf_core.kernels.packing import SortKey
+from ddf_core.kernels.sorting import sort_rows
 from ddf_core.ops.node import Node
-from ddf_core.runtime.flow import Flow
+from ddf_core.ops.partitioning import whole_groups
+from ddf_core.runtime.flow import Flow, Step
 from ddf_core.runtime.job import Job
 from ddf_core.runtime.primitives import whole
-from ddf_core.tables import conform, empty, from_table, to_arrow, to_pandas
+from ddf_core.tables import concat, conform, empty, from_table, keep, to_arrow, to_pandas
 from ddf_core.types import Schema
 
 TableFormat: TypeAlias = Literal["pandas", "arrow", "polars"]
@@ -60,3 +64,32 @@ class MapPartitions(Node):
 
     def lower(self, job: Job, *flows: Flow) -> Flow:
         return flows[0].then(whole(self.site, self.function, python=True), "changed").with_layout(None)
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class MapGroups(MapPartitions):
+    keys: tuple[str, ...]
+    shown: tuple[str, ...]
+    """The columns that the function sees."""
+
+    def derive_order(self) -> bool:
+        return False
+
+    def lower(self, job: Job, *flows: Flow) -> Flow:
+        order = [] if self.input.ordered else [SortKey(name) for name in self.shown]
+        apply = functools.partial(_on_each_group, self.function, self.keys, self.shown, order)
+        groups = whole_groups(job, flows[0], self.site, self.keys)
+        return groups.then(Step.each(self.site, apply, python=True), "changed").with_layout(None)
+
+
+def _on_each_group(
+    function: TableFunction,
+    keys: Sequence[str],
+    shown: Sequence[str],
+    order: Sequence[SortKey],
+    batch: pl.DataFrame,
+) -> pl.DataFrame:
+    if not batch.height:
+        return empty(function.schema)
+    groups = sort_rows(batch, order).partition_by(keys, maintain_order=True)
+    return concat(function(keep(group, shown)) for group in groups).rechunk()

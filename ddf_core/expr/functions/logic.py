@@ -9,6 +9,7 @@ from typing import Any
 
 import polars as pl
 
+from ddf_core.errors import PlanError
 from ddf_core.expr.coercion import (
     adapt,
     as_type,
@@ -105,6 +106,17 @@ def matchable(values: Sequence[Literal], dtype: pl.DataType) -> dict[int, Litera
 def IS_IN(value: Typed, *, values: Sequence[Literal]) -> pl.Expr:
     expr, listed = literal_column(list(matchable(values, value.dtype).values()), value)
     return expr.is_in(pl.lit(listed.drop_nulls().implode()).first())
+
+
+@row_wise("position_in")
+def POSITION_IN(value: Typed, *, values: Sequence[Literal]) -> pl.Expr:
+    """Which of the values it is, counting from 1; else 0. Null matches null."""
+    found = matchable(values, value.dtype)
+    expr, listed = literal_column(list(found.values()), value)
+    if listed.n_unique() < listed.len():
+        raise PlanError("a value is listed twice.")
+    positions = pl.Series([index + 1 for index in found], dtype=pl.UInt16)
+    return expr.replace_strict(listed, positions, default=0, return_dtype=pl.UInt16)
 
 
 @row_wise("coalesce")

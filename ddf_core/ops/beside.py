@@ -1,0 +1,84 @@
+"""Two frames side by side, row for row."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence, Set
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from ddf_core.errors import DataError, PlanError
+from ddf_core.ops.node import Node
+from ddf_core.ops.positions import first_positions
+from ddf_core.runtime.flow import Context, Flow, Reader, Step
+from ddf_core.runtime.job import Job
+from ddf_core.runtime.primitives import check_rows, counted, store
+from ddf_core.runtime.shuffle import Buckets, even_fanout, gather, half, scatter
+from ddf_core.tables import Batches, concat
+from ddf_core.types import Schema, require_unique
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Beside(Node):
+    """The left input stays where it is, and the right is cut at the same positions."""
+
+    def derive_schema(self) -> Schema:
+        if not self.derive_order():
+            raise PlanError(
+                "add_columns pairs rows by position, and a frame has no row order after a join, group_by "
+                "or distinct. Sort it first, or join on a key."
+            )
+        left, right = self.inputs
+        require_unique([*left.schema, *right.schema])
+        return {**left.schema, **right.schema}
+
+    def lower(self, job: Job, *flows: Flow) -> Flow:
+        left, right = (counted(job, flow, self.site) for flow in flows)
+        if job.driver and left.size.rows != right.size.rows:
+            raise DataError(
+                f"{self.site} needs equally many rows, but the frames have {left.size.rows:,} and "
+                f"{right.size.rows:,}."
+            )
+        right = self._aligned(job, right, first_positions(left))
+        partitions = []
+        for mine, theirs in zip(left.partitions, right.partitions, strict=True):
+            step = Step.stream(self.site, functools.partial(_paired, theirs.read), files=theirs.files)
+            size = replace(mine.size, bytes=mine.size.bytes + theirs.size.bytes)
+            partitions.append(replace(mine.then(step, "same"), size=size))
+        return Flow(tuple(partitions), left.layout)
+
+    def _aligned(self, job: Job, flow: Flow, edges: list[int]) -> Flow:
+        """The flow in partitions with these edges, which another partition's step can read."""
+        starts = first_positions(flow)
+        if starts == edges and job.tuning.skip_shuffles:
+            job.decide(self.site, "no shuffle", "both frames are split at the same rows")
+            is_plain = not any(part.steps or part.after or part.python for part in flow.partitions)
+            return flow if is_plain else store(job, flow, self.site)
+        job.decide(self.site, "shuffle by position", "the frames are split at different rows")
+        inner_edges = np.array(edges[1:-1], dtype=np.int64)
+
+        def route(batch: pl.DataFrame, position: int, context: Context) -> Buckets:
+            rows = starts[context.partition] + position + np.arange(batch.height)
+            return np.searchsorted(inner_edges, rows, side="right")
+
+        fanout = even_fanout(len(edges) - 1, len(edges) - 1)
+        return gather(
+            job, scatter(job, flow, half(self.site, "shuffle"), route, fanout), self.site, fanout.edges
+        )
+
+    def needs(self, wanted: Set[str]) -> Sequence[Set[str]]:
+        return [wanted & node.schema.keys() for node in self.inputs]
+
+
+def _paired(read: Reader, batches: Batches, context: Context) -> Batches:
+    others = read(context)
+    held = next(others)
+    for batch in batches:
+        while held.height < batch.height and (more := next(others, None)) is not None:
+            held = concat([held, more])
+        check_rows(min(held.height, batch.height), batch.height)
+        yield batch.with_columns(held.slice(0, batch.height).get_columns())
+        held = held.slice(batch.height)
+    check_rows(held.height + sum(rest.height for rest in others), 0)

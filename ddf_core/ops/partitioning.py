@@ -1,0 +1,59 @@
+"""Placing rows in partitions by their keys."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence, Set
+from dataclasses import dataclass
+
+from ddf_core.errors import Site
+from ddf_core.expr.terms import Term
+from ddf_core.kernels.packing import SortKey
+from ddf_core.ops.node import Node
+from ddf_core.ops.sort import range_shuffle
+from ddf_core.runtime.flow import Flow
+from ddf_core.runtime.job import Job
+from ddf_core.runtime.primitives import whole
+from ddf_core.runtime.shuffle import even_fanout, hash_shuffle, shuffle_is_needless
+from ddf_core.tables import concat
+
+# A batch is whole buckets, so few partitions still need many.
+_BUCKETS = 64
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class PartitionByKeys(Node):
+    """Equal keys share a partition. With `by_range`, the partitions follow each other in key order."""
+
+    keys: tuple[SortKey, ...]
+    count: int | None
+    by_range: bool
+
+    keeps_rows = True
+
+    def derive_order(self) -> bool:
+        return False
+
+    def lower(self, job: Job, *flows: Flow) -> Flow:
+        [flow] = flows
+        # Ranges are cut at sampled rows, so there can be no more of them than rows.
+        buckets = min(_BUCKETS, flow.size.rows) if self.by_range else _BUCKETS
+        count = self.count
+        fanout = None if count is None else even_fanout(max(buckets // count, 1) * count, count)
+        if self.by_range:
+            return range_shuffle(job, flow, self.site, self.keys, concat, split_ties=False, fanout=fanout)
+        job.decide(self.site, "hash shuffle", "it was asked for")
+        return hash_shuffle(job, flow, self.site, [key.name for key in self.keys], fanout=fanout)
+
+    def needs(self, wanted: Set[str]) -> Sequence[Set[str]]:
+        return [wanted | {key.name for key in self.keys}]
+
+    def filter_below(self, predicate: Term) -> dict[int, Term]:
+        return {0: predicate}
+
+
+def whole_groups(job: Job, flow: Flow, site: Site, keys: Sequence[str]) -> Flow:
+    """The flow in batches that each hold all the rows of their keys, in the frame's order."""
+    if shuffle_is_needless(job, flow, site, keys):
+        return flow.then(whole(site, lambda table: table))
+    job.decide(site, "hash shuffle", "all the rows of a group must meet")
+    return hash_shuffle(job, flow, site, keys)

@@ -1,0 +1,184 @@
+"""Turning lists or columns into rows, and rows into columns."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Mapping, Sequence, Set
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from ddf_core.errors import PlanError, listing
+from ddf_core.expr.terms import Term, columns_of
+from ddf_core.kernels.repeating import repeat_rows
+from ddf_core.ops.distinct import decided_by_keys
+from ddf_core.ops.node import Node
+from ddf_core.ops.partitioning import whole_groups
+from ddf_core.runtime.flow import Context, Flow, Size, Step
+from ddf_core.runtime.job import Job
+from ddf_core.runtime.primitives import single, whole
+from ddf_core.tables import Batches, columns, keep, slices, unify
+from ddf_core.types import Schema, plain, require_unique, type_name
+
+
+def _carrying(flow: Flow, names: Sequence[str]) -> Flow:
+    """The flow after a step that leaves only these columns as they were."""
+    return flow.with_layout(flow.layout and flow.layout.renamed({name: name for name in names}))
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Explode(Node):
+    name: str
+    keep_empty: bool
+
+    def derive_schema(self) -> Schema:
+        dtype = self.input.schema[self.name]
+        if not isinstance(dtype, pl.List | pl.Array):
+            raise PlanError(f"explode needs a column of lists, but {self.name!r} is {type_name(dtype)}.")
+        return {**self.input.schema, self.name: plain(dtype.inner)}
+
+    def lower(self, job: Job, *flows: Flow) -> Flow:
+        step = Step.stream(self.site, functools.partial(_exploded, self.name, self.keep_empty))
+        return _carrying(flows[0].then(step, "changed"), [name for name in self.schema if name != self.name])
+
+    def needs(self, wanted: Set[str]) -> Sequence[Set[str]]:
+        return [wanted | {self.name}]
+
+    def filter_below(self, predicate: Term) -> dict[int, Term] | None:
+        return None if self.name in columns_of(predicate) else {0: predicate}
+
+
+def _exploded(name: str, keep_empty: bool, batches: Batches, context: Context) -> Batches:
+    for batch in batches:
+        lists = batch[name].arr.to_list() if batch[name].dtype == pl.Array else batch[name]
+        items = lists.explode(empty_as_null=keep_empty, keep_nulls=keep_empty)
+        times = lists.list.len().fill_null(0).clip(lower_bound=int(keep_empty))
+        position = 0
+        for rows in repeat_rows(
+            keep(batch, (n for n in batch.columns if n != name)), times, context.batch_rows
+        ):
+            yield keep(rows.with_columns(items.slice(position, rows.height)), batch.columns)
+            position += rows.height
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Unpivot(Node):
+    """Each row becomes one for each of the columns `on`, so the order does not depend on the split."""
+
+    index: tuple[str, ...]
+    on: tuple[str, ...]
+    variable_name: str
+    value_name: str
+
+    keeps_rows = True
+
+    def derive_schema(self) -> Schema:
+        require_unique([*self.index, self.variable_name, self.value_name])
+        schema = self.input.schema
+        try:
+            value = unify([{self.value_name: schema[name]} for name in self.on])
+        except PlanError:
+            types = listing([f"{name} is {type_name(schema[name])}" for name in self.on])
+            raise PlanError(f"unpivot needs columns whose types mix, but {types}. Cast them first.") from None
+        return {**{name: schema[name] for name in self.index}, self.variable_name: pl.String(), **value}
+
+    def lower(self, job: Job, *flows: Flow) -> Flow:
+        stack = functools.partial(
+            _stacked, self.index, self.on, self.variable_name, self.value_name, self.schema[self.value_name]
+        )
+        flow, times = flows[0].then(Step.stream(self.site, stack)), len(self.on)
+        grown = (
+            replace(part, size=Size(part.size.rows * times, part.size.bytes * times, part.size.exact))
+            for part in flow.partitions
+        )
+        return _carrying(replace(flow, partitions=tuple(grown)), self.index)
+
+    def needs(self, wanted: Set[str]) -> Sequence[Set[str]]:
+        return [{*self.on, *(name for name in self.index if name in wanted)}]
+
+    def pruned(self, inputs: Sequence[Node], wanted: Set[str]) -> Node:
+        return self.over(inputs, index=tuple(name for name in self.index if name in wanted))
+
+    def filter_below(self, predicate: Term) -> dict[int, Term] | None:
+        return {0: predicate} if set(columns_of(predicate)) <= set(self.index) else None
+
+
+def _stacked(
+    index: Sequence[str],
+    on: Sequence[str],
+    variable: str,
+    value: str,
+    dtype: pl.DataType,
+    batches: Batches,
+    context: Context,
+) -> Batches:
+    names = pl.Series(variable, on)
+    for batch in batches:
+        for part in slices(batch, max(1, context.batch_rows // len(on))):
+            rows = np.arange(part.height, dtype=np.uint32).repeat(len(on))
+            which = np.tile(np.arange(len(on), dtype=np.uint32), part.height)
+            values = pl.concat([part[name].cast(dtype).alias(value) for name in on], rechunk=True)
+            yield (
+                keep(part, index)
+                .rechunk()[rows]
+                .with_columns(names[which], values[which * part.height + rows])
+            )
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Spread(Node):
+    """The second half of a pivot. The input has at most one row for each `index` and `slot`."""
+
+    index: tuple[str, ...]
+    slot: str
+    """A column of small numbers from 1. A row with 0 only makes its index appear."""
+    cells: Mapping[str, tuple[int, str]]
+    """For each new column, its slot and the column that it is taken from."""
+
+    def derive_schema(self) -> Schema:
+        require_unique([*self.index, *self.cells])
+        sources = {name: name for name in self.index} | {name: cell[1] for name, cell in self.cells.items()}
+        return {name: self.input.schema[source] for name, source in sources.items()}
+
+    def derive_order(self) -> bool:
+        return not self.index
+
+    def lower(self, job: Job, *flows: Flow) -> Flow:
+        spread = functools.partial(_spread, self.index, self.slot, self.cells)
+        if not self.index:
+            return (
+                single(job, flows[0], self.site).then(whole(self.site, spread), "changed").with_layout(None)
+            )
+        groups = whole_groups(job, flows[0], self.site, self.index)
+        return _carrying(groups.then(Step.each(self.site, spread), "changed"), self.index)
+
+    def needs(self, wanted: Set[str]) -> Sequence[Set[str]]:
+        return [{*self.index, self.slot, *(cell[1] for name, cell in self.cells.items() if name in wanted)}]
+
+    def pruned(self, inputs: Sequence[Node], wanted: Set[str]) -> Node:
+        return self.over(inputs, cells={name: cell for name, cell in self.cells.items() if name in wanted})
+
+    def filter_below(self, predicate: Term) -> dict[int, Term] | None:
+        return {0: predicate} if self.index and decided_by_keys(predicate, self.index, self.schema) else None
+
+
+def _spread(
+    index: Sequence[str], slot: str, cells: Mapping[str, tuple[int, str]], batch: pl.DataFrame
+) -> pl.DataFrame:
+    batch = batch.rechunk()
+    rows = np.arange(batch.height)
+    result, groups = pl.DataFrame(height=1), np.zeros_like(rows)
+    if index:
+        numbered = keep(batch, index).with_row_index("__row")
+        firsts = numbered.select(pl.col("__row").first().over(columns(index))).to_series().to_numpy()
+        result, groups = keep(batch, index).filter(firsts == rows), (firsts == rows).cumsum()[firsts] - 1
+    slots = batch[slot].to_numpy()
+    slot_count = 1 + max([slots.max(initial=0), *(number for number, _ in cells.values())])
+    sources = np.full((slot_count, result.height), -1, dtype=np.int32)
+    sources[slots, groups] = rows
+    # The cast turns -1, for no row, into null.
+    return result.with_columns(
+        batch[source].gather(pl.Series(sources[number]).cast(pl.UInt32, strict=False)).alias(name)
+        for name, (number, source) in cells.items()
+    )

@@ -1,0 +1,88 @@
+"""Intersection and difference: count each distinct row on both sides, then give it as often as is due."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import polars as pl
+
+from ddf_core.expr.terms import Term
+from ddf_core.kernels.repeating import repeat_rows
+from ddf_core.ops.distinct import decided_by_keys
+from ddf_core.ops.node import Node
+from ddf_core.ops.reduction import reduce_by_key
+from ddf_core.runtime.flow import Context, Flow, Step
+from ddf_core.runtime.job import Job
+from ddf_core.runtime.shuffle import half
+from ddf_core.tables import Batches, columns, keep
+
+_IS_RIGHT, _BOTH, _RIGHT = "__is_right", "__in_both", "__in_right"
+_in_right = pl.col(_RIGHT)
+_in_left = pl.col(_BOTH) - _in_right
+_TIMES = {
+    "intersect": (_in_left > 0) & (_in_right > 0),
+    "intersect_all": pl.min_horizontal(_in_left, _in_right),
+    "subtract": _in_right == 0,
+    "except_all": (_in_left - _in_right).clip(lower_bound=0),
+}
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class SetOperation(Node):
+    """The two inputs have the same schema. Nulls are equal here."""
+
+    operation: str
+
+    def derive_order(self) -> bool:
+        return False
+
+    def lower(self, job: Job, *flows: Flow) -> Flow:
+        names = tuple(self.schema)
+        left, right = (
+            flow.then(Step.each(half(self.site, "mark"), functools.partial(_marked, names, is_right)))
+            for flow, is_right in zip(flows, (False, True), strict=True)
+        )
+        counts = reduce_by_key(job, Flow(left.partitions + right.partitions), self.site, _Counts(names))
+        return counts.then(Step.stream(self.site, functools.partial(_due, names, self.operation)), "changed")
+
+    def filter_below(self, predicate: Term) -> dict[int, Term] | None:
+        return (
+            {0: predicate, 1: predicate}
+            if decided_by_keys(predicate, list(self.schema), self.schema)
+            else None
+        )
+
+
+def _marked(names: Sequence[str], is_right: bool, batch: pl.DataFrame) -> pl.DataFrame:
+    return keep(batch, names).with_columns(pl.lit(is_right).alias(_IS_RIGHT))
+
+
+@dataclass(frozen=True)
+class _Counts:
+    keys: Sequence[str]
+    mergeable: bool = True
+
+    def partial(self, rows: pl.DataFrame) -> pl.DataFrame:
+        return self._summed(rows, pl.len(), pl.col(_IS_RIGHT).sum())
+
+    def merge(self, states: pl.DataFrame) -> pl.DataFrame:
+        return self._summed(states, pl.col(_BOTH).sum(), pl.col(_RIGHT).sum())
+
+    def is_state(self, piece: pl.DataFrame) -> bool:
+        return _BOTH in piece.columns
+
+    def _summed(self, frame: pl.DataFrame, both: pl.Expr, right: pl.Expr) -> pl.DataFrame:
+        groups = frame.rechunk().group_by(columns(self.keys), maintain_order=True)
+        return groups.agg(both.alias(_BOTH), right.alias(_RIGHT)).cast({_BOTH: pl.Int64, _RIGHT: pl.Int64})
+
+
+def _due(names: Sequence[str], operation: str, batches: Batches, context: Context) -> Batches:
+    for batch in batches:
+        rows, times = keep(batch, names), batch.select(_TIMES[operation]).to_series()
+        yield from (
+            [rows.filter(times)]
+            if times.dtype == pl.Boolean
+            else repeat_rows(rows, times, context.batch_rows)
+        )
