@@ -1,14 +1,21 @@
-"""`ddf.read`: frames of files. A path is a file, a folder, a glob, or a list of those."""
+"""`ddf.read`: frames of files.
+
+A path is a file, a folder, a glob, or a list of those, local or a URI. Folders named `key=value` become
+columns. A column that some files lack is null in their rows. `storage_options` go to the file system.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Literal
 
 from ddf_core.errors import Site
 from ddf_core.frame import DDF
+from ddf_core.frame.base import flattened
 from ddf_core.frame.layout import require_partitions
-from ddf_core.io.locations import Paths, find_files
+from ddf_core.io.locations import Paths, find_inputs
 from ddf_core.io.scan import Dataset, Scan
+from ddf_core.io.storage import StorageOptions
 from ddf_core.types import TypeLike
 
 
@@ -16,25 +23,118 @@ def csv(
     path: Paths,
     *,
     schema: TypeLike = None,
-    sep: str = ",",
-    header: bool = True,
-    encoding: str = "utf-8",
+    sep: str | None = None,
+    header: bool | None = None,
+    encoding: str | None = None,
     null_values: str | Sequence[str] = (),
+    decimal: Literal[".", ","] | None = None,
+    date_format: str | None = None,
+    quote: str | None = '"',
+    skip_rows: int | None = None,
+    empty_rows: Literal["keep", "drop"] | None = None,
+    short_rows: Literal["error", "pad"] = "error",
+    escape_formulas: bool | None = None,
     partitions: int | None = None,
+    storage_options: StorageOptions = None,
 ) -> DDF:
-    """Read CSV files. `schema` gives the types of some or all columns, or one type for all."""
-    from ddf_core.io.csv import CsvDataset, CsvOptions
+    """Read CSV files, compressed or not. What is left at None is found from the files.
 
-    nulls = (null_values,) if isinstance(null_values, str) else tuple(null_values)
-    dataset = CsvDataset(find_files(path), CsvOptions(sep, header, encoding, nulls), schema)
+    `schema` gives the types of some or all columns, or one type for all.
+
+    >>> path = getfixture("tmp_path") / "prices.csv"
+    >>> _ = path.write_text("Prices\\n\\nitem;price\\ntea;1,5\\nrye;n/a\\n")
+    >>> ddf.read.csv(path).to_dict()
+    {'item': ['tea', 'rye'], 'price': [1.5, None]}
+    """
+    from ddf_core.io.csv import open_csv
+    from ddf_core.io.csv_dialect import CsvOptions
+    from ddf_core.io.inference import Conventions
+
+    inputs = find_inputs(path, storage_options)
+    given = {"sep": sep, "header": header, "escape_formulas": escape_formulas}
+    chosen = dict(inputs.manifest.options if inputs.manifest else {})
+    chosen |= {name: value for name, value in given.items() if value is not None}
+    options = CsvOptions(
+        quote=quote,
+        skip_rows=skip_rows,
+        null_values=tuple(map(str, flattened([null_values]))),
+        empty_rows=empty_rows,
+        short_rows=short_rows,
+        **chosen,
+    )
+    dataset = open_csv(inputs, schema, options, Conventions(decimal, date_format), encoding)
     return _scan("read.csv", dataset, partitions)
 
 
-def parquet(path: Paths, *, partitions: int | None = None) -> DDF:
-    """Read Parquet files. A column that some files lack is null in their rows."""
+def json(
+    path: Paths,
+    *,
+    schema: TypeLike = None,
+    encoding: str | None = None,
+    decimal: Literal[".", ","] | None = None,
+    date_format: str | None = None,
+    partitions: int | None = None,
+    storage_options: StorageOptions = None,
+) -> DDF:
+    """Read JSON Lines or arrays of objects. Strings stay text unless `schema` gives them another type.
+
+    >>> path = getfixture("tmp_path") / "stops.json"
+    >>> _ = path.write_text('[{"id": 1, "lat": "-25,43"}, {"id": 2}]')
+    >>> ddf.read.json(path, schema={"lat": float}).to_dict()
+    {'id': [1, 2], 'lat': [-25.43, None]}
+    """
+    from ddf_core.io.inference import Conventions
+    from ddf_core.io.json import open_json
+
+    dataset = open_json(
+        find_inputs(path, storage_options), schema, Conventions(decimal, date_format), encoding
+    )
+    return _scan("read.json", dataset, partitions)
+
+
+def text(
+    path: Paths,
+    *,
+    encoding: str | None = None,
+    partitions: int | None = None,
+    storage_options: StorageOptions = None,
+) -> DDF:
+    """Read each line, blank ones too, as a row of the column `value`.
+
+    >>> path = getfixture("tmp_path") / "log.txt"
+    >>> _ = path.write_text("start\\n\\nstop\\n")
+    >>> ddf.read.text(path).to_dict()
+    {'value': ['start', '', 'stop']}
+    """
+    from ddf_core.io.text import open_lines
+
+    return _scan("read.text", open_lines(find_inputs(path, storage_options), encoding), partitions)
+
+
+def parquet(path: Paths, *, partitions: int | None = None, storage_options: StorageOptions = None) -> DDF:
+    """Read Parquet files. Only the columns, folders and row groups that a query needs are read.
+
+    >>> path = getfixture("tmp_path") / "numbers"
+    >>> ddf.range(3).save.parquet(path)
+    >>> ddf.read.parquet(path).to_dict()
+    {'id': [0, 1, 2]}
+    """
     from ddf_core.io.parquet import ParquetDataset
 
-    return _scan("read.parquet", ParquetDataset(find_files(path)), partitions)
+    return _scan("read.parquet", ParquetDataset(find_inputs(path, storage_options)), partitions)
+
+
+def arrow(path: Paths, *, partitions: int | None = None, storage_options: StorageOptions = None) -> DDF:
+    """Read Arrow IPC files (Feather) or streams.
+
+    >>> path = getfixture("tmp_path") / "numbers"
+    >>> ddf.range(3).save.arrow(path)
+    >>> ddf.read.arrow(path).to_dict()
+    {'id': [0, 1, 2]}
+    """
+    from ddf_core.io.arrow import ArrowDataset
+
+    return _scan("read.arrow", ArrowDataset(find_inputs(path, storage_options)), partitions)
 
 
 def _scan(operator: str, dataset: Dataset, partitions: int | None) -> DDF:

@@ -4,62 +4,174 @@ from __future__ import annotations
 
 import functools
 import os
-from typing import get_args
+from collections.abc import Sequence
+from typing import TypedDict, Unpack, get_args
 
-from ddf_core.errors import PlanError, Site, require_option
-from ddf_core.frame.base import FrameBase
+from ddf_core.errors import PlanError, Site, require_option, suggest
+from ddf_core.frame.base import FrameBase, flattened
 from ddf_core.frame.execution import running
-from ddf_core.io.locations import PathLike, absolute
-from ddf_core.io.saving import Destination, Format, Mode
+from ddf_core.io.inference import Conventions
+from ddf_core.io.saving import COMPRESSION_SUFFIXES, Destination, Format, Mode
+from ddf_core.io.storage import Location, PathLike, StorageOptions
+from ddf_core.io.text_writers import require_writable, write_csv, write_json
 from ddf_core.ops.node import Node
+from ddf_core.ops.project import choose
+from ddf_core.types import require_columns
+
+
+class Placement(TypedDict, total=False):
+    """The options that every format takes."""
+
+    partition_by: str | Sequence[str] | None
+    """Columns that become folders named `key=value`."""
+    single_file: bool
+    """Whether the path is one file, which one task then writes, and not a folder of part files."""
+    storage_options: StorageOptions
 
 
 class Saver:
-    """Each method writes a folder of part files, or one file with `single_file=True`."""
+    """Each method runs the frame and publishes its files once all are written.
+
+    `mode` is "error", "overwrite" or "append". All take `partition_by`, `single_file` and `storage_options`.
+    """
 
     def __init__(self, plan: Node) -> None:
         self._plan = plan
 
     def parquet(
-        self, path: PathLike, mode: Mode = "error", *, single_file: bool = False, compression: str = "snappy"
+        self,
+        path: PathLike,
+        mode: Mode = "error",
+        *,
+        compression: str = "snappy",
+        **placement: Unpack[Placement],
     ) -> None:
-        from ddf_core.io.parquet import write_parquet
+        """Save as Parquet.
+
+        >>> path = getfixture("tmp_path") / "numbers"
+        >>> ddf.range(4).with_columns(odd=col("id") % 2).save.parquet(path, partition_by="odd")
+        >>> ddf.read.parquet(path / "odd=1").to_dict()
+        {'id': [1, 3]}
+        """
+        from ddf_core.io.parquet import ParquetDataset, write_parquet
 
         require_option("compression", compression, ("snappy", "zstd", "gzip", "lz4", "brotli", "none"))
+        write = functools.partial(write_parquet, compression=compression)
         self._save(
-            path,
-            Format(".parquet", functools.partial(write_parquet, compression=compression)),
-            mode,
-            single_file,
+            path, Format("parquet", write, lambda inputs: ParquetDataset(inputs).schema), mode, placement
         )
+
+    def arrow(
+        self,
+        path: PathLike,
+        mode: Mode = "error",
+        *,
+        compression: str | None = None,
+        **placement: Unpack[Placement],
+    ) -> None:
+        """Save as Arrow IPC files, also known as Feather.
+
+        >>> path = getfixture("tmp_path") / "numbers"
+        >>> ddf.range(2).save.arrow(path)
+        >>> ddf.range(3).save.arrow(path, mode="append")
+        >>> ddf.read.arrow(path).count()
+        5
+        """
+        from ddf_core.io.arrow import ArrowDataset, write_arrow
+
+        require_option("compression", compression, ("lz4", "zstd", None))
+        write = functools.partial(write_arrow, compression=compression)
+        self._save(path, Format("arrow", write, lambda inputs: ArrowDataset(inputs).schema), mode, placement)
 
     def csv(
         self,
         path: PathLike,
         mode: Mode = "error",
         *,
-        single_file: bool = False,
         sep: str = ",",
         header: bool = True,
+        escape_formulas: bool = True,
+        compression: str | None = None,
+        **placement: Unpack[Placement],
     ) -> None:
-        from ddf_core.io.csv import write_csv
+        """Save as CSV in UTF-8.
 
-        for name, dtype in self._plan.schema.items():
-            if dtype.is_nested():
-                raise PlanError(f"CSV cannot hold the nested column {name!r}. Save as Parquet.")
-        self._save(
-            path, Format(".csv", functools.partial(write_csv, sep=sep, header=header)), mode, single_file
+        Text that a spreadsheet would run as a formula gets an apostrophe before it, which `read.csv` removes.
+
+        >>> path = getfixture("tmp_path") / "cells.csv"
+        >>> ddf.range(1).with_columns(note="=1+1").save.csv(path, single_file=True)
+        >>> print(path.read_text())
+        "id","note"
+        0,'=1+1
+        """
+        from ddf_core.io.csv import open_csv
+        from ddf_core.io.csv_dialect import CsvOptions
+
+        require_writable(self._plan.schema, "CSV", nested=False)
+        options = CsvOptions(sep=sep, header=header, escape_formulas=escape_formulas)
+        saved = {"sep": sep, "header": header, "escape_formulas": escape_formulas}
+        file_format = Format(
+            "csv",
+            functools.partial(write_csv, sep=sep, header=header, escape_formulas=escape_formulas),
+            lambda inputs: open_csv(inputs, str, options, Conventions(), None).schema,
+            saved,
+            _text_compression(path, compression),
         )
+        self._save(path, file_format, mode, placement)
 
-    def _save(self, path: PathLike, file_format: Format, mode: Mode, single_file: bool) -> None:
+    def json(
+        self,
+        path: PathLike,
+        mode: Mode = "error",
+        *,
+        compression: str | None = None,
+        **placement: Unpack[Placement],
+    ) -> None:
+        """Save as JSON Lines: one object on each line.
+
+        >>> path = getfixture("tmp_path") / "numbers.json"
+        >>> ddf.range(2).save.json(path, single_file=True)
+        >>> print(path.read_text())
+        {"id":0}
+        {"id":1}
+        """
+        from ddf_core.io.json import open_json
+
+        require_writable(self._plan.schema, "JSON", nested=True)
+        file_format = Format(
+            "json",
+            write_json,
+            lambda inputs: open_json(inputs, None, Conventions(), None).schema,
+            {},
+            _text_compression(path, compression),
+        )
+        self._save(path, file_format, mode, placement)
+
+    def _save(self, path: PathLike, file_format: Format, mode: Mode, placement: Placement) -> None:
+        site = Site.here(f"save.{file_format.name}")
         require_option("mode", mode, get_args(Mode))
-        destination = Destination(os.path.realpath(absolute(path)), file_format, mode, single_file)
-        destination.check()
-        with running(self._plan) as (job, [flow]):
-            destination.save(job, flow, Site.here(f"save{file_format.suffix}"))
+        for name in placement.keys() - Placement.__optional_keys__:
+            raise PlanError(
+                f"{site.operator} has no option {name!r}.{suggest(name, Placement.__optional_keys__)}"
+            )
+        keys = list(dict.fromkeys(flattened([placement.get("partition_by") or ()])))
+        require_columns(self._plan.schema, keys)
+        location = Location.parse(path, placement.get("storage_options"))
+        location = location.at(os.path.realpath(location.path)) if location.is_local else location
+        single_file = placement.get("single_file", False)
+        destination = Destination(location, file_format, self._plan.schema, mode, keys, single_file)
+        with running(choose(self._plan, destination.columns())) as (job, [flow]):
+            destination.save(job, flow, site)
+
+
+def _text_compression(path: PathLike, compression: str | None) -> str | None:
+    require_option("compression", compression, (*COMPRESSION_SUFFIXES, None))
+    named = (name for name, suffix in COMPRESSION_SUFFIXES.items() if str(path).endswith(suffix))
+    return compression or next(named, None)
 
 
 class WriteMethods(FrameBase):
     @property
     def save(self) -> Saver:
+        """The writers: `save.parquet`, `save.csv`, `save.json` and `save.arrow`."""
         return Saver(self._plan)

@@ -2,238 +2,151 @@
 
 from __future__ import annotations
 
-import codecs
-import itertools
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+import functools
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 
 import polars as pl
-import pyarrow as pa
-import pyarrow.csv as arrow_csv
 
-from ddf_core.errors import DataError, PlanError, first_line, listing
-from ddf_core.expr.functions.casting import parse_text
-from ddf_core.io.csv_records import Records
-from ddf_core.io.locations import InputFile
-from ddf_core.io.scan import Scan
-from ddf_core.runtime.flow import Context, Reader, Size
-from ddf_core.runtime.job import Job
-from ddf_core.tables import Batches, column, concat, empty, from_arrow, keep, size_of
-from ddf_core.types import (
-    Schema,
-    TypeLike,
-    parse_schema,
-    parse_type,
-    require_columns,
-    require_unique,
-    type_name,
-)
-
-_BLOCK_BYTES = 16 * 2**20
-_FULLY_INFERRED_BYTES = 32 * 2**20
-_SAMPLES, _SAMPLE_BYTES = 64, 2**16
-_INTEGER = r"-?(0|[1-9]\d*)"
-_PATTERNS: dict[pl.DataType, str] = {
-    pl.Int64(): _INTEGER,
-    pl.Float64(): r"[+-]?(0|[1-9]\d{0,14}|(0|[1-9]\d*)?\.\d*|[\d.]+[eE][+-]?\d+|(?i:nan|inf|infinity))",
-    pl.Boolean(): "(?i:true|false)",
-    pl.Date(): r"\d{4}-\d\d-\d\d",
-    pl.Datetime("us"): r"\d{4}-\d\d-\d\d([T ][\d:.]+)?",
-    pl.Datetime("us", "UTC"): r"\d{4}-\d\d-\d\d[T ][\d:.]+(Z|[+-][\d:]+)",
-}
+from ddf_core.errors import DataError, PlanError
+from ddf_core.io.csv_dialect import CsvOptions, Dialect, sniff
+from ddf_core.io.csv_parser import CsvParser
+from ddf_core.io.hive import folder_values
+from ddf_core.io.inference import Conventions, declared_types, first_in_dispute
+from ddf_core.io.locations import Inputs
+from ddf_core.io.notation import Notation, Number
+from ddf_core.io.text import Corpus, Density, TextDataset, checked_bytes, text_opener
+from ddf_core.io.text_files import Block
+from ddf_core.types import Schema, TypeLike, type_name
 
 
-@dataclass(frozen=True)
-class CsvOptions:
-    sep: str = ","
-    header: bool = True
-    encoding: str = "utf-8"
-    null_values: Sequence[str] = ()
-
-
-@dataclass(frozen=True)
-class _Body:
-    """The records of one file, after its header."""
-
-    file: InputFile
-    options: CsvOptions
-    names: tuple[str, ...]
-    first: int
-
-    @classmethod
-    def of(cls, file: InputFile, options: CsvOptions) -> _Body:
-        with file.open() as stream:
-            first = len(codecs.BOM_UTF8) * (stream.read_at(3, 0) == codecs.BOM_UTF8)
-            end = Records(stream, file.size, options.sep, first).start_from(first + 1)
-            line = stream.read_at(end - first, first)
-        if not line.strip():
-            raise DataError(f"{file.path} has no first line to take the columns from.")
-        read = arrow_csv.ReadOptions(encoding=options.encoding)
-        try:
-            names = arrow_csv.read_csv(pa.py_buffer(line + b"\n"), read, _parse_options(options)).column_names
-        except (pa.ArrowException, UnicodeError) as error:
-            raise DataError(f"Cannot read the first line of {file.path}: {first_line(error)}") from error
-        names = [name if name and options.header else f"column_{n}" for n, name in enumerate(names, 1)]
-        require_unique(names)
-        return cls(file, options, tuple(names), end if options.header else first)
-
-    def blocks(
-        self, start: int, stop: int, names: Sequence[str], block_bytes: int
-    ) -> Iterator[tuple[int, pl.DataFrame]]:
-        """The records that start in this range of bytes, as text, with each block's length."""
-        with self.file.open() as stream:
-            records = Records(stream, self.file.size, self.options.sep, self.first)
-            edges = map(records.start_from, [*range(start, stop, block_bytes), stop])
-            for begin, end in itertools.pairwise(edges):
-                if end > begin:
-                    block = stream.read_at(end - begin, begin)
-                    if records.ends_quoted(block):
-                        raise DataError(
-                            f"{self.file.path} has a quote that is never closed, after byte {begin:,}."
-                        )
-                    yield end - begin, self._parse(block, names)
-
-    def _parse(self, block: bytes, names: Sequence[str]) -> pl.DataFrame:
-        options = self.options
-        included = list(names or self.names[:1])
-        read = arrow_csv.ReadOptions(
-            use_threads=False,
-            block_size=4 * len(block) + 1,
-            column_names=self.names,
-            encoding=options.encoding,
-        )
-        convert = arrow_csv.ConvertOptions(
-            column_types=dict.fromkeys(included, pa.large_string()),
-            include_columns=included,
-            null_values=["", *options.null_values],
-            strings_can_be_null=True,
-            quoted_strings_can_be_null=False,
-        )
-        try:
-            return keep(
-                from_arrow(arrow_csv.read_csv(pa.py_buffer(block), read, _parse_options(options), convert)),
-                names,
-            )
-        except (pa.ArrowException, UnicodeError) as error:
-            raise DataError(f"Cannot read {self.file.path}: {first_line(error)}") from error
-
-
-def _parse_options(options: CsvOptions) -> arrow_csv.ParseOptions:
-    return arrow_csv.ParseOptions(delimiter=options.sep, newlines_in_values=True)
-
-
-class CsvDataset:
-    def __init__(self, files: Sequence[InputFile], options: CsvOptions, schema: TypeLike) -> None:
-        if len(options.sep.encode()) != 1:
-            raise PlanError(f"sep must be one ASCII character, not {options.sep!r}.")
-        self._bodies = [_Body.of(file, options) for file in files]
-        names = self._bodies[0].names
-        for body in self._bodies:
-            if set(body.names) != set(names):
-                raise DataError(
-                    f"{body.file.path} has the columns {listing(body.names)}, "
-                    f"but {files[0].path} has {listing(names)}."
-                )
-        lengths, texts = zip(
-            (0, empty(dict.fromkeys(names, pl.String()))), *self._samples(names), strict=True
-        )
-        sample = concat(texts)
-        self._rows_per_byte = sample.height / max(sum(lengths), 1)
-        declared = _declared(schema, names)
-        self.schema = {name: declared.get(name) or _inferred(sample[name]) for name in names}
-        self._widths = {
-            name: size_of(sample[[name]]) / max(sample.height, 1) + 16 if dtype == pl.String else 8
-            for name, dtype in self.schema.items()
-        }
-
-    def _samples(self, names: Sequence[str]) -> Iterator[tuple[int, pl.DataFrame]]:
-        total = self._length
-        spans = [(0, total)]
-        if total > _FULLY_INFERRED_BYTES:
-            starts = ((total - _SAMPLE_BYTES) * index // (_SAMPLES - 1) for index in range(_SAMPLES))
-            spans = [(start, start + _SAMPLE_BYTES) for start in starts]
-        for span in spans:
-            for body, start, stop in self._ranges(*span):
-                yield from body.blocks(start, stop, names, _BLOCK_BYTES)
-
-    @property
-    def _length(self) -> int:
-        return sum(body.file.size - body.first for body in self._bodies)
-
-    def _ranges(self, start: int, stop: int) -> Iterator[tuple[_Body, int, int]]:
-        """A range of the bytes of all the files' records, as ranges of single files."""
-        for body in self._bodies:
-            length = body.file.size - body.first
-            if max(start, 0) < min(stop, length):
-                yield body, body.first + max(start, 0), body.first + min(stop, length)
-            start, stop = start - length, stop - length
-
-    def split(self, scan: Scan, job: Job) -> list[tuple[Reader, Size]]:
-        total = self._length
-        rows = round(total * self._rows_per_byte)
-        row_bytes = sum(self._widths[name] for name in scan.schema)
-        # Every byte is parsed, however few columns are wanted.
-        count = scan.partition_count(job, Size(rows, max(total, int(rows * row_bytes))))
-        size = Size(rows // count, int(rows * row_bytes) // count, exact=False)
-        block_bytes = _BLOCK_BYTES if scan.limit is None or scan.limit > 2**12 else 2**20
-        edges = (total * index // count for index in range(count + 1))
-        return [
-            (_ReadRanges(list(self._ranges(*span)), scan.schema, block_bytes), size)
-            for span in itertools.pairwise(edges)
+def open_csv(
+    inputs: Inputs, schema: TypeLike, options: CsvOptions, conventions: Conventions, encoding: str | None
+) -> TextDataset:
+    opened = text_opener(inputs, encoding)
+    files, dialects = zip(*inputs.each(lambda file: sniff(opened(file), options)), strict=True)
+    saved = inputs.manifest.schema if inputs.manifest else {}
+    if not options.header:
+        given = [
+            name for name in saved or declared_types(schema, ()) if name not in folder_values(inputs.files[0])
         ]
+        dialects = tuple(_renamed(dialect, given) for dialect in dialects)
+    names = list(dict.fromkeys(name for dialect in dict.fromkeys(dialects) for name in dialect.names))
+    if not names and not saved:
+        raise DataError(f"{inputs.files[0]} is empty: it has no line to take the columns from.")
+    _require_related(inputs, dialects)
+    declared = declared_types(schema, names)
+    for name, dtype in declared.items():
+        if dtype.is_nested() or dtype == pl.Duration:
+            raise PlanError(f"CSV cannot hold {name!r} as {type_name(dtype)}. Read it as a string.")
+
+    names = names or list(saved)
+    survey = _Survey(Corpus(files), [CsvParser(dialect, options) for dialect in dialects], names)
+    notations = survey.notations({**saved, **declared}, conventions, checked_bytes(inputs))
+    own = {name: notations[name].dtype for name in names}
+    sources = list(zip(files, survey.parsers(notations), strict=True))
+    return TextDataset(inputs, sources, survey.density(own), own, declared)
 
 
-def _declared(schema: TypeLike, names: Sequence[str]) -> Schema:
-    if schema is None:
-        return {}
-    if not isinstance(schema, Mapping | pa.Schema):
-        return dict.fromkeys(names, parse_type(schema))
-    declared = parse_schema(schema)
-    require_columns(dict.fromkeys(names, pl.String()), declared)
-    return declared
+def _renamed(dialect: Dialect, names: Sequence[str]) -> Dialect:
+    """Without a header, a schema of all the columns also names them."""
+    is_naming = len(names) == len(dialect.names) and set(names) != set(dialect.names)
+    return replace(dialect, names=tuple(names)) if is_naming else dialect
 
 
-def _inferred(text: pl.Series) -> pl.DataType:
-    values = text.drop_nulls().str.strip_chars()
-    values = values.filter(values != "").alias("text")
-    for dtype, pattern in _PATTERNS.items() if values.len() else ():
-        fits = all(part.str.contains(f"^(?:{pattern})$").all() for part in (values.head(64), values))
-        if fits and not values.to_frame().select(parse_text(pl.col("text"), dtype)).to_series().has_nulls():
-            return dtype
-    return pl.String()
+def _require_related(inputs: Inputs, dialects: Sequence[Dialect]) -> None:
+    """Files may differ in their columns, but one that shares none is a stray file or lacks its header."""
+    named = [
+        (file, dialect.names) for file, dialect in zip(inputs.files, dialects, strict=True) if dialect.names
+    ]
+    seen = set(named[0][1] if named else ())
+    for file, names in named:
+        if seen.isdisjoint(names):
+            raise DataError(
+                f"{file} shares no column with {named[0][0]}: its first line starts with {names[0]!r}. "
+                "Leave it out with a glob, or give header=False if the files have no header."
+            )
+        seen.update(names)
 
 
-@dataclass(frozen=True)
-class _ReadRanges:
-    ranges: Sequence[tuple[_Body, int, int]]
-    schema: Schema
-    block_bytes: int
+class _Survey:
+    """Looks at the text of the files to find each column's notation."""
 
-    def __call__(self, context: Context) -> Batches:
-        is_empty = True
-        for body, start, stop in self.ranges:
-            for length, text in body.blocks(start, stop, list(self.schema), self.block_bytes):
-                context.count("bytes_read", length)
-                is_empty = False
-                yield self._typed(body, text)
-        if is_empty:
-            yield empty(self.schema)
-
-    def _typed(self, body: _Body, text: pl.DataFrame) -> pl.DataFrame:
-        table = text.with_columns(
-            parse_text(column(name), dtype).alias(name) for name, dtype in self.schema.items()
+    def __init__(self, corpus: Corpus, parsers: Sequence[CsvParser], names: Sequence[str]) -> None:
+        self._corpus, self._parsers = corpus, parsers
+        self._tables: list[tuple[int, Block, pl.DataFrame]] = []
+        first_of_each = {parser.dialect: position for position, parser in reversed(list(enumerate(parsers)))}
+        wanted = set(names)
+        self._length, self._is_whole = corpus.sample(
+            lambda position, block: self._tables.append(
+                (position, block, parsers[position].cells(block, wanted))
+            ),
+            list(first_of_each.values()),
         )
-        for name, dtype in self.schema.items():
-            if table[name].null_count() > text[name].null_count():
-                unread = text[name].filter(table[name].is_null() & (text[name].str.strip_chars() != ""))
-                if unread.len():
-                    raise DataError(
-                        f"In {body.file.path}, column {name!r} holds {unread[0]!r}, which is not "
-                        f"{type_name(dtype)}. Give its type with schema=, or list the value in null_values=."
-                    )
-        return table
+        self._texts = _columns(names, (table for *_, table in self._tables))
+
+    def notations(self, declared: Schema, conventions: Conventions, budget: int) -> dict[str, Notation]:
+        texts = dict(self._texts)
+        readings = {name: conventions.readings(text, declared.get(name)) for name, text in texts.items()}
+        if not self._is_whole and self._corpus.length <= budget:
+            first = {name: found[0] for name, found in readings.items() if found}
+            doubtful = {
+                name for name in texts if name not in first or first_in_dispute(texts[name], readings[name])
+            }
+            doubtful |= self._misfits(
+                {n: first[n] for n in first if n not in doubtful and n not in declared}, budget
+            )
+            if doubtful:
+                tables = (self._parsers[n].cells(block, doubtful) for n, block in self._corpus.blocks(budget))
+                texts |= _columns(doubtful, tables)
+                readings |= {name: conventions.readings(texts[name], declared.get(name)) for name in doubtful}
+        point_is_usual = all(parser.dialect.sep != ";" or parser.dialect.literal for parser in self._parsers)
+        locate = functools.partial(self._locate, budget)
+        return conventions.settle(texts, readings, declared, locate, point_is_usual)
+
+    def _misfits(self, notations: Mapping[str, Notation], budget: int) -> set[str]:
+        """The columns with a value, anywhere, that their notation does not read."""
+        trusted = {name for name, notation in notations.items() if notation.dtype != pl.String}
+        parsers, checked = self.parsers(notations), set(trusted)
+        for position, block in self._corpus.blocks(budget) if trusted else ():
+            for values in parsers[position].cells(block, trusted):
+                if values.dtype == pl.String and notations[values.name].read(values)[1] is not None:
+                    trusted.remove(values.name)
+        return checked - trusted
+
+    def _locate(self, budget: int, name: str, value: str) -> str:
+        sampled = [(position, block) for position, block, _ in self._tables]
+        for blocks in (self._corpus.blocks(budget if self._corpus.length <= budget else 0), sampled):
+            for position, block in blocks:
+                for values in self._parsers[position].cells(block, [name]):
+                    if (row := values.index_of(value)) is not None:
+                        return self._parsers[position].where(block, row)
+        return str(self._corpus.files[0].file)
+
+    def parsers(self, notations: Mapping[str, Notation]) -> list[CsvParser]:
+        direct = {
+            name: notation
+            for name, notation in notations.items()
+            if isinstance(notation, Number) and notation.is_plain and not self._parsers[0].options.null_values
+            if notation.parse(self._texts[name]).null_count() == self._texts[name].null_count()
+        }
+        distinct = {parser.dialect: parser for parser in self._parsers}
+        typed = {
+            dialect: replace(each, notations=notations, direct=direct) for dialect, each in distinct.items()
+        }
+        return [typed[parser.dialect] for parser in self._parsers]
+
+    def density(self, schema: Schema) -> Density:
+        texts = {name: text for name, text in self._texts.items() if schema[name] == pl.String}
+        return Density.of(texts, sum(table.height for *_, table in self._tables), self._length)
 
 
-def write_csv(batches: Batches, stream: pa.NativeFile, sep: str = ",", header: bool = True) -> None:
-    for index, batch in enumerate(batches):
-        batch.write_csv(stream, separator=sep, include_header=header and index == 0)
+def _columns(names: Iterable[str], tables: Iterable[pl.DataFrame]) -> dict[str, pl.Series]:
+    parts: dict[str, list[pl.Series]] = defaultdict(list)
+    for table in tables:
+        for values in table:
+            parts[values.name].append(values)
+    return {
+        name: pl.concat(parts[name] or [pl.Series(name, dtype=pl.String)], rechunk=True) for name in names
+    }

@@ -2,84 +2,140 @@
 
 from __future__ import annotations
 
-import glob
-import os
-from collections.abc import Iterator, Sequence
+import fnmatch
+import itertools
+import re
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import TypeAlias, TypeVar
 
 import pyarrow as pa
+from pyarrow import fs
 
 from ddf_core.errors import DataError, PlanError
+from ddf_core.io.manifest import Manifest, require_published
+from ddf_core.io.storage import Location, PathLike, StorageOptions
 
-PathLike: TypeAlias = str | os.PathLike[str]
 Paths: TypeAlias = PathLike | Sequence[PathLike]
+_Result = TypeVar("_Result")
+_WILDCARD = re.compile(r"[*?[]")
+_REMOTE_REQUESTS = 16
 
 
 @dataclass(frozen=True)
 class InputFile:
     """A file as it was when the frame was built."""
 
-    path: str
+    location: Location
     size: int
     modified: int
+    folders: tuple[str, ...] = ()
+    """Those between the path that the user gave and the file."""
 
-    @classmethod
-    def at(cls, path: str) -> InputFile:
-        try:
-            status = os.stat(path)
-        except OSError as error:
-            raise DataError(f"Cannot read {path}: {error.strerror}.") from error
-        return cls(path, status.st_size, status.st_mtime_ns)
+    def __str__(self) -> str:
+        return str(self.location)
 
     def require_unchanged(self) -> None:
-        now = InputFile.at(self.path)
-        # Some network file systems round times differently on each node.
-        if now.size != self.size or (now.modified != self.modified and now.modified % 10**9):
-            raise DataError(f"{self.path} has changed since this frame was built. Read it again.")
+        now = self.location.info()
+        modified = now.mtime_ns or 0
+        # Some file systems round times differently on each node, or in a listing.
+        is_touched = modified != self.modified and (modified % 10**9 or abs(modified - self.modified) > 10**9)
+        if now.size != self.size or is_touched:
+            raise DataError(f"{self} has changed since this frame was built. Read it again.")
 
     def open(self) -> pa.NativeFile:
         self.require_unchanged()
-        return pa.OSFile(self.path)
+        return self.location.filesystem.open_input_file(self.location.path)
 
 
-def absolute(path: PathLike) -> str:
-    if not isinstance(path, str | os.PathLike) or not os.fspath(path):
-        raise PlanError(f"Expected a path, not {path!r}.")
-    return os.path.abspath(os.path.expanduser(os.fspath(path).removeprefix("file://")))
+@dataclass(frozen=True)
+class Inputs:
+    files: Sequence[InputFile]
+    manifest: Manifest | None = None
+    """Present if all the files lie in one folder that DDF saved."""
+
+    def each(self, inspect: Callable[[InputFile], _Result]) -> list[_Result]:
+        """Look at every file; at several at once where each look waits for a network."""
+
+        def reporting(file: InputFile) -> _Result:
+            with file.location.reporting("read"):
+                return inspect(file)
+
+        if self.is_local:
+            return list(map(reporting, self.files))
+        with ThreadPoolExecutor(_REMOTE_REQUESTS) as pool:
+            return list(pool.map(reporting, self.files))
+
+    @property
+    def is_local(self) -> bool:
+        return all(file.location.is_local for file in self.files)
 
 
 def is_hidden(name: str) -> bool:
     """Markers, checksums and unfinished files, by the convention of Hadoop, Spark and Arrow."""
-    return name.startswith((".", "_"))
+    return name.startswith(".") or (name.startswith("_") and "=" not in name)
 
 
-def find_files(paths: Paths) -> list[InputFile]:
+def find_inputs(paths: Paths, options: StorageOptions = None) -> Inputs:
     """A folder's or a glob's files are sorted by name; a list keeps its own order."""
-    given = paths if isinstance(paths, list | tuple) else [paths]
+    given: Sequence[PathLike] = paths if isinstance(paths, list | tuple) else [paths]  # type: ignore[list-item]
     if not given:
         raise PlanError("The list of paths is empty.")
-    return [InputFile.at(file) for path in given for file in _files_at(absolute(path))]  # type: ignore[arg-type]
+    found = [inputs_at(Location.parse(path, options)) for path in given]
+    manifest = found[0].manifest if all(each.manifest == found[0].manifest for each in found) else None
+    return Inputs([file for each in found for file in each.files], manifest)
 
 
-def _files_at(path: str) -> list[str]:
-    matches = (
-        [path]
-        if os.path.exists(path)
-        else [m for m in glob.glob(path, recursive=True) if not is_hidden(os.path.basename(m))]
-    )
-    if not matches:
-        raise DataError(f"No file or folder matches {path}.")
-    files = sorted({file for match in matches for file in _files_under(match)})
-    if not files:
-        raise DataError(f"There are no data files in {path}.")
-    return files
+def inputs_at(location: Location) -> Inputs:
+    with location.reporting("read"):
+        info = location.info()
+        if info.is_file:
+            return Inputs([InputFile(location, info.size, info.mtime_ns or 0)])
+        is_folder = info.type == fs.FileType.Directory
+        names = location.path.split("/")
+        fixed = list(itertools.takewhile(lambda name: is_folder or not _WILDCARD.search(name), names))
+        root = location.at("/".join(fixed) or "/")
+        matches = [info] if is_folder else list(_matches(root, names[len(fixed) :]))
+        if not matches:
+            raise DataError(f"No file or folder matches {location}.")
+        found = {each.path: each for match in matches for each in _files_under(root, match)}
+        if not found:
+            raise DataError(f"There are no data files in {location}.")
+        files = [
+            InputFile(root.at(path), each.size, each.mtime_ns or 0, tuple(root.below(path)[:-1]))
+            for path, each in sorted(found.items())
+        ]
+        return Inputs(files, Manifest.load(root) if is_folder else None)
 
 
-def _files_under(path: str) -> Iterator[str]:
-    if not os.path.isdir(path):
-        yield path
+def _visible(folder: Location, recursive: bool = False) -> list[fs.FileInfo]:
+    entries = folder.entries(recursive)
+    require_published(folder, (entry.base_name for entry in entries))
+    return [entry for entry in entries if not any(map(is_hidden, folder.below(entry.path)))]
+
+
+def _matches(folder: Location, patterns: Sequence[str]) -> Iterator[fs.FileInfo]:
+    if not patterns:
         return
-    for name in os.listdir(path):
-        if not is_hidden(name):
-            yield from _files_under(os.path.join(path, name))
+    pattern, *rest = patterns
+    if pattern == "**" and rest:
+        yield from _matches(folder, rest)
+    for entry in _visible(folder):
+        if entry.base_name == pattern or fnmatch.fnmatchcase(entry.base_name, pattern):
+            if not rest:
+                yield entry
+            elif entry.type == fs.FileType.Directory:
+                yield from _matches(folder.at(entry.path), patterns if pattern == "**" else rest)
+
+
+def _files_under(root: Location, entry: fs.FileInfo) -> Iterator[fs.FileInfo]:
+    if entry.is_file:
+        yield entry
+    elif entry.type != fs.FileType.Directory:
+        raise DataError(f"Cannot read {root.at(entry.path)}: it is a broken link, or not a regular file.")
+    elif root.is_local:
+        for child in _visible(root.at(entry.path)):
+            yield from _files_under(root, child)
+    else:
+        yield from (child for child in _visible(root.at(entry.path), recursive=True) if child.is_file)

@@ -2,121 +2,228 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import re
-import shutil
 import uuid
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypeAlias
 
+import polars as pl
 import pyarrow as pa
+from pyarrow import fs
 
-from ddf_core.errors import DataError, Site
-from ddf_core.io.locations import is_hidden
+from ddf_core.errors import DataError, PlanError, Site, listing
+from ddf_core.io.hive import folder_name, folder_values
+from ddf_core.io.locations import Inputs, inputs_at, is_hidden
+from ddf_core.io.manifest import MANIFEST, PUBLISHING, Manifest
+from ddf_core.io.publishing import move_in, swap_in
+from ddf_core.io.storage import Location
 from ddf_core.runtime.files import Sink
 from ddf_core.runtime.flow import Context, Flow
 from ddf_core.runtime.job import Job
 from ddf_core.runtime.primitives import single
 from ddf_core.runtime.stage import Ending
-from ddf_core.tables import Batches
+from ddf_core.tables import Batches, column, gathered, keep
+from ddf_core.types import Schema, type_name
 
 Mode: TypeAlias = Literal["error", "overwrite", "append"]
-_PART = re.compile(r"part[-.](\d+).*\.(parquet|csv|json|arrow)(\.\w+)?")
-_MARKER = re.compile(r"_SUCCESS|_(common_)?metadata|\..*\.crc|\.DS_Store")
+_STAGING = ".ddf-staging-"
+# As DDF, Spark, Dask, DuckDB and Arrow name their files.
+_PART = re.compile(r"(?:part[-.](\d+).*|data_\d+|[0-9a-f]{32}-\d+)\.(parquet|csv|json|arrow)(\.\w+)?")
+_MARKER = re.compile(rf"_SUCCESS|_(common_)?metadata|\..*\.crc|\.DS_Store|{MANIFEST}|{PUBLISHING}\w+")
+_BATCHES_GROUPED_TOGETHER = 4
 
 
 @dataclass(frozen=True)
 class Format:
-    suffix: str
+    name: str
     write: Callable[[Batches, pa.NativeFile], None]
+    schema_of: Callable[[Inputs], Schema]
+    options: Mapping[str, Any] = field(default_factory=dict)
+    """Those that a reader needs to know."""
+    compression: str | None = None
+    """Of the whole file."""
+
+    @property
+    def is_text(self) -> bool:
+        """Then the files do not keep their types, and a manifest does."""
+        return self.name in ("csv", "json")
+
+    @property
+    def suffix(self) -> str:
+        return f".{self.name}{COMPRESSION_SUFFIXES.get(self.compression or '', '')}"
+
+
+COMPRESSION_SUFFIXES = {"gzip": ".gz", "bz2": ".bz2", "zstd": ".zst", "lz4": ".lz4"}
 
 
 @dataclass(frozen=True)
-class _WritePart:
-    staging: str
-    format: Format
+class _WriteParts:
+    staging: Location
+    write: Callable[[Batches, pa.NativeFile], None]
+    compression: str | None
+    keys: Sequence[str]
 
-    def __call__(self, batches: Batches, sinks: Sequence[Sink], context: Context) -> str:
+    def __call__(self, batches: Batches, sinks: Sequence[Sink], context: Context) -> list[tuple[str, str]]:
+        """The folder that each file belongs in, and its staged name."""
+        if not self.keys:
+            return [("", self._write(batches))]
+        tables = gathered(batches, _BATCHES_GROUPED_TOGETHER * context.batch_rows)
+        groups = (group for table in tables for group in self._groups(table, context.partition))
+        return [(folder, self._write(iter([rows]))) for folder, rows in groups]
+
+    def _groups(self, table: pl.DataFrame, partition: int) -> Iterator[tuple[str, pl.DataFrame]]:
+        rest = [name for name in table.columns if name not in self.keys]
+        if not table.height and not partition:
+            yield self._folder([None] * len(self.keys)), keep(table, rest)
+        texts = {f"__key{index}": column(key).cast(pl.String) for index, key in enumerate(self.keys)}
+        for values, rows in table.with_columns(**texts).partition_by(*texts, as_dict=True).items():
+            yield self._folder(values), keep(rows, rest)
+
+    def _folder(self, values: Sequence[Any]) -> str:
+        return "".join(f"{folder_name(key, value)}/" for key, value in zip(self.keys, values, strict=True))
+
+    def _write(self, batches: Batches) -> str:
         # An engine may run two attempts at once; only the one whose name reaches the driver is published.
-        name = f"attempt-{uuid.uuid4().hex}"
-        with pa.OSFile(os.path.join(self.staging, name), "wb") as stream:
-            self.format.write(batches, stream)
-        return name
+        file = self.staging / f"attempt-{uuid.uuid4().hex}"
+        with file.reporting("write"), file.create(self.compression) as stream:
+            self.write(batches, stream)
+        return file.name
 
 
 @dataclass(frozen=True)
 class Destination:
-    path: str
+    location: Location
     format: Format
+    schema: Schema
     mode: Mode
+    keys: Sequence[str]
     single_file: bool
 
-    def check(self) -> None:
-        """Refuse now what publishing would refuse after all the work."""
-        path = self.path
-        if not os.path.lexists(path):
-            return
-        if os.path.isdir(path) == self.single_file:
+    def __post_init__(self) -> None:
+        if self.single_file and (self.keys or self.mode == "append"):
+            raise PlanError("A single file cannot be partitioned or appended to. Save to a folder.")
+        if len(self.keys) == len(self.schema):
+            raise PlanError("There is no column left to save in the files.")
+        for key in self.keys:
+            if self.schema[key].is_nested() or self.schema[key] in (pl.Binary, pl.Duration):
+                raise PlanError(f"A folder name cannot hold {key!r} of type {type_name(self.schema[key])}.")
+
+    @property
+    def _manifest(self) -> Manifest:
+        return Manifest(self.schema, self.format.options)
+
+    def columns(self) -> list[str]:
+        """The order in which to save the columns. Refuses now what publishing would refuse later."""
+        with self.location.reporting("save to"):
+            names = self._present()
+        if self.mode != "append" or not any(map(_is_data, names)):
+            return list(self.schema)
+        inputs = inputs_at(self.location)
+        old = inputs.manifest.schema if inputs.manifest else self.format.schema_of(inputs)
+        keys = list(folder_values(inputs.files[0]))
+        # Without a manifest, the types of text and of folder names are only guesses.
+        typed = [name for name in old if inputs.manifest or not (self.format.is_text or name in keys)]
+        refusal = f"Cannot append to {self.location}:"
+        if keys != list(self.keys):
+            raise DataError(f"{refusal} it was saved with partition_by={keys}.")
+        if set(old) != set(self.schema):
+            raise DataError(f"{refusal} it has the columns {listing(old)}, not {listing(self.schema)}.")
+        for name in typed:
+            if old[name] != self.schema[name]:
+                types = f"{type_name(old[name])} there and {type_name(self.schema[name])} here"
+                raise DataError(f"{refusal} column {name!r} is {types}. Cast it first.")
+        if inputs.manifest and inputs.manifest.options != self.format.options:
+            raise DataError(f"{refusal} it was saved with the options {inputs.manifest.options}.")
+        return list(old)
+
+    def _present(self) -> list[str]:
+        """The files in the folder, as paths below it, if the mode allows them to be there."""
+        location, kind = self.location, self.location.info().type
+        if kind == fs.FileType.NotFound:
+            return []
+        if kind != (fs.FileType.File if self.single_file else fs.FileType.Directory):
             wanted = "one file" if self.single_file else "a folder. For one file, give single_file=True"
-            raise DataError(
-                f"{path} is a {'folder' if self.single_file else 'file'}, but this save writes {wanted}."
-            )
-        names = [] if self.single_file else os.listdir(path)
+            raise DataError(f"{location} is a {kind.name.lower()}, but this save writes {wanted}.")
+        entries = [] if self.single_file else location.entries(recursive=True)
+        paths = (location.below(entry.path) for entry in entries if entry.type != fs.FileType.Directory)
+        names = ["/".join(path) for path in paths if not path[0].startswith(_STAGING)]
         if self.mode == "error" and (names or self.single_file):
             raise DataError(
-                f'{path} exists already. Give mode="overwrite" or mode="append", or another path.'
+                f'{location} exists already. Give mode="overwrite" or mode="append", or another path.'
             )
-        if self.mode == "append" and self.single_file:
-            raise DataError(f"Cannot append to the single file {path}. Save to a folder.")
         for name in names:
-            is_part = _PART.fullmatch(name) and os.path.isfile(os.path.join(path, name))
-            if self.mode == "overwrite" and not is_part and not _MARKER.fullmatch(name):
+            *folders, base = name.split("/")
+            is_ours = all("=" in each for each in folders) and (
+                _PART.fullmatch(base) or _MARKER.fullmatch(base)
+            )
+            if self.mode == "overwrite" and not is_ours:
                 raise DataError(
-                    f"Refusing to overwrite {path}: it holds {name}, which is not part of a dataset."
+                    f"Refusing to overwrite {location}: it holds {name}, which is not part of a dataset."
                 )
-            if self.mode == "append" and not is_hidden(name) and not name.endswith(self.format.suffix):
-                raise DataError(f"Cannot append {self.format.suffix} files to {path}, which holds {name}.")
+            if (
+                self.mode == "append"
+                and _is_data(name)
+                and self.format.name not in base.lower().split(".")[1:]
+            ):
+                raise DataError(f"Cannot append {self.format.name} files to {location}, which holds {name}.")
+        return names
 
     def save(self, job: Job, flow: Flow, site: Site) -> None:
-        parent, name = os.path.split(self.path)
-        staging = os.path.join(parent, f".{name[:100]}.staging-{uuid.uuid4().hex}")
-        try:
-            os.makedirs(os.path.join(staging, "new"))
-            flow = single(job, flow, site) if self.single_file else flow
-            summaries = [
-                done.summary for done in job.run(flow, Ending(site, _WritePart(staging, self.format)))
-            ]
-            filled = [summary for summary in summaries if summary.size.rows] or summaries[:1]
-            self.check()
-            self._publish(staging, [os.path.join(staging, summary.note) for summary in filled])
-        except OSError as error:
-            raise DataError(f"Cannot save to {self.path}: {error.strerror}.") from error
-        finally:
-            shutil.rmtree(staging, ignore_errors=True)
-
-    def _publish(self, staging: str, attempts: list[str]) -> None:
-        if self.single_file:
-            os.replace(attempts[0], self.path)
-            return
-        appends = self.mode == "append" and os.path.isdir(self.path)
-        folder = self.path if appends else os.path.join(staging, "new")
-        first = 1 + max(
-            (int(part[1]) for part in map(_PART.fullmatch, os.listdir(folder)) if part), default=-1
+        location, token = self.location, uuid.uuid4().hex[:12]
+        is_there = location.is_local and os.path.isdir(location.path)
+        # A mount point, or the folder that we are in, has to stay where it is.
+        stays = is_there and (
+            self.mode == "append"
+            or os.path.ismount(location.path)
+            or os.path.samefile(location.path, ".")
+            or not os.access(location.parent.path, os.W_OK)
         )
-        # The token keeps two appends apart, and lets a stale frame notice that its files are gone.
-        token = uuid.uuid4().hex[:8]
-        for number, attempt in enumerate(attempts, first):
-            os.rename(attempt, os.path.join(folder, f"part-{number:06}-{token}{self.format.suffix}"))
-        if not appends:
-            self._swap(folder, os.path.join(staging, "old"))
+        swaps = location.is_local and not stays
+        staging = (location.parent if swaps or self.single_file else location) / f"{_STAGING}{token}"
+        with location.reporting("save to"):
+            try:
+                staging.make_folder()
+                flow = single(job, flow, site) if self.single_file else flow
+                ending = Ending(
+                    site, _WriteParts(staging, self.format.write, self.format.compression, self.keys)
+                )
+                summaries = [done.summary for done in job.run(flow, ending)]
+                filled = [summary for summary in summaries if summary.size.rows] or summaries[:1]
+                parts = [(folder, staging / name) for summary in filled for folder, name in summary.note]
+                self._publish(staging, token, parts, swaps)
+            finally:
+                with contextlib.suppress(OSError):
+                    staging.remove()
 
-    def _swap(self, new: str, old: str) -> None:
-        if os.path.isdir(self.path):
-            os.rename(self.path, old)
-        try:
-            os.rename(new, self.path)
-        except BaseException:
-            if os.path.isdir(old):
-                os.rename(old, self.path)
-            raise
+    def _publish(
+        self, staging: Location, token: str, parts: Sequence[tuple[str, Location]], swaps: bool
+    ) -> None:
+        present = self._present()
+        if self.single_file:
+            parts[0][1].move_to(self.location)
+            return
+        kept = present if self.mode == "append" else []
+        if kept:
+            self.columns()
+        numbered = (_PART.fullmatch(name.rpartition("/")[2]) for name in kept)
+        first = 1 + max((int(part[1]) for part in numbered if part and part[1]), default=-1)
+        # The token keeps two appends apart, and lets a stale frame notice that its files are gone.
+        files = {
+            f"{folder}part-{number:06}-{token}{self.format.suffix}": staged
+            for number, (folder, staged) in enumerate(parts, first)
+        }
+        if (self.format.is_text or self.keys) and not any(map(_is_data, kept)):
+            files[MANIFEST] = staging / MANIFEST
+            with files[MANIFEST].create() as stream:
+                stream.write(self._manifest.encoded())
+        if swaps and not kept:
+            swap_in(self.location, staging, files, replaces=self.mode == "overwrite")
+        else:
+            move_in(self.location, token, files, present if self.mode == "overwrite" else [])
+
+
+def _is_data(name: str) -> bool:
+    return not any(map(is_hidden, name.split("/")))

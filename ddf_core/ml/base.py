@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 from ddf_core.errors import DataError, PlanError, listing, require_option, suggest
 from ddf_core.frame import DDF
 from ddf_core.frame.base import plan_of
-from ddf_core.io.locations import PathLike
+from ddf_core.io.storage import PathLike
 from ddf_core.ml import catalog, storage
 
 _SUBCLASSES: dict[str, type[Estimator]] = {}

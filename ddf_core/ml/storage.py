@@ -23,7 +23,7 @@ import polars as pl
 
 from ddf_core.errors import DataError, PlanError, first_line
 from ddf_core.frame import DDF, readers
-from ddf_core.io.locations import PathLike, absolute
+from ddf_core.io.storage import PathLike, absolute
 
 _VERSION = 1
 _MANIFEST = "model.json"

@@ -1,0 +1,136 @@
+"""A block of CSV as a table: by Polars if it is a plain grid, else record by record. Both read alike."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import polars as pl
+
+from ddf_core.errors import DataError
+from ddf_core.io.csv_dialect import CsvOptions, Dialect
+from ddf_core.io.csv_grid import Grid
+from ddf_core.io.formulas import unescaped
+from ddf_core.io.inference import misfit, shortened
+from ddf_core.io.notation import Notation, Number
+from ddf_core.io.text_files import Block
+from ddf_core.types import Schema
+
+# Under this many bytes, setting up the fast parser takes longer than the slow one runs.
+_SMALL_BLOCK = 2**10
+
+
+@dataclass(frozen=True)
+class CsvParser:
+    dialect: Dialect
+    options: CsvOptions
+    notations: Mapping[str, Notation] = field(default_factory=dict)
+    direct: Mapping[str, Number] = field(default_factory=dict)
+    """The columns that are expected to need no detour through text."""
+
+    def __call__(self, block: Block, schema: Schema) -> pl.DataFrame:
+        table = self.cells(block, schema)
+        columns = []
+        for values in table:
+            if values.dtype == pl.String:
+                text = values
+                values, row = self.notations[text.name].read(text)
+                if row is not None:
+                    raise misfit(self.where(block, row), text.name, text[row], schema[text.name])
+            columns.append(values)
+        return pl.DataFrame(columns) if columns else table
+
+    def cells(self, block: Block, wanted: Collection[str]) -> pl.DataFrame:
+        """The wanted columns that this file has: as text, but for those that could be read directly."""
+        places = {name: index for index, name in enumerate(self.dialect.names) if name in wanted}
+        table = (
+            None if self.dialect.padded or len(block.content) < _SMALL_BLOCK else self._grid(block, places)
+        )
+        if table is None:
+            rows = [values for _, values in self._rows(block)]
+            columns = [
+                pl.Series(name, [row[index] for row in rows], pl.String) for name, index in places.items()
+            ]
+            table = pl.DataFrame(columns) if columns else pl.DataFrame(height=len(rows))
+        is_escaped = self.options.escape_formulas and (self.dialect.literal or not self.options.header)
+        if table.width and (self.options.null_values or (is_escaped and b"'" in block.content)):
+            return pl.DataFrame([self._restored(values, is_escaped) for values in table])
+        return table
+
+    def _restored(self, values: pl.Series, is_escaped: bool) -> pl.Series:
+        if values.dtype != pl.String:
+            return values
+        if self.options.null_values:
+            values = values.set(values.is_in(self.options.null_values).fill_null(False), None)
+        return unescaped(values) if is_escaped else values
+
+    @property
+    def _keeps_empty_rows(self) -> bool:
+        if self.options.empty_rows:
+            return self.options.empty_rows == "keep"
+        return self.dialect.literal or not self.options.header or len(self.dialect.names) == 1
+
+    def _grid(self, block: Block, places: Mapping[str, int]) -> pl.DataFrame | None:
+        dialect, text = self.dialect, block.utf8()
+        text = text if text.endswith(b"\n") else text + b"\n"
+        grid = Grid(text, len(dialect.names), dialect.sep, dialect.quote)
+        if not grid.is_plain or (not self._keeps_empty_rows and grid.has_empty_row()):
+            return None
+        if not places:
+            return pl.DataFrame(height=grid.rows)
+        direct = {index: self.direct[name] for name, index in places.items() if name in self.direct}
+        suspect = grid.zero_padded_columns() if any(each.guessed for each in direct.values()) else set()
+        types = {
+            index: each.dtype for index, each in direct.items() if not (each.guessed and index in suspect)
+        }
+        for attempt in (types, {})[: 1 + bool(types)]:
+            with contextlib.suppress(pl.exceptions.PolarsError):
+                table = pl.read_csv(
+                    text,
+                    has_header=False,
+                    separator=dialect.sep,
+                    quote_char=dialect.quote,
+                    schema={str(index): attempt.get(index, pl.String) for index in range(len(dialect.names))},
+                    columns=list(places.values()),
+                    raise_if_empty=False,
+                )
+                table.columns = list(places)
+                return table if table.height == grid.rows else None
+        return None
+
+    def _rows(self, block: Block) -> Iterator[tuple[int, Sequence[str | None]]]:
+        """Each row's position in the block's text, and its values."""
+        width, value, keeps_empty = len(self.dialect.names), self.dialect.value, self._keeps_empty_rows
+        for start, _, fields in self.dialect.records(block.text()):
+            is_blank_line = width > 1 and len(fields) == 1 and not fields[0].strip()
+            if is_blank_line or not (keeps_empty or any(fields)):
+                continue
+            try:
+                values = list(map(value, fields))
+            except ValueError as error:
+                name = self.dialect.names[min(fields.index(error.args[0]), width - 1)]
+                raise DataError(
+                    f"{block.where(start)}, column {name!r}: {shortened(error.args[0])} opens a quote and "
+                    "does not end by closing it. Close it and double the quotes inside, or give quote=None."
+                ) from None
+            if len(values) < width and self.options.short_rows == "pad":
+                values += [None] * (width - len(values))
+            if len(values) < width or any(values[width:]):
+                raise self._ragged(block.where(start), fields)
+            yield start, values
+
+    def _ragged(self, where: str, fields: Sequence[str]) -> DataError:
+        names, sep = self.dialect.names, self.dialect.sep
+        if len(fields) < len(names):
+            fault = f"it ends before column {names[len(fields)]!r}. Complete it, or give short_rows='pad'"
+        else:
+            fault = f"it goes on after column {names[-1]!r}. Put values that hold {sep!r} in quotes"
+        return DataError(
+            f"{where}: {shortened(sep.join(fields))} has {len(fields)} fields, not {len(names)}; {fault}. "
+            "If the separator or the header was misjudged, give sep= or skip_rows=."
+        )
+
+    def where(self, block: Block, row: int) -> str:
+        return block.where(next(itertools.islice(self._rows(block), row, None))[0])

@@ -1,0 +1,73 @@
+"""Hive partitioning: columns whose values are in folder names, as in `year=2024/city=Rome/`."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from urllib.parse import quote, unquote
+
+import polars as pl
+
+from ddf_core.errors import DataError
+from ddf_core.expr.terms import Term, columns_of
+from ddf_core.io.inference import TEXT, Conventions, misfit, shortened
+from ddf_core.io.locations import InputFile
+from ddf_core.io.notation import Notation
+from ddf_core.ops.filter import Sieve
+from ddf_core.types import Schema
+
+_NULL = "__HIVE_DEFAULT_PARTITION__"
+_LONGEST_NAME = 255
+_POSITION = "__file"
+
+
+def folder_name(name: str, value: str | None) -> str:
+    """Percent-encoded, so that no value can lead out of the folder or pass for null."""
+    key = _escaped(name, name.startswith(("_", ".")))
+    folder = f"{key}={_NULL if value is None else _escaped(value, value.upper() in (_NULL, 'NULL'))}"
+    if len(folder) > _LONGEST_NAME:
+        raise DataError(
+            f"The value {shortened(value)} of {name!r} makes a folder name of more than {_LONGEST_NAME} "
+            "characters. Partition by a shorter column."
+        )
+    return folder
+
+
+def _escaped(text: str, is_reserved: bool) -> str:
+    return f"%{ord(text[0]):02X}{quote(text[1:], safe='')}" if is_reserved else quote(text, safe="")
+
+
+def folder_values(file: InputFile) -> dict[str, str | None]:
+    pairs = (folder.split("=", 1) for folder in file.folders if "=" in folder[1:])
+    return {unquote(name): None if value == _NULL else unquote(value) for name, value in pairs}
+
+
+class FolderColumns:
+    """A table with a row for each file. A column that the files hold themselves is left to them."""
+
+    def __init__(self, files: Sequence[InputFile], own: Collection[str], declared: Schema) -> None:
+        rows = [folder_values(file) for file in files]
+        names = dict.fromkeys(name for row in rows for name in row if name not in own)
+        texts = (pl.Series(name, [row.get(name) for row in rows], pl.String) for name in names)
+        self.table = pl.DataFrame([_typed(text, declared.get(text.name), files) for text in texts])
+        self._count = len(files)
+
+    def passing(self, filters: Sequence[Term]) -> Sequence[int]:
+        """The positions of the files that these filters do not rule out."""
+        known = self.table.schema
+        usable = [term for term in filters if set(columns_of(term)) <= set(known)]
+        if not usable or not known:
+            return range(self._count)
+        return Sieve.compile(usable, known)(self.table.with_row_index(_POSITION))[_POSITION].to_list()
+
+
+def _typed(text: pl.Series, declared: pl.DataType | None, files: Sequence[InputFile]) -> pl.Series:
+    if declared is None:
+        [notation, *_] = Conventions().readings(text, None) or [TEXT]
+        values = notation.read(text)[0]
+        # Programs write folder names, so anything but their own spelling of a number or date is text.
+        is_exact = (values.cast(pl.String) == text).all() and values.null_count() == text.null_count()
+        return values if is_exact or (values.dtype == pl.Datetime and not notation.convention) else text
+    values, row = Notation(declared).read(text)
+    if row is not None:
+        raise misfit(str(files[row]), text.name, text[row], declared)
+    return values

@@ -1,0 +1,56 @@
+"""The hidden files that DDF keeps in a saved folder."""
+
+from __future__ import annotations
+
+import base64
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+
+from ddf_core.errors import DataError
+from ddf_core.io.storage import Location
+from ddf_core.types import Schema, from_arrow_schema, to_arrow_schema
+
+MANIFEST = "_ddf_schema"
+PUBLISHING = "_ddf_publishing-"
+"""Starts the name of a marker that stands while a save moves its files in, one by one."""
+_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Manifest:
+    """What text files and folder names cannot say: the columns' types and order, and the save's options."""
+
+    schema: Schema
+    options: Mapping[str, Any]
+
+    @classmethod
+    def load(cls, folder: Location) -> Manifest | None:
+        file = folder / MANIFEST
+        if not file.info().is_file:
+            return None
+        with file.filesystem.open_input_stream(file.path) as stream:
+            content = stream.read()
+        try:
+            stored = json.loads(content)
+            if stored["version"] != _VERSION:
+                raise DataError(f"{folder} was saved by a newer DDF. Upgrade ddf-core to read it.")
+            schema = pa.ipc.read_schema(pa.py_buffer(base64.b64decode(stored["schema"])))
+            return cls(from_arrow_schema(schema), dict(stored["options"]))
+        except (ValueError, KeyError, TypeError, OSError) as error:
+            raise DataError(f"{file} is damaged. Delete it, and the types will be inferred.") from error
+
+    def encoded(self) -> bytes:
+        schema = base64.b64encode(to_arrow_schema(self.schema).serialize()).decode()
+        return json.dumps({"version": _VERSION, "schema": schema, "options": self.options}).encode()
+
+
+def require_published(folder: Location, names: Iterable[str]) -> None:
+    if marker := next((name for name in names if name.startswith(PUBLISHING)), None):
+        raise DataError(
+            f"A save to {folder} is publishing its files, or was killed while it did. Try again; if {marker} "
+            "stays, it lists the new files. Delete them or the old ones, then the marker."
+        )

@@ -1,0 +1,169 @@
+"""The ways in which numbers, truth values and dates are written as text."""
+
+from __future__ import annotations
+
+import functools
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import polars as pl
+
+from ddf_core.expr.functions.casting import parse_text
+
+NULL_SPELLINGS = ("", "na", "n/a", "#n/a", "n.a.", "null", "none", "nat", "<na>", "\\n", "-", "--", "?", ".")
+"""Missing values in a column that is not text, in any letter case."""
+NOT_FINITE = "[+-]?(?i:nan|inf|infinity)"
+_MINUS = "\u2212"
+_THIN_SPACES = "\u00a0\u202f"
+_CLOCK = r"[0-9]{1,2}:[0-9]{2}(:[0-9]{2}(\.[0-9]{1,%d}0*)?)?"
+_CLOCKS = (" %H:%M:%S%.f", "T%H:%M:%S%.f", " %H:%M", "T%H:%M", " %I:%M:%S %p", " %I:%M %p", "")
+_DIGITS = {"ms": 3, "us": 6, "ns": 9}
+_DATE_FIELDS = {"%Y": "[0-9]{4}", "%m": "[0-9]{1,2}", "%d": "[0-9]{1,2}", "%B": "[A-Za-z]{3,9}"}
+_ISO = "%Y-%m-%d"
+_DATE_FORMS = {
+    **dict.fromkeys([_ISO, "%Y/%m/%d", "%d.%m.%Y", "%d %B %Y", "%d-%B-%Y", "%B %d, %Y", "%B %d %Y"]),
+    **dict.fromkeys(["%d/%m/%Y", "%d-%m-%Y"], "day"),
+    **dict.fromkeys(["%m/%d/%Y", "%m-%d-%Y"], "month"),
+}
+RIVALS = {".": ",", ",": ".", "day": "month", "month": "day"}
+
+
+@dataclass(frozen=True)
+class Notation:
+    """One way to write a type's values. This base reads them as `cast` does."""
+
+    dtype: Any
+    pattern: str | None = None
+    convention: str | None = None
+    """The decimal mark, or which of day and month is first. The same text may fit its rival too."""
+
+    def parse(self, text: pl.Series) -> pl.Series:
+        """Null where the text is not in this notation."""
+        if self.pattern:
+            fits = text.str.contains(f"^(?:{self.pattern})$")
+            text = text if fits.all() else text.set(~fits.fill_null(False), None)
+        return self._convert(text)
+
+    def _convert(self, text: pl.Series) -> pl.Series:
+        return text.to_frame("text").select(parse_text(pl.col("text"), self.dtype)).to_series()
+
+    def fits(self, values: pl.Series) -> bool:
+        if self.pattern and not all(re.fullmatch(self.pattern, value) for value in values.head(8)):
+            return False
+        return not self.parse(values).has_nulls()
+
+    def read(self, text: pl.Series) -> tuple[pl.Series, int | None]:
+        """The values, and the first row whose text is neither a value nor a missing one."""
+        if self.dtype == pl.String:
+            return text, None
+        values = self.parse(text)
+        if values.null_count() > text.null_count():
+            text = tidied(text)
+            values = self.parse(text)
+            if values.null_count() > text.null_count():
+                return values, (values.is_null() & text.is_not_null()).arg_max()
+        return values.alias(text.name), None
+
+
+def tidied(text: pl.Series) -> pl.Series:
+    """Without the spaces around values, and with null for the usual spellings of a missing one."""
+    stripped = pl.first().str.strip_chars().str.replace(_MINUS, "-", literal=True)
+    is_value = ~stripped.str.to_lowercase().is_in(NULL_SPELLINGS)
+    return text.to_frame().select(pl.when(is_value).then(stripped)).to_series()
+
+
+@dataclass(frozen=True)
+class Number(Notation):
+    grouping: str = ""
+    guessed: bool = False
+    """Then `007` is refused: a code that must keep its zeros."""
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it is written as programs write numbers, so that any parser reads it."""
+        return not self.grouping and self.convention != "," and not self.dtype.is_decimal()
+
+    def _convert(self, text: pl.Series) -> pl.Series:
+        if self.grouping:
+            text = text.str.replace_all(f"[{self.grouping}]", "")
+        if self.convention == ",":
+            text = text.str.replace(",", ".", literal=True)
+        if self.dtype.is_integer() and not self.guessed:
+            text = text.str.replace(r"\.0*$", "")
+        return text.cast(self.dtype, strict=False)
+
+
+def _numbers(dtype: Any, guessed: bool) -> Iterator[Number]:
+    for mark, grouping in ((".", ""), (",", ""), (".", "," + _THIN_SPACES), (",", "." + _THIN_SPACES)):
+        whole = "0|[1-9][0-9]*" if guessed else "[0-9]+"
+        if grouping:
+            whole += f"|[1-9][0-9]{{0,2}}([{grouping}][0-9]{{3}})+"
+        if dtype.is_integer():
+            pattern = f"[+-]?({whole})" + ("" if guessed else f"([{mark}]0*)?")
+        else:
+            # A decimal type would round further digits away.
+            fraction = f"[0-9]{{0,{dtype.scale}}}0*" if dtype.is_decimal() else "[0-9]*"
+            spaced = f"|[1-9][0-9]{{0,2}}( [0-9]{{3}})+[{mark}]{fraction}" if grouping else ""
+            pattern = f"[+-]?(({whole})([{mark}]{fraction})?|[{mark}]{fraction}{spaced})"
+            if dtype.is_float():
+                pattern = f"{pattern}([eE][+-]?[0-9]+)?|{NOT_FINITE}"
+        yield Number(dtype, pattern, mark, grouping and grouping + " ", guessed)
+
+
+@dataclass(frozen=True)
+class Moment(Notation):
+    forms: Sequence[str] = ()
+
+    def _convert(self, text: pl.Series) -> pl.Series:
+        values = pl.Series(dtype=self.dtype).extend_constant(None, text.len())
+        for form in self.forms:
+            if values.null_count() > text.null_count():
+                values = values.fill_null(self._in_form(text, form))
+        return values
+
+    def _in_form(self, text: pl.Series, form: str) -> pl.Series:
+        if self.dtype == pl.Date:
+            return text.str.to_date(form, strict=False)
+        moments = text.str.to_datetime(form, time_unit=self.dtype.time_unit, strict=False)
+        if moments.dtype.time_zone:  # type: ignore[attr-defined]
+            return moments.dt.convert_time_zone(self.dtype.time_zone or "UTC").cast(self.dtype)
+        return moments.dt.replace_time_zone(self.dtype.time_zone, ambiguous="null", non_existent="null")
+
+
+def _moments(dtype: Any, guessed: bool) -> Iterator[Notation]:
+    clock = _CLOCK % _DIGITS[dtype.time_unit] if dtype != pl.Date else ""
+    # Nanoseconds wrap around outside these centuries.
+    year = "(1[7-9]|2[01])[0-9]{2}" if getattr(dtype, "time_unit", "") == "ns" else "[0-9]{4}"
+    has_zone = getattr(dtype, "time_zone", None) is not None
+    for form, convention in _DATE_FORMS.items() if not (guessed and has_zone) else ():
+        date = re.sub("%.", lambda field: (_DATE_FIELDS | {"%Y": year})[field[0]], re.escape(form))
+        if clock:
+            pattern = f"{date}([T ]{clock}( [AaPp][Mm])?)?"
+            yield Moment(dtype, pattern, convention, [form + each for each in _CLOCKS])
+        else:
+            yield Moment(dtype, date, convention, [form])
+    if has_zone:
+        yield Notation(
+            dtype, f"{year}-[0-9]{{2}}-[0-9]{{2}}[T ]{clock}(Z|[+-][0-9:]+){'' if guessed else '?'}"
+        )
+
+
+@functools.cache
+def notations(dtype: Any, guessed: bool, date_format: str | None) -> Sequence[Notation]:
+    """The notations of a type, the most usual first. A type that is `guessed` takes fewer liberties."""
+    if dtype.is_numeric():
+        return list(_numbers(dtype, guessed))
+    if dtype in (pl.Date, pl.Datetime):
+        given = []
+        if date_format and (not guessed or dtype == _type_written_as(date_format)):
+            given = [Moment(dtype, None, None, [date_format])]
+        return [*given, *_moments(dtype, guessed)]
+    return [Notation(dtype, "(?i:true|false)" if guessed else None)]
+
+
+def _type_written_as(date_format: str) -> pl.DataType:
+    if re.search("%[:#]?z", date_format):
+        return pl.Datetime("us", "UTC")
+    return pl.Datetime("us") if re.search("%-?[HIkTR]", date_format) else pl.Date()

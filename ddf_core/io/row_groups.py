@@ -1,0 +1,116 @@
+"""Dealing out files whose row counts are known."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from ddf_core.errors import DataError, PlanError
+from ddf_core.io.dataset import total_size
+from ddf_core.io.locations import InputFile
+from ddf_core.io.scan import Scan
+from ddf_core.runtime.flow import Context, Size
+from ddf_core.runtime.job import Job
+from ddf_core.tables import unify
+from ddf_core.types import Schema, to_arrow_type
+
+VIEW_BYTES = 16
+"""What a value of no fixed width takes in memory besides its bytes."""
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Consecutive rows of one file."""
+
+    file: InputFile
+    load: Callable[[Rows, Sequence[str]], pl.DataFrame]
+    """Reads those of the named columns that the file has."""
+    start: int
+    size: Size
+    stored_bytes: int
+
+    def part(self, start: int, stop: int) -> Rows:
+        stored_bytes = self.stored_bytes * (stop - start) // self.size.rows
+        return replace(
+            self, start=self.start + start, size=self.size.cut_to(stop - start), stored_bytes=stored_bytes
+        )
+
+    def read(self, schema: Schema, context: Context) -> Iterator[pl.DataFrame]:
+        context.count("bytes_read", self.stored_bytes)
+        if not schema:
+            self.file.require_unchanged()
+        table = self.load(self, list(schema)) if schema else pl.DataFrame()
+        yield table if table.width else pl.DataFrame(height=self.size.rows)
+
+
+def unified(files: Sequence[InputFile], schemas: Sequence[Schema]) -> Schema:
+    whole: Schema = {}
+    for position, (file, schema) in enumerate(zip(files, schemas, strict=True)):
+        try:
+            whole = whole if position and schema == schemas[position - 1] else unify([whole, schema])
+        except PlanError as error:
+            raise DataError(f"{file} disagrees with the files before it. {error}") from None
+    return whole
+
+
+def fixed_width(dtype: pl.DataType) -> int:
+    """The bytes of each value; 0 if they vary."""
+    if dtype.is_nested() or dtype in (pl.String, pl.Binary, pl.Null):
+        return 0
+    return int(max(to_arrow_type(dtype).bit_width // 8, 1))
+
+
+def deal_rows(groups: Sequence[Rows], scan: Scan, job: Job) -> list[list[Rows]]:
+    pieces = list(_first_rows([piece for piece in groups if piece.size.rows], scan.limit))
+    runs = _dealt(pieces, scan.partition_count(job, total_size(pieces)))
+    return [_joined(run, job.tuning.batch_rows) for run in runs]
+
+
+def _joined(pieces: Sequence[Rows], rows: int) -> list[Rows]:
+    """Neighbouring row groups as one read of at least `rows` rows."""
+    reads: list[Rows] = []
+    for piece in pieces:
+        last = reads[-1] if reads else None
+        if (
+            last
+            and last.size.rows < rows
+            and (last.file, last.start + last.size.rows) == (piece.file, piece.start)
+        ):
+            reads[-1] = replace(
+                last, size=last.size + piece.size, stored_bytes=last.stored_bytes + piece.stored_bytes
+            )
+        else:
+            reads.append(piece)
+    return reads
+
+
+def _first_rows(pieces: Sequence[Rows], limit: int | None) -> Iterator[Rows]:
+    for piece in pieces:
+        if limit is not None and limit <= piece.size.rows:
+            yield from [piece.part(0, limit)] * (limit > 0)
+            return
+        yield piece
+        limit = None if limit is None else limit - piece.size.rows
+
+
+def _dealt(pieces: Sequence[Rows], count: int) -> list[list[Rows]]:
+    """`count` runs of about equal bytes. A row group is cut only if it is larger than a run."""
+    share = sum(piece.size.bytes + piece.size.rows for piece in pieces) / count
+    runs: list[list[Rows]] = [[] for _ in range(count)]
+    before = 0
+    for piece in pieces:
+        weight, rows = piece.size.bytes + piece.size.rows, piece.size.rows
+        first, last = int(before / share), int((before + weight - 1) / share)
+        if weight <= share:
+            runs[min(int((before + weight / 2) / share), count - 1)].append(piece)
+        else:
+            edges = np.rint((np.arange(first, last + 2) * share - before) / weight * rows).clip(0, rows)
+            edges[-1] = rows
+            for run, (start, stop) in enumerate(itertools.pairwise(edges.astype(int).tolist()), first):
+                runs[min(run, count - 1)] += [piece.part(start, stop)] * (stop > start)
+        before += weight
+    return runs

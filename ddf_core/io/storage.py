@@ -1,0 +1,143 @@
+"""Paths and URIs as places on a pyarrow file system. Other schemes reach pyarrow through fsspec."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeAlias
+from urllib.parse import unquote, urlencode
+
+import pyarrow as pa
+from pyarrow import fs
+
+from ddf_core.errors import DataError, PlanError, first_line
+
+PathLike: TypeAlias = str | os.PathLike[str]
+StorageOptions: TypeAlias = Mapping[str, Any] | None
+
+_URI = re.compile(
+    r"(?P<scheme>[a-zA-Z][\w+.-]+)://(?P<user>[^/]*@)?(?P<host>[^/?]*)(?P<path>.*?)(?:\?(?P<query>\w+=[^/]*.*))?",
+    re.DOTALL,
+)
+_ARROW_SCHEMES = ("s3", "gs", "gcs", "hdfs", "viewfs", "abfs", "abfss")
+_S3_SETTINGS = {
+    "endpoint_override": ("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL"),
+    "region": ("AWS_REGION", "AWS_DEFAULT_REGION"),
+}
+
+
+@dataclass(frozen=True)
+class Location:
+    filesystem: Any = field(repr=False, compare=False)
+    path: str
+    prefix: str = ""
+    """What goes before `path` in messages. It holds no credentials, and is empty on this machine."""
+
+    @classmethod
+    def parse(cls, given: PathLike, options: StorageOptions = None) -> Location:
+        uri = _URI.fullmatch(given) if isinstance(given, str) else None
+        if uri is None or uri["scheme"] == "file":
+            return cls(fs.LocalFileSystem(), absolute(given))
+        try:
+            filesystem, path = _connect(uri, dict(options or {}))
+        except (pa.ArrowException, OSError, ImportError, TypeError, ValueError) as error:
+            reason = first_line(error).replace(uri["user"] or "\0", "").replace(uri["query"] or "\0", "")
+            raise DataError(f"Cannot reach {uri['scheme']}://{uri['host']}: {reason}") from None
+        prefix = f"{uri['scheme']}://{uri['host'] if path.startswith('/') else ''}"
+        return cls(filesystem, path.rstrip("/") or "/", prefix)
+
+    def __str__(self) -> str:
+        return (
+            self.prefix
+            + self.path.removeprefix(self.prefix).partition("?" if "://" in self.path else "\0")[0]
+        )
+
+    def __truediv__(self, name: str) -> Location:
+        return self.at(f"{self.path.rstrip('/')}/{name}")
+
+    def at(self, path: str) -> Location:
+        return replace(self, path=path)
+
+    @property
+    def is_local(self) -> bool:
+        return not self.prefix
+
+    @property
+    def name(self) -> str:
+        return self.path.rpartition("/")[2]
+
+    @property
+    def parent(self) -> Location:
+        return self.at(self.path.rpartition("/")[0] or "/")
+
+    def below(self, path: str) -> list[str]:
+        """The names that lead from here to `path`."""
+        return path.removeprefix(self.path).strip("/").split("/")
+
+    def info(self) -> fs.FileInfo:
+        return self.filesystem.get_file_info(self.path)
+
+    def entries(self, recursive: bool = False) -> list[fs.FileInfo]:
+        selector = fs.FileSelector(self.path, allow_not_found=True, recursive=recursive)
+        return list(self.filesystem.get_file_info(selector))
+
+    def make_folder(self) -> None:
+        # An object store has no folders to make.
+        if self.filesystem.type_name not in ("s3", "gcs"):
+            self.filesystem.create_dir(self.path)
+
+    def create(self, compression: str | None = None) -> pa.NativeFile:
+        return self.filesystem.open_output_stream(self.path, compression=compression)
+
+    def move_to(self, target: Location) -> None:
+        self.filesystem.move(self.path, target.path)
+
+    def remove(self) -> None:
+        kind = self.info().type
+        if kind == fs.FileType.Directory:
+            self.filesystem.delete_dir(self.path)
+        elif kind == fs.FileType.File:
+            self.filesystem.delete_file(self.path)
+
+    @contextlib.contextmanager
+    def reporting(self, action: str) -> Iterator[None]:
+        """Turn a failure of the storage, or of the library that decodes its bytes, into DDF's own error."""
+        try:
+            yield
+        except (OSError, EOFError, pa.ArrowException) as error:
+            raise DataError(f"Cannot {action} {self}: {first_line(error)}") from error
+
+
+def absolute(path: PathLike) -> str:
+    """A path or a `file://` URI of this machine."""
+    text = os.fspath(path) if isinstance(path, str | os.PathLike) else ""
+    if not text or "\0" in text:
+        raise PlanError(f"Expected a path, not {path!r}.")
+    if text.startswith("file://"):
+        text = re.sub("^file://(localhost)?", "", text)
+        text = text if os.path.lexists(text) else unquote(text)
+    return os.path.abspath(os.path.expanduser(text))
+
+
+def _connect(uri: re.Match[str], options: dict[str, Any]) -> tuple[Any, str]:
+    scheme = "s3" if uri["scheme"] == "s3a" else uri["scheme"]
+    if scheme not in _ARROW_SCHEMES:
+        try:
+            import fsspec
+        except ImportError:
+            raise ImportError("this scheme needs fsspec: pip install 'ddf-core[remote]'") from None
+        filesystem, path = fsspec.core.url_to_fs(uri[0], **{"use_listings_cache": False, **options})
+        return fs.PyFileSystem(fs.FSSpecHandler(filesystem)), path
+    if scheme == "s3" and not uri["user"] and not uri["query"]:
+        # Settled here so that the workers get them too, and so that nobody asks AWS for a bucket's region.
+        for option, variables in _S3_SETTINGS.items():
+            if value := next(filter(None, map(os.environ.get, variables)), None):
+                options.setdefault(option, value)
+        if options:
+            return fs.S3FileSystem(**options), uri["host"] + uri["path"]
+    query = "&".join(filter(None, [uri["query"], urlencode(options)]))
+    filesystem, root = fs.FileSystem.from_uri(f"{scheme}://{uri['user'] or ''}{uri['host']}/?{query}")
+    return filesystem, root.rstrip("/") + uri["path"]

@@ -1,0 +1,176 @@
+"""What the text formats share: sampling the files, and splitting them by bytes. And plain lines of text."""
+
+from __future__ import annotations
+
+import bisect
+import contextlib
+import itertools
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import polars as pl
+
+from ddf_core.errors import DataError
+from ddf_core.io.dataset import FileDataset, Piece
+from ddf_core.io.decoding import encoding_named
+from ddf_core.io.locations import InputFile, Inputs
+from ddf_core.io.scan import Scan
+from ddf_core.io.text_files import BLOCK_BYTES, HEAD_BYTES, Block, TextFile
+from ddf_core.runtime.flow import Context, Size
+from ddf_core.runtime.job import Job
+from ddf_core.tables import size_of
+from ddf_core.types import Schema
+
+Parser: TypeAlias = Callable[[Block, Schema], pl.DataFrame]
+
+# Up to this much text, every value is checked against its column's type when the frame is built.
+CHECKED_BYTES, CHECKED_REMOTE_BYTES = 256 * 2**20, 16 * 2**20
+SAMPLES, SAMPLE_BYTES = 32, 2**14
+_FEW_ROWS = 2**12
+
+
+def checked_bytes(inputs: Inputs) -> int:
+    return CHECKED_BYTES if inputs.is_local else CHECKED_REMOTE_BYTES
+
+
+def text_opener(inputs: Inputs, encoding: str | None) -> Callable[[InputFile], TextFile]:
+    named = None if encoding is None else encoding_named(encoding)
+    is_checked = sum(file.size for file in inputs.files) <= checked_bytes(inputs)
+    reach = checked_bytes(inputs) if is_checked else CHECKED_REMOTE_BYTES // len(inputs.files)
+    return lambda file: TextFile.inspect(file, named, reach)
+
+
+class Corpus:
+    """Text files end to end."""
+
+    def __init__(self, files: Sequence[TextFile]) -> None:
+        self.files = files
+        self._edges = [0, *itertools.accumulate(file.length for file in files)]
+        self.length = self._edges[-1]
+
+    def ranges(self, start: int, stop: int) -> Iterator[tuple[int, int, int]]:
+        """The position of each file that a range of the corpus touches, and the range in that file."""
+        for position in range(
+            bisect.bisect_right(self._edges, start) - 1, bisect.bisect_left(self._edges, stop)
+        ):
+            first, end = self._edges[position : position + 2]
+            if max(start, first) < min(stop, end):
+                yield position, max(start, first) - first, min(stop, end) - first
+
+    def blocks(self, most_bytes: int, size: int = BLOCK_BYTES) -> Iterator[tuple[int, Block]]:
+        """Every block with its file's position, up to a budget that compressed files might overrun."""
+        for position, file in enumerate(self.files):
+            for block in file.blocks(0, file.length, size):
+                yield position, block
+                if (most_bytes := most_bytes - len(block.content)) < 0:
+                    return
+
+    def sample(self, look: Callable[[int, Block], None], also: Sequence[int] = ()) -> tuple[int, bool]:
+        """Show `look` blocks from all over, and the start of the files at `also`.
+
+        Gives the bytes shown, and whether they were all. They depend on the files alone, not on any split.
+        """
+        whole, shown = SAMPLES * SAMPLE_BYTES, 0
+        if self.length <= whole:
+            for position, block in self.blocks(whole, SAMPLE_BYTES * 8):
+                look(position, block)
+                shown += len(block.content)
+            return shown, shown <= whole
+        starts = ((self.length - SAMPLE_BYTES) * index // (SAMPLES - 1) for index in range(SAMPLES))
+        spots = [spot for start in starts for spot in self.ranges(start, start + SAMPLE_BYTES)]
+        spots += [(position, 0, min(SAMPLE_BYTES, self.files[position].length)) for position in also]
+        spots = [spot if self.files[spot[0]].is_splittable else (spot[0], 0, 0) for spot in spots]
+        for position, start, stop in sorted(set(spots)):
+            blocks = self.files[position].blocks(start, stop, 2 * HEAD_BYTES, reach=HEAD_BYTES)
+            # Past a file's start the block may be cut wrongly. A true fault is met again when it is read.
+            with contextlib.suppress(*[DataError] * (start > 0)):
+                for block in itertools.islice(blocks, 1):
+                    look(position, block)
+                    shown += len(block.content)
+        return shown, False
+
+
+@dataclass(frozen=True)
+class Density:
+    """What a byte of text comes to in memory."""
+
+    rows: float
+    widths: Mapping[str, float]
+
+    @classmethod
+    def of(cls, sample: Mapping[str, pl.Series], rows: int, length: int) -> Density:
+        """Columns that are not in the sample count as eight bytes a row."""
+        widths = {name: size_of(each.to_frame()) / max(each.len(), 1) + 16 for name, each in sample.items()}
+        return cls(max(rows, 1) / max(length, 1), widths)
+
+    def size(self, length: int, row_bytes: float) -> Size:
+        return Size(round(length * self.rows), round(length * self.rows * row_bytes), exact=False)
+
+
+@dataclass(frozen=True)
+class _Range:
+    text: TextFile
+    parse: Parser
+    start: int
+    stop: int
+    block_bytes: int
+    size: Size
+
+    @property
+    def file(self) -> InputFile:
+        return self.text.file
+
+    def read(self, schema: Schema, context: Context) -> Iterator[pl.DataFrame]:
+        for block in self.text.blocks(self.start, self.stop, self.block_bytes):
+            context.count("bytes_read", len(block.content))
+            yield self.parse(block, schema)
+
+
+class TextDataset(FileDataset):
+    def __init__(
+        self,
+        inputs: Inputs,
+        sources: Sequence[tuple[TextFile, Parser]],
+        density: Density,
+        own: Schema,
+        declared: Schema | None = None,
+    ) -> None:
+        super().__init__(inputs, own, declared)
+        self._sources, self._density = sources, density
+
+    def deal(self, positions: Sequence[int], scan: Scan, job: Job) -> list[list[Piece]]:
+        sources = [self._sources[position] for position in positions]
+        corpus = Corpus([text for text, _ in sources])
+        row_bytes = sum(self._density.widths.get(name, 8) for name in scan.schema)
+        whole = self._density.size(corpus.length, row_bytes)
+        # Every byte is parsed, however few columns are wanted.
+        count = scan.partition_count(job, Size(whole.rows, max(corpus.length, whole.bytes)))
+        block_bytes = BLOCK_BYTES if scan.limit is None or scan.limit > _FEW_ROWS else BLOCK_BYTES // 8
+        shares: list[list[Piece]] = []
+        for span in itertools.pairwise(corpus.length * index // count for index in range(count + 1)):
+            shares.append([])
+            for position, start, stop in corpus.ranges(*span):
+                text, parse = sources[position]
+                if text.is_splittable or not start:
+                    stop = stop if text.is_splittable else text.length
+                    size = self._density.size(stop - start, row_bytes)
+                    shares[-1].append(_Range(text, parse, start, stop, block_bytes, size))
+        return shares if scan.partitions else [share for share in shares if share] or [[]]
+
+
+def open_lines(inputs: Inputs, encoding: str | None) -> TextDataset:
+    files = inputs.each(text_opener(inputs, encoding))
+    own: Schema = {"value": pl.String()}
+    tables = [pl.DataFrame(schema=own)]
+    length, _ = Corpus(files).sample(lambda _, block: tables.append(_parse_lines(block, own)))
+    sample = pl.concat(tables)
+    density = Density.of(sample.to_dict(), sample.height, length)
+    return TextDataset(inputs, [(file, _parse_lines) for file in files], density, own)
+
+
+def _parse_lines(block: Block, schema: Schema) -> pl.DataFrame:
+    text = block.text()
+    if "\r" in text:
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
+    return pl.Series("value", [text.removesuffix("\n")]).str.split("\n").explode().to_frame()

@@ -1,0 +1,117 @@
+import datetime as dt
+import decimal
+import gzip
+import json
+import math
+import random
+
+import pyarrow as pa
+import pytest
+
+import ddf_core as ddf
+from ddf_core.io import text
+
+ROWS = [
+    {"id": 1, "name": 'José "Z" \\', "tags": ["a", "}],"], "at": {"x": 1.5, "y": None}},
+    {"id": 2, "name": "2017-03-04", "tags": [], "at": {"x": 2.0, "y": True}},
+    {"id": None, "name": "Müller", "tags": None, "at": None},
+]
+LINES = "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in ROWS)
+SPELLINGS = {
+    "lines": LINES,
+    "blank lines": "\n" + LINES.replace("\n", "\r\n \r\n"),
+    "cr": LINES.replace("\n", "\r"),
+    "array": json.dumps(ROWS),
+    "indented array": json.dumps(ROWS, indent=2) + "\n",
+    "indented objects": "\n".join(json.dumps(row, indent=2) for row in ROWS),
+    "n/a": LINES.replace('"id": null', '"id": "n/a"'),
+    "gzip": gzip.compress(json.dumps(ROWS).encode()),
+    **{name: LINES.encode(name) for name in ("utf-8-sig", "utf-16", "cp1252")},
+}
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, **options):
+        (tmp_path / "t.json").write_bytes(content.encode() if isinstance(content, str) else content)
+        return ddf.read.json(tmp_path / "t.json", **options).to_arrow().to_pylist()
+
+    return read
+
+
+@pytest.mark.parametrize("spelling", SPELLINGS)
+def test_layouts(read, spelling):
+    assert read(SPELLINGS[spelling], partitions=3) == ROWS
+
+
+def test_an_array_of_many_blocks(read):
+    draw = random.Random(0)
+    rows = [{"n": [n], "t": "".join(draw.choices('{}[],"\\a', k=9)) * 60} for n in range(9000)]
+    assert read(json.dumps(rows)) == rows
+
+
+def test_mixed_kinds_and_huge_integers_keep_their_text(read):
+    found = read('{"a":1.50,"b":18446744073709551616}\n{"a":"x","b":1}\n{"a":{"k":[1]},"b":null}')
+    assert [tuple(row.values()) for row in found] == [
+        ("1.50", "18446744073709551616"),
+        ("x", "1"),
+        ('{"k":[1]}', None),
+    ]
+
+
+def test_nan_as_python_and_spark_write_it(read):
+    values = [row["x"] for row in read('{"x":1}\n{"x":NaN}\n{"x":"-Infinity"}')]
+    assert values[0] == 1 and math.isnan(values[1]) and values[2] == -math.inf
+
+
+def test_declared_types(read):
+    schema = {
+        "d": "date32",
+        "lat": float,
+        "p": pa.decimal128(5, 2),
+        "s": pa.struct({"d": pa.date32()}),
+        "z": int,
+    }
+    found = read('{"d":"25/12/2017","lat":"-25,4","p":1.10,"s":{"d":"2020-01-02"}}', schema=schema)
+    expected = [dt.date(2017, 12, 25), -25.4, decimal.Decimal("1.10"), {"d": dt.date(2020, 1, 2)}, None]
+    assert found == [dict(zip(schema, expected, strict=True))]
+    with pytest.raises(ddf.DDFError, match="line 2, column 'd': '03/04/2017' could be"):
+        read('{"d":null}\n{"d":"03/04/2017"}', schema={"d": "date32"})
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ('{"a":1}\n{"a":2,}\n', "line 2: this is not JSON"),
+        ('{"a":1}\n{"a":', "line 2: this is not JSON"),
+        ('[{"a":1},\n{"a":2}', "line 2: the file ends before its array is closed"),
+        ('[{"a":1},\n3]', "line 2: each row must be a JSON object"),
+        ('{"a":1,"a":2}', "line 1: an object has the key 'a' twice"),
+        ('{"a":' + "[" * 70 + "]" * 70 + "}", "limit of 64 levels"),
+        ('{"a":' + "[" * 10**5 + "]" * 10**5 + "}", "limit of 64 levels"),
+        (json.dumps({"a": dict.fromkeys(range(10_001), 1)}), "limit of 10,000 different keys"),
+        ("[]", "has no keys"),
+    ],
+    ids=range(9),
+)
+def test_refusals(read, content, message):
+    with pytest.raises(ddf.DDFError, match=message):
+        read(content)
+
+
+def with_late(row):
+    rows = ['{"x":1,"s":{"p":1}}\n'] * 60_000
+    rows[30_003] = f"{row}\n"
+    return "".join(rows)
+
+
+def test_late_keys_and_fractions_widen_the_schema(read):
+    row = {"x": 2.5, "s": {"p": None, "q": "a"}, "y": [1]}
+    assert read(with_late(json.dumps(row)))[30_003] == row
+
+
+@pytest.mark.parametrize("row", ['{"x":2.5}', '{"y":1}', '{"s":{"q":1}}', '{"x":1', '{"x":"a'])
+def test_past_the_checked_size_they_are_refused_not_dropped(read, monkeypatch, row):
+    monkeypatch.setattr(text, "CHECKED_BYTES", 1000)
+    with pytest.raises(ddf.DDFError, match=r"t\.json, line 3000[45]"):
+        read(with_late(row))
