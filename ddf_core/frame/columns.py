@@ -9,15 +9,17 @@ from ddf_core.errors import PlanError, Site
 from ddf_core.expr.expression import col
 from ddf_core.expr.terms import Column
 from ddf_core.frame.base import ColumnLike, FrameBase, flattened, named_terms
+from ddf_core.ops.aggregate import aggregated, makes_one_row
 from ddf_core.ops.positions import RowIndex
 from ddf_core.ops.project import assign, choose, select
 from ddf_core.ops.sort import with_fixed_order
+from ddf_core.ops.window import windowed
 from ddf_core.types import TypeLike, require_unique
 
 
 class ColumnMethods(FrameBase):
     def select(self, *columns: ColumnLike | Iterable[ColumnLike], **named: Any) -> Self:
-        """Only these columns.
+        """Only these columns. If all are aggregates or constants, there is one row.
 
         >>> ddf.from_dict({"a": [1], "b": [2]}).select("b", total=col("a") + col("b")).to_dict()
         {'b': [2], 'total': [3]}
@@ -25,7 +27,11 @@ class ColumnMethods(FrameBase):
         terms = named_terms(columns, named)
         if not terms:
             raise PlanError("select needs at least one column.")
-        return self._with(select(self._plan, terms, Site.here("select")))
+        site = Site.here("select")
+        if makes_one_row(list(terms.values())):
+            return self._with(aggregated(self._plan, {}, terms, site))
+        plan, row_wise = windowed(self._plan, list(terms.values()), site)
+        return self._with(select(plan, dict(zip(terms, row_wise, strict=True)), site))
 
     def with_columns(self, *columns: ColumnLike | Iterable[ColumnLike], **named: Any) -> Self:
         """Add columns at the end, or replace them in place. All are computed from the old columns.
@@ -33,7 +39,10 @@ class ColumnMethods(FrameBase):
         >>> ddf.range(2).with_columns(id=col("id") + 1, kind="row").to_dict()
         {'id': [1, 2], 'kind': ['row', 'row']}
         """
-        return self._with(assign(self._plan, named_terms(columns, named), Site.here("with_columns")))
+        terms, site = named_terms(columns, named), Site.here("with_columns")
+        plan, row_wise = windowed(self._plan, list(terms.values()), site)
+        plan = assign(plan, dict(zip(terms, row_wise, strict=True)), site)
+        return self._with(choose(plan, {**self._plan.schema, **terms}))
 
     def drop(self, *names: str | Iterable[str]) -> Self:
         """Without these columns.

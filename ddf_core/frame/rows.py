@@ -8,6 +8,7 @@ from typing import Self
 import polars as pl
 
 from ddf_core.errors import PlanError, Site, require_count
+from ddf_core.expr.aggregate_methods import per_key
 from ddf_core.expr.base import column_term
 from ddf_core.expr.compiler import type_of
 from ddf_core.expr.functions.logic import conjuncts
@@ -18,6 +19,7 @@ from ddf_core.ops.limit import Limit
 from ddf_core.ops.node import Node
 from ddf_core.ops.project import as_columns, choose
 from ddf_core.ops.sort import Sort
+from ddf_core.ops.window import windowed
 
 
 class RowMethods(FrameBase):
@@ -27,9 +29,10 @@ class RowMethods(FrameBase):
         >>> ddf.range(5).filter((col("id") > 1) & (col("id") != 3)).to_dict()
         {'id': [2, 4]}
         """
-        _, term = column_term(condition)
-        parts = conjuncts(term) if type_of(term, self._plan.schema) == pl.Boolean else [term]
-        return self._with(Filter(site=Site.here("filter"), inputs=(self._plan,), conditions=tuple(parts)))
+        site = Site.here("filter")
+        plan, [term] = windowed(self._plan, [column_term(condition)[1]], site)
+        parts = conjuncts(term) if type_of(term, plan.schema) == pl.Boolean else [term]
+        return self._with(choose(Filter(site=site, inputs=(plan,), conditions=tuple(parts)), self.columns))
 
     def limit(self, n: int) -> Self:
         """The first `n` rows; any `n`, if the frame has no order.
@@ -63,18 +66,12 @@ def with_sort_keys(
     site: Site,
 ) -> tuple[Node, tuple[SortKey, ...]]:
     """The plan with each key as a column, and those keys. A key that repeats counts the first time."""
-    plan, names = as_columns(plan, [column_term(key)[1] for key in flattened(keys)], site, "sort_key")
+    terms = [column_term(key)[1] for key in flattened(keys)]
+    plan, names = as_columns(*windowed(plan, terms, site), site, "sort_key")
     if not names:
         raise PlanError(f"{site.operator} needs at least one key.")
-    flags = _per_key("descending", descending, len(names)), _per_key("nulls_last", nulls_last, len(names))
+    flags = per_key("descending", descending, len(names)), per_key("nulls_last", nulls_last, len(names))
     by_name: dict[str, SortKey] = {}
     for key in map(SortKey, names, *flags):
         by_name.setdefault(key.name, key)
     return plan, tuple(by_name.values())
-
-
-def _per_key(parameter: str, value: bool | Sequence[bool], count: int) -> list[bool]:
-    flags = list(value) if isinstance(value, list | tuple) else [value] * count
-    if len(flags) != count or any(flag not in (True, False) for flag in flags):
-        raise PlanError(f"{parameter} must be True, False, or one of those for each of the {count} keys.")
-    return [bool(flag) for flag in flags]

@@ -6,49 +6,21 @@ import functools
 from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 
-import polars as pl
-
 from ddf_core.errors import PlanError, Site
-from ddf_core.expr.compiler import Program, checking, compile_terms
-from ddf_core.expr.functions.aggregates import Aggregation
-from ddf_core.expr.terms import Call, Column, Function, Kind, Term, Typed, columns_of, spans_rows, substitute
+from ddf_core.expr.compiler import Program, compile_terms
+from ddf_core.expr.functions.windows import Windowed, within
+from ddf_core.expr.terms import Call, Column, Kind, Term, columns_of, spans_rows, substitute
 from ddf_core.ops.distinct import decided_by_keys
+from ddf_core.ops.grouped import group_states
 from ddf_core.ops.node import Node
 from ddf_core.ops.project import as_columns, select
-from ddf_core.ops.reduction import reduce_by_key
-from ddf_core.runtime.flow import Context, Flow, Step
+from ddf_core.ops.states import States, compile_aggregates, with_ties_broken
+from ddf_core.ops.window import windowed
+from ddf_core.runtime.flow import Flow, Step
 from ddf_core.runtime.job import Job
-from ddf_core.runtime.primitives import resized, single, tree_reduce, whole
-from ddf_core.runtime.shuffle import half
-from ddf_core.tables import Batches, column, columns, concat, empty, keep
+from ddf_core.tables import keep
 from ddf_core.traversal import bottom_up
 from ddf_core.types import Schema, require_unique
-
-_STATE = "__state"
-
-
-@dataclass(frozen=True)
-class _States:
-    """The state columns of all of a node's aggregates, side by side."""
-
-    keys: Sequence[str]
-    partials: Sequence[pl.Expr]
-    merges: Sequence[pl.Expr]
-    mergeable: bool
-
-    def partial(self, rows: pl.DataFrame) -> pl.DataFrame:
-        return self._grouped(rows, self.partials)
-
-    def merge(self, states: pl.DataFrame) -> pl.DataFrame:
-        return self._grouped(states, self.merges)
-
-    def is_state(self, piece: pl.DataFrame) -> bool:
-        return f"{_STATE}0" in piece.columns
-
-    def _grouped(self, frame: pl.DataFrame, states: Sequence[pl.Expr]) -> pl.DataFrame:
-        if not self.keys:
-            return frame.select(states) if states else pl.DataFrame(height=1)
-        return frame.rechunk().group_by(columns(self.keys), maintain_order=True).agg(states)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -58,21 +30,8 @@ class Aggregate(Node):
     """Aggregates whose arguments are plain columns."""
 
     @functools.cached_property
-    def compiled(self) -> tuple[_States, Program]:
-        partials: list[pl.Expr] = []
-        merges: list[pl.Expr] = []
-        results: dict[str, Term] = {}
-        aggregations = [bind(call, self.input) for call in self.calls.values()]
-        for name, aggregation in zip(self.calls, aggregations, strict=True):
-            names = [f"{_STATE}{len(partials) + index}" for index in range(len(aggregation.partial))]
-            partials += map(pl.Expr.alias, aggregation.partial, names)
-            if aggregation.merge:
-                merges += map(pl.Expr.alias, aggregation.merge(*columns(names)), names)
-            results[name] = Call(
-                Function(self.calls[name].function.name, aggregation.finish), tuple(map(Column, names))
-            )
-        states = _States(self.keys, partials, merges, all(each.merge for each in aggregations))
-        return states, compile_terms(results, states.partial(empty(self.input.schema)).schema)
+    def compiled(self) -> tuple[States, Program]:
+        return compile_aggregates(self.calls, self.keys, self.input.schema)
 
     def derive_schema(self) -> Schema:
         return {**{key: self.input.schema[key] for key in self.keys}, **self.compiled[1].types}
@@ -82,21 +41,9 @@ class Aggregate(Node):
 
     def lower(self, job: Job, *flows: Flow) -> Flow:
         states, finish = self.compiled
-        [flow] = flows
-        flow = (
-            reduce_by_key(job, flow, self.site, states) if self.keys else self._whole_frame(job, flow, states)
-        )
         names = tuple(self.schema)
+        flow = group_states(job, flows[0], self.site, states, self.input.schema)
         return flow.then(Step.each(self.site, lambda batch: keep(finish(batch), names)))
-
-    def _whole_frame(self, job: Job, flow: Flow, states: _States) -> Flow:
-        if not states.mergeable:
-            return resized(single(job, flow, self.site).then(whole(self.site, states.partial), "changed"), 1)
-        if len(flow) > 1:
-            job.decide(self.site, "tree reduce", "there are no keys, so each partition reduces to one row")
-        site = half(self.site, "reduce first") if len(flow) > 1 else self.site
-        flow = resized(flow.then(Step.stream(site, functools.partial(_one_state, states)), "changed"), 1)
-        return resized(tree_reduce(job, flow, whole(self.site, states.merge)), 1).with_layout(None)
 
     def needs(self, wanted: Set[str]) -> Sequence[Set[str]]:
         return [{*self.keys, *columns_of(*(call for name, call in self.calls.items() if name in wanted))}]
@@ -108,27 +55,18 @@ class Aggregate(Node):
         return {0: predicate} if self.keys and decided_by_keys(predicate, self.keys, self.schema) else None
 
 
-def _one_state(states: _States, batches: Batches, context: Context) -> Batches:
-    yield states.merge(concat(map(states.partial, batches)))
+def _is_aggregate(term: Term) -> bool:
+    return isinstance(term, Call) and term.function.kind is Kind.AGGREGATE and not isinstance(term, Windowed)
 
 
-def bind(call: Call, node: Node) -> Aggregation:
-    """How to compute an aggregate of plain columns of this node."""
-    arguments = [
-        Typed(column(name), node.schema[name]) for term in call.arguments for name in columns_of(term)
-    ]
-    with checking(call):
-        aggregation: Aggregation = call.function.lower(*arguments, **call.options)
-        if aggregation.needs_order and not node.ordered:
-            raise PlanError(
-                "this needs a row order, and a frame has none after a join, group_by or distinct. "
-                "Sort the frame first, or give order_by=."
-            )
-    return aggregation
+def makes_one_row(terms: Sequence[Term]) -> bool:
+    """Whether the terms read columns only through aggregates, of which there is at least one."""
+    reading = [term for term in bottom_up(terms, spans_rows) if spans_rows(term) or isinstance(term, Column)]
+    return bool(reading) and all(map(_is_aggregate, reading))
 
 
 def aggregated(node: Node, keys: Mapping[str, Term], results: Mapping[str, Term], site: Site) -> Node:
-    """Plan `results`, which are row-wise expressions of aggregates of row-wise expressions."""
+    """Plan `results`, which are row-wise expressions of aggregates. Windows inside those span a group."""
     require_unique([*keys, *results])
     outer = bottom_up(results.values(), stop=spans_rows)
     calls = [term for term in outer if isinstance(term, Call) and spans_rows(term)]
@@ -138,16 +76,17 @@ def aggregated(node: Node, keys: Mapping[str, Term], results: Mapping[str, Term]
             raise PlanError(
                 f"Column {term.name!r} is neither a key nor inside an aggregate such as sum or first."
             )
-    for call in calls:
-        if call.function.kind is not Kind.AGGREGATE:
-            raise PlanError(f"In {call!r}: expected an aggregate. Compute windows with with_columns first.")
-    arguments = [argument for call in calls for argument in call.arguments]
-    node, names = as_columns(node, [*keys.values(), *arguments], site, "input")
+        if spans_rows(term) and not _is_aggregate(term):
+            raise PlanError(f"In {term!r}: expected an aggregate. Compute windows with with_columns first.")
+    key_terms = list(keys.values())
+    complete = with_ties_broken(calls, key_terms, node)
+    arguments = within([argument for call in complete for argument in call.arguments], key_terms)
+    node, names = as_columns(*windowed(node, [*key_terms, *arguments], site), site, "input")
     key_names = dict(zip(keys, names, strict=False))
     plain = iter(names[len(keys) :])
     bound = {
         f"__result{index}": replace(call, arguments=tuple(Column(next(plain)) for _ in call.arguments))
-        for index, call in enumerate(calls)
+        for index, call in enumerate(complete)
     }
     node = Aggregate(site=site, inputs=(node,), keys=tuple(dict.fromkeys(key_names.values())), calls=bound)
     made: dict[Term, Term] = {call: Column(name) for call, name in zip(calls, bound, strict=True)}

@@ -5,25 +5,35 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import polars as pl
 
 from ddf_core.errors import DataError
-from ddf_core.expr.coercion import as_type, require, require_numbers
+from ddf_core.expr.coercion import as_type, require, require_booleans, require_numbers
 from ddf_core.expr.functions.arithmetic import overflow_message
 from ddf_core.expr.terms import Function, Kernel, Kind, Typed
 from ddf_core.types import MAX_PRECISION
+
+
+class Holistic(NamedTuple):
+    """What to compute in stages of its own, for a group too large to meet in one task."""
+
+    values: pl.Expr
+    fraction: float | None = None
+    """A quantile's. None counts the distinct values."""
 
 
 @dataclass(frozen=True)
 class Aggregation:
     partial: Sequence[pl.Expr]
     """From a group's rows to its state columns."""
-    merge: Callable[..., Sequence[pl.Expr]] | None
-    """From several states of a group, in order, to one. None if a group's rows must all meet."""
+    merge: Callable[..., Sequence[pl.Expr]] | Holistic
+    """From several states of a group, in order, to one."""
     finish: Callable[..., pl.Expr | Kernel] = lambda state: state.expr
     """From the typed state columns to the result, row by row."""
-    needs_order: bool = False
+    compact: Callable[[pl.Series], pl.Series] | None = None
+    """Shrinks the first state column, after `partial` and after `merge`."""
 
 
 def aggregate(name: str) -> Callable[[Callable[..., Aggregation]], Function]:
@@ -34,7 +44,12 @@ def _sums(*states: pl.Expr) -> list[pl.Expr]:
     return [state.sum() for state in states]
 
 
-def _count(value: pl.Expr) -> pl.Expr:
+def joined(*lists: pl.Expr) -> list[pl.Expr]:
+    """Merges states that are lists by putting them end to end."""
+    return [each.explode(empty_as_null=False, keep_nulls=False).implode() for each in lists]
+
+
+def count_of(value: pl.Expr) -> pl.Expr:
     return value.count().cast(pl.Int64)
 
 
@@ -45,7 +60,7 @@ def ROW_COUNT() -> Aggregation:
 
 @aggregate("count")
 def COUNT(value: Typed) -> Aggregation:
-    return Aggregation([_count(value.expr)], _sums)
+    return Aggregation([count_of(value.expr)], _sums)
 
 
 def _total(value: Typed) -> pl.Expr:
@@ -58,7 +73,7 @@ def _total(value: Typed) -> pl.Expr:
     return value.expr.to_physical().cast(wide).sum().cast(pl.Decimal(MAX_PRECISION, 0))
 
 
-def _narrowed(dtype: pl.DataType, totals: pl.Series) -> pl.Series:
+def narrowed(dtype: pl.DataType, totals: pl.Series) -> pl.Series:
     result = totals.to_physical().cast(pl.UInt64 if dtype == pl.UInt64 else pl.Int64, strict=False)
     if result.null_count() > totals.null_count():
         raise DataError(overflow_message(f"the sum {totals.filter(result.is_null()).drop_nulls()[0]}"))
@@ -74,9 +89,9 @@ def SUM(value: Typed) -> Aggregation:
 
     def finish(total: Typed, count: Typed) -> pl.Expr | Kernel:
         result = pl.when(count.expr > 0).then(total.expr)
-        return Kernel(functools.partial(_narrowed, dtype), [result], dtype) if is_whole else result
+        return Kernel(functools.partial(narrowed, dtype), [result], dtype) if is_whole else result
 
-    return Aggregation([_total(value), _count(value.expr)], _sums, finish)
+    return Aggregation([_total(value), count_of(value.expr)], _sums, finish)
 
 
 @aggregate("mean")
@@ -85,13 +100,13 @@ def MEAN(value: Typed) -> Aggregation:
         dtype = value.dtype
         ticks = Typed(value.expr.to_physical(), pl.Int64())
         return Aggregation(
-            [_total(ticks), _count(value.expr)],
+            [_total(ticks), count_of(value.expr)],
             _sums,
             lambda total, count: (total.expr.to_physical() // count.expr).cast(pl.Int64).cast(dtype),
         )
     require_numbers(value)
     return Aggregation(
-        [_total(value), _count(value.expr)],
+        [_total(value), count_of(value.expr)],
         _sums,
         lambda total, count: pl.when(count.expr > 0).then(total.expr.cast(pl.Float64) / count.expr),
     )
@@ -110,19 +125,26 @@ MIN = _extreme("min", lambda values, _: values.min())
 MAX = _extreme("max", lambda values, is_float: values.nan_max() if is_float else values.max())
 
 
-def _merge_moments(count: pl.Expr, mean: pl.Expr, squares: pl.Expr) -> list[pl.Expr]:
+def _overall_mean(count: pl.Expr, mean: pl.Expr) -> pl.Expr:
     # Means are taken relative to one of them, so that equal means merge without rounding.
     anchor = mean.drop_nulls().first()
-    overall = anchor + (count * (mean - anchor)).sum() / count.sum()
+    return pl.when(count.sum() > 0).then(anchor + (count * (mean - anchor)).sum() / count.sum())
+
+
+def _moments(number: pl.Expr) -> list[pl.Expr]:
+    return [count_of(number), number.mean(), number.var(ddof=0) * number.count()]
+
+
+def _merge_moments(count: pl.Expr, mean: pl.Expr, squares: pl.Expr) -> list[pl.Expr]:
+    overall = _overall_mean(count, mean)
     return [count.sum(), overall, (squares + count * (mean - overall) ** 2).sum()]
 
 
 def _spread(name: str, of_variance: Callable[[pl.Expr], pl.Expr]) -> Function:
     def lower(value: Typed, *, ddof: int) -> Aggregation:
         require_numbers(value)
-        number = as_type(value, pl.Float64)
         return Aggregation(
-            [_count(number), number.mean(), number.var(ddof=0) * number.count()],
+            _moments(as_type(value, pl.Float64)),
             _merge_moments,
             lambda count, _, squares: pl.when(count.expr > ddof).then(
                 of_variance(squares.expr / (count.expr - ddof))
@@ -136,20 +158,37 @@ VAR = _spread("var", lambda variance: variance)
 STD = _spread("std", lambda variance: variance.sqrt())
 
 
-def _positional(name: str, pick: Callable[[pl.Expr], pl.Expr]) -> Function:
-    def lower(value: Typed) -> Aggregation:
-        return Aggregation(
-            [pick(value.expr), pl.len() > 0],
-            lambda state, has_rows: [pick(state.filter(has_rows)), has_rows.any()],
-            lambda state, _: state.expr,
-            needs_order=True,
-        )
+def _merge_co_moments(*states: pl.Expr) -> list[pl.Expr]:
+    count, x_mean, _, _, y_mean, _, products = states
+    x, y = _merge_moments(*states[:3]), _merge_moments(*states[3:6])
+    return [*x, *y, (products + count * (x_mean - x[1]) * (y_mean - y[1])).sum()]
+
+
+def _joint(name: str, of_sums: Callable[..., pl.Expr]) -> Function:
+    """Of the rows where both are present, from their count and their centred sums x², y² and xy."""
+
+    def lower(a: Typed, b: Typed, *, ddof: int) -> Aggregation:
+        require_numbers(a, b)
+        both = a.expr.is_not_null() & b.expr.is_not_null()
+        x, y = (pl.when(both).then(as_type(each, pl.Float64)) for each in (a, b))
+
+        def finish(*states: Typed) -> pl.Expr:
+            count, _, x_squares, _, _, y_squares, products = (state.expr for state in states)
+            return pl.when(count > ddof).then(of_sums(count - ddof, x_squares, y_squares, products))
+
+        products = ((x - x.mean()) * (y - y.mean())).sum()
+        return Aggregation([*_moments(x), *_moments(y), products], _merge_co_moments, finish)
 
     return Function(name, lower, Kind.AGGREGATE)
 
 
-FIRST = _positional("first", pl.Expr.first)
-LAST = _positional("last", pl.Expr.last)
+def _pearson(_: pl.Expr, x_squares: pl.Expr, y_squares: pl.Expr, products: pl.Expr) -> pl.Expr:
+    scale = x_squares.sqrt() * y_squares.sqrt()
+    return pl.when(scale == 0).then(float("nan")).otherwise((products / scale).clip(-1, 1))
+
+
+COVARIANCE = _joint("covariance", lambda freedom, _, __, products: products / freedom)
+CORRELATION = _joint("correlation", _pearson)
 
 
 @aggregate("any_value")
@@ -157,12 +196,14 @@ def ANY_VALUE(value: Typed) -> Aggregation:
     return Aggregation([value.expr.drop_nulls().first()], lambda state: [state.drop_nulls().first()])
 
 
-@aggregate("n_unique")
-def N_UNIQUE(value: Typed) -> Aggregation:
-    return Aggregation([value.expr.drop_nulls().n_unique().cast(pl.Int64)], None)
+def _quantifier(name: str, holds: Callable[[pl.Expr], pl.Expr]) -> Function:
+    def lower(value: Typed) -> Aggregation:
+        require_booleans(value)
+        return Aggregation([holds(as_type(value, pl.Boolean))], lambda state: [holds(state)])
+
+    return Function(name, lower, Kind.AGGREGATE)
 
 
-@aggregate("quantile")
-def QUANTILE(value: Typed, *, fraction: float) -> Aggregation:
-    require_numbers(value)
-    return Aggregation([as_type(value, pl.Float64).quantile(fraction, "linear")], None)
+# As in SQL, both are null where there are no values.
+ANY = _quantifier("any", pl.Expr.max)
+ALL = _quantifier("all", pl.Expr.min)

@@ -27,11 +27,29 @@ AGGREGATES = {
     "stddev_pop(number)": col("number").std(ddof=0),
     "first(real order by rowid)": col("real").first(),
     "last(word order by rowid)": col("word").last(),
+    "bool_or(key > 9)": (col("key") > 9).any(),
+    "bool_and(key > -3)": (col("key") > -3).all(),
+    "covar_samp(real, number)": col("real").covariance("number"),
+    "first(real order by day, rowid)": col("real").first(order_by="day"),
+    "first(real order by odd desc, rowid)": col("real").first(order_by="odd", descending=True),
+    "first(key order by word desc nulls first, rowid desc)": col("key").last(order_by="word"),
+    "first(real order by key, rowid) filter (key is not null)": col("real").min_by("key"),
+    "first(word order by odd desc, rowid) filter (odd is not null)": col("word").max_by("odd"),
+    "coalesce(list(word order by rowid) filter (word is not null), [])": col("word").to_list(),
+    "coalesce(list(key order by day desc, rowid) filter (key is not null), [])": col("key").to_list(
+        "day", True
+    ),
+    "coalesce(list(distinct key order by key) filter (key is not null), [])": col("key").to_set(),
+    "count(distinct word)": col("word").approx_n_unique(),
+    "quantile_cont(real, 0.7)": col("real").approx_quantile(0.7),
 }
 HOLISTIC = {
     "median(real)": col("real").median(),
     "quantile_cont(number, 0.3)": col("number").quantile(0.3),
     "count(distinct odd)": col("odd").n_unique(),
+    "quantile_cont(real, 1)": col("real").quantile(1),
+    "median(key)": col("key").median(),
+    "last(real order by rowid)": col("real").last(),
 }
 
 
@@ -43,6 +61,7 @@ HOLISTIC = {
         (["word", "odd"], AGGREGATES),
         ([], HOLISTIC),
         (["key"], HOLISTIC),
+        (["flag"], HOLISTIC),
     ],
 )
 def test_aggregates(strategy, rng, keys, aggregates):
@@ -96,6 +115,28 @@ def test_variance_does_not_cancel(session):
 
 def test_the_median_is_of_all_partitions(session):
     assert parts([1, 2, 2], [2, 9], [9, 2]).agg(col("x").median()).to_dict() == {"x": [2.0]}
+
+
+def test_ties_in_a_frame_without_order_go_by_the_other_columns(tiny, rng):
+    table = random_table(rng)
+    found = (
+        random_split(table, rng)
+        .distinct()
+        .group_by("flag")
+        .agg(a=col("word").first(order_by="day"), b=col("real").first("day"), c=col("number").last("day"))
+    )
+    order = ["day", "key", "word", "odd", "number", "real"]
+    up, down = ", ".join(order), ", ".join(f"{name} desc nulls first" for name in order)
+    query = f"first(word order by {up}) a, first(real order by {up}) b, first(number order by {down}) c"
+    assert_same(found, sql(f"select flag, {query} from t group by flag", t=table))
+
+
+def test_large_groups_meet_in_no_task(tiny):
+    numbers = ddf.range(900, partitions=3).with_columns(key=ddf.when(col("id") % 3 == 0).then(col("id") % 90))
+    found = numbers.group_by("key").agg(middle=col("id").median(), n=(col("id") // 2).n_unique())
+    query = "select key, median(id) middle, count(distinct id // 2) n from t group by key"
+    assert_same(found, sql(query, t=numbers.to_arrow()))
+    assert {"split hot keys", "radix selection"} <= set(tiny.last_run.strategies)
 
 
 def test_sums_widen_and_then_raise(session):

@@ -1,0 +1,77 @@
+"""Aggregates of a column's distribution: its distinct values and quantiles, exact and approximate."""
+
+from __future__ import annotations
+
+import functools
+
+import polars as pl
+
+from ddf_core.errors import PlanError
+from ddf_core.expr.coercion import as_type, require_numbers
+from ddf_core.expr.functions import sketches
+from ddf_core.expr.functions.aggregates import Aggregation, Holistic, aggregate, count_of, joined
+from ddf_core.expr.terms import Kernel, Typed
+
+
+@aggregate("n_unique")
+def N_UNIQUE(value: Typed) -> Aggregation:
+    present = value.expr.drop_nulls()
+    return Aggregation([present.n_unique().cast(pl.Int64)], Holistic(value.expr))
+
+
+@aggregate("to_set")
+def TO_SET(value: Typed) -> Aggregation:
+    return Aggregation(
+        [value.expr.drop_nulls().unique().implode()],
+        lambda state: [state.explode().drop_nulls().unique().implode()],
+        lambda state: state.expr.list.sort(),
+    )
+
+
+@aggregate("approx_n_unique")
+def APPROX_N_UNIQUE(value: Typed) -> Aggregation:
+    return Aggregation(
+        [value.expr.drop_nulls().hash().implode()],
+        joined,
+        lambda state: sketches.distinct_estimate(state.expr),
+        sketches.smallest_hashes,
+    )
+
+
+def _as_float(value: Typed) -> pl.Expr:
+    if not isinstance(value.dtype, pl.Datetime | pl.Duration):
+        require_numbers(value)
+        return as_type(value, pl.Float64)
+    if value.dtype == pl.Datetime and value.dtype.time_unit == "ns":
+        raise PlanError("a quantile would round nanoseconds. Cast to timestamp[us] first.")
+    return value.expr.to_physical().cast(pl.Float64)
+
+
+def _from_float(number: pl.Expr, dtype: pl.DataType) -> pl.Expr:
+    return number.round().cast(pl.Int64).cast(dtype) if dtype.is_temporal() else number
+
+
+@aggregate("quantile")
+def QUANTILE(value: Typed, *, fraction: float) -> Aggregation:
+    number, dtype = _as_float(value), value.dtype
+
+    def finish(low: Typed, high: Typed, count: Typed) -> pl.Expr:
+        return _from_float(sketches.between(low.expr, high.expr, (count.expr - 1) * fraction % 1), dtype)
+
+    neighbours = [number.quantile(fraction, "lower"), number.quantile(fraction, "higher")]
+    return Aggregation([*neighbours, count_of(number)], Holistic(number, fraction), finish)
+
+
+def _estimate(fraction: float, dtype: pl.DataType, cells: pl.Series) -> pl.Series:
+    return pl.select(_from_float(pl.lit(sketches.quantile_estimate(cells, fraction)), dtype)).to_series()
+
+
+@aggregate("approx_quantile")
+def APPROX_QUANTILE(value: Typed, *, fraction: float) -> Aggregation:
+    dtype = value.dtype if value.dtype.is_temporal() else pl.Float64()
+    return Aggregation(
+        [_as_float(value).drop_nulls().implode()],
+        joined,
+        lambda state: Kernel(functools.partial(_estimate, fraction, dtype), [state.expr], dtype, False),
+        sketches.coarsened,
+    )

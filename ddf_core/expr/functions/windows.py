@@ -1,0 +1,298 @@
+"""Functions that scan a group's rows in order, and the call that says which group and which order."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
+
+import polars as pl
+
+from ddf_core.expr.coercion import as_type, require, require_numbers
+from ddf_core.expr.functions.aggregates import narrowed
+from ddf_core.expr.functions.sketches import between
+from ddf_core.expr.terms import Call, Function, Kernel, Kind, Term, Typed, spans_rows
+from ddf_core.traversal import fold
+from ddf_core.types import MAX_PRECISION, to_arrow_type
+
+Carry: TypeAlias = Callable[[pl.Series], pl.Series]
+"""A few values that stand for all of these rows, to a scan of the rows beside them."""
+
+VALUE = pl.col("__scanned")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Windowed(Call):
+    """Its arguments are the function's own, then the window's keys, then the keys of its order."""
+
+    key_count: int = 0
+    descending: tuple[bool, ...] = ()
+
+    @classmethod
+    def of(
+        cls,
+        call: Call,
+        keys: Sequence[Term] = (),
+        order: Sequence[Term] = (),
+        descending: Sequence[bool] = (),
+    ) -> Windowed:
+        """A call that has a window already gets its groups split further, and its ties ordered."""
+        if isinstance(call, Windowed):
+            keys, order = [*keys, *call.keys], [*call.order, *order]
+            descending = [*call.descending, *descending]
+            call = call.bare
+        arguments = (*call.arguments, *keys, *order)
+        return cls(call.function, arguments, call.options, None, len(keys), tuple(descending))
+
+    @property
+    def bare(self) -> Call:
+        own = len(self.arguments) - self.key_count - len(self.descending)
+        return Call(self.function, self.arguments[:own], self.options)
+
+    @property
+    def keys(self) -> tuple[Term, ...]:
+        return self.arguments[len(self.bare.arguments) :][: self.key_count]
+
+    @property
+    def order(self) -> tuple[Term, ...]:
+        return self.arguments[len(self.arguments) - len(self.descending) :]
+
+
+def within(
+    terms: Sequence[Term], keys: Sequence[Term], order: Sequence[Term] = (), descending: Sequence[bool] = ()
+) -> list[Term]:
+    """The terms, with every part that spans rows confined to this window."""
+
+    def rebuild(term: Term, inputs: list[Term]) -> Term:
+        if not isinstance(term, Call):
+            return term
+        call = term.with_inputs(inputs)
+        return Windowed.of(call, keys, order, descending) if spans_rows(call) else call
+
+    return fold(terms, rebuild)
+
+
+@dataclass(frozen=True)
+class Groups:
+    """Rows that lie group by group. Without `starts`, they are one group."""
+
+    starts: pl.Series | None = None
+    """Whether each row is the first of its group."""
+
+    @functools.cached_property
+    def _labels(self) -> pl.Series:
+        assert self.starts is not None
+        return (self.starts.cum_sum() - 1).set_sorted()
+
+    def each(self, scan: pl.Expr) -> pl.Expr:
+        return scan if self.starts is None else scan.over(pl.lit(self._labels))
+
+    def holds(self, offset: int) -> pl.Expr:
+        """Whether the row `offset` rows earlier, if there is one, is of the same group."""
+        return pl.lit(self.starts is None or self._labels == self._labels.shift(offset))
+
+    def running_total(self, integers: pl.Expr, reverse: bool) -> pl.Expr:
+        """Exact arithmetic lets one scan serve all groups."""
+        total = integers.cum_sum(reverse=reverse)
+        if self.starts is None:
+            return total
+        edges = self.starts.shift(-1, fill_value=True) if reverse else self.starts
+        return total - (total - integers).gather(pl.lit(edges.arg_true().gather(self._labels)))
+
+
+@dataclass(frozen=True)
+class Scan:
+    values: pl.Expr
+    compute: Callable[[pl.Series, Groups], pl.Expr]
+    """An expression of VALUE. It is given those values, to skip the care that they do not need."""
+    before: Carry | None = None
+    after: Carry | None = None
+    finish: Callable[[Typed], pl.Expr | Kernel] = lambda result: result.expr
+    reach: int = 1
+    """The most values that a carry holds."""
+
+    def read(self, rows: pl.DataFrame) -> pl.Series:
+        return rows.select(self.values).to_series()
+
+    def __call__(self, values: pl.Series, groups: Groups) -> pl.Series:
+        return values.to_frame(VALUE.meta.output_name()).select(self.compute(values, groups)).to_series()
+
+
+def scan(name: str) -> Callable[[Callable[..., Scan]], Function]:
+    return lambda lower: Function(name, lower, Kind.ORDER_DEPENDENT)
+
+
+def _carrying(forward: Scan, carry: Carry, reverse: bool) -> Scan:
+    return replace(forward, after=carry) if reverse else replace(forward, before=carry)
+
+
+def _with_halo(bare: Scan, before: int, after: int) -> Scan:
+    return replace(
+        bare,
+        before=(lambda values: values.tail(before)) if before > 0 else None,
+        after=(lambda values: values.head(after)) if after > 0 else None,
+        reach=max(before, after),
+    )
+
+
+def _reduced(reduce: Callable[[pl.Expr], pl.Expr]) -> Carry:
+    return lambda values: values.to_frame("values").select(reduce(pl.col("values"))).to_series()
+
+
+def _has_nan(values: pl.Series) -> bool:
+    return values.dtype.is_float() and values.is_nan().any()
+
+
+@scan("shift")
+def SHIFT(value: Typed, *, n: int) -> Scan:
+    return _with_halo(
+        Scan(value.expr, lambda _, groups: pl.when(groups.holds(n)).then(VALUE.shift(n))), n, -n
+    )
+
+
+@scan("fill")
+def FILL(value: Typed, *, limit: int | None, reverse: bool) -> Scan:
+    def compute(values: pl.Series, groups: Groups) -> pl.Expr:
+        return groups.each(VALUE.backward_fill(limit) if reverse else VALUE.forward_fill(limit))
+
+    if limit is not None:
+        return _with_halo(Scan(value.expr, compute), *((0, limit) if reverse else (limit, 0)))
+    nearest = pl.Series.head if reverse else pl.Series.tail
+    return _carrying(Scan(value.expr, compute), lambda values: nearest(values.drop_nulls(), 1), reverse)
+
+
+@scan("cum_count")
+def CUM_COUNT(value: Typed, *, reverse: bool) -> Scan:
+    present = value.expr.is_not_null().cast(pl.Int64)
+    counting = Scan(present, lambda _, groups: groups.running_total(VALUE, reverse))
+    return _carrying(counting, _reduced(pl.Expr.sum), reverse)
+
+
+def _summed(value: Typed, compute: Callable[[pl.Series, Groups], pl.Expr]) -> Scan:
+    """Sums have the types of `sum`. Those that are exact are taken in 128 bits, and then checked."""
+    if value.dtype != pl.Duration:
+        require_numbers(value)
+    if value.dtype.is_float():
+        return Scan(as_type(value, pl.Float64), compute)
+    dtype = value.dtype if value.dtype in (pl.UInt64, pl.Duration) else pl.Int64()
+    if isinstance(value.dtype, pl.Decimal):
+        dtype = pl.Decimal(MAX_PRECISION, value.dtype.scale)
+    return Scan(value.expr.to_physical().cast(pl.Int128), compute, finish=_restoring(dtype))
+
+
+def _restoring(dtype: pl.DataType) -> Callable[[Typed], Kernel]:
+    def as_decimal(digits: pl.Series) -> pl.Series:
+        unscaled = digits.cast(pl.Decimal(MAX_PRECISION, 0)).to_arrow()
+        return pl.Series(unscaled.view(to_arrow_type(dtype)))
+
+    restore = as_decimal if dtype.is_decimal() else functools.partial(narrowed, dtype)
+    return lambda result: Kernel(restore, [result.expr], dtype)
+
+
+@scan("cum_sum")
+def CUM_SUM(value: Typed, *, reverse: bool) -> Scan:
+    def compute(values: pl.Series, groups: Groups) -> pl.Expr:
+        if values.dtype.is_float():
+            return groups.each(VALUE.cum_sum(reverse=reverse))
+        if not values.has_nulls():
+            return groups.running_total(VALUE, reverse)
+        return pl.when(VALUE.is_not_null()).then(groups.running_total(VALUE.fill_null(0), reverse))
+
+    return _carrying(_summed(value, compute), _reduced(pl.Expr.sum), reverse)
+
+
+def _comparable(value: Typed) -> pl.Expr:
+    require("values that have an order", lambda dtype: not dtype.is_nested(), value)
+    return value.expr.cast(pl.Int64) if value.dtype == pl.Null else value.expr
+
+
+@scan("cum_min")
+def CUM_MIN(value: Typed, *, reverse: bool) -> Scan:
+    lowest = Scan(_comparable(value), lambda _, groups: groups.each(VALUE.cum_min(reverse=reverse)))
+    return _carrying(lowest, _reduced(pl.Expr.min), reverse)
+
+
+@scan("cum_max")
+def CUM_MAX(value: Typed, *, reverse: bool) -> Scan:
+    def compute(values: pl.Series, groups: Groups) -> pl.Expr:
+        highest = groups.each(VALUE.cum_max(reverse=reverse))
+        if not _has_nan(values):
+            return highest
+        return (
+            pl.when(groups.each(VALUE.is_nan().cum_max(reverse=reverse)))
+            .then(float("nan"))
+            .otherwise(highest)
+        )
+
+    carry = _reduced(pl.Expr.nan_max if value.dtype.is_float() else pl.Expr.max)
+    return _carrying(Scan(_comparable(value), compute), carry, reverse)
+
+
+Roll: TypeAlias = Callable[..., pl.Expr]
+"""Applies one of Polars's rolling methods, with the call's window, to an expression within each group."""
+
+
+def _rolling(name: str, build: Callable[..., Scan]) -> Function:
+    def lower(value: Typed, *, window_size: int, min_samples: int, center: bool, **options: Any) -> Scan:
+        def roll(
+            groups: Groups, method: Callable[..., pl.Expr], values: pl.Expr = VALUE, **more: Any
+        ) -> pl.Expr:
+            window = {"window_size": window_size, "min_samples": min_samples, "center": center}
+            return groups.each(method(values, **{**window, **more}))
+
+        after = (window_size - 1) // 2 if center else 0
+        return _with_halo(build(value, roll, **options), window_size - 1 - after, after)
+
+    return Function(f"rolling_{name}", lower, Kind.ORDER_DEPENDENT)
+
+
+def _floats(value: Typed) -> pl.Expr:
+    require_numbers(value)
+    return as_type(value, pl.Float64)
+
+
+def _of_floats(method: Callable[..., pl.Expr]) -> Callable[..., Scan]:
+    return lambda value, roll, **options: Scan(
+        _floats(value), lambda _, groups: roll(groups, method, **options)
+    )
+
+
+def _extreme(value: Typed, compute: Callable[[pl.Series, Groups], pl.Expr]) -> Scan:
+    require("a number or a time", lambda t: t.is_numeric() or t.is_temporal() or t == pl.Boolean, value)
+    if value.dtype.is_decimal():
+        return Scan(value.expr.to_physical(), compute, finish=_restoring(value.dtype))
+    return Scan(_comparable(value), compute)
+
+
+def _rolling_min(value: Typed, roll: Roll) -> Scan:
+    def compute(values: pl.Series, groups: Groups) -> pl.Expr:
+        if not _has_nan(values):
+            return roll(groups, pl.Expr.rolling_min)
+        only_nan = roll(groups, pl.Expr.rolling_min, VALUE.is_nan())
+        lowest = roll(groups, pl.Expr.rolling_min, VALUE.fill_nan(float("inf")))
+        return pl.when(only_nan).then(float("nan")).otherwise(lowest)
+
+    return _extreme(value, compute)
+
+
+def _rolling_quantile(value: Typed, roll: Roll, *, fraction: float) -> Scan:
+    def compute(values: pl.Series, groups: Groups) -> pl.Expr:
+        def at(interpolation: str) -> pl.Expr:
+            return roll(groups, pl.Expr.rolling_quantile, quantile=fraction, interpolation=interpolation)
+
+        if values.is_finite().all():
+            return at("linear")
+        count = roll(groups, pl.Expr.rolling_sum, VALUE.is_not_null().cast(pl.Int64))
+        return between(at("lower"), at("higher"), (count - 1) * fraction % 1)
+
+    return Scan(_floats(value), compute)
+
+
+ROLLING_SUM = _rolling("sum", lambda value, roll: _summed(value, lambda _, g: roll(g, pl.Expr.rolling_sum)))
+ROLLING_MAX = _rolling("max", lambda value, roll: _extreme(value, lambda _, g: roll(g, pl.Expr.rolling_max)))
+ROLLING_MIN = _rolling("min", _rolling_min)
+ROLLING_MEAN = _rolling("mean", _of_floats(pl.Expr.rolling_mean))
+ROLLING_VAR = _rolling("var", _of_floats(pl.Expr.rolling_var))
+ROLLING_STD = _rolling("std", _of_floats(pl.Expr.rolling_std))
+ROLLING_QUANTILE = _rolling("quantile", _rolling_quantile)

@@ -1,0 +1,111 @@
+"""From rows to the states of their groups, with no task that has to hold a large group."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+
+from ddf_core.errors import Site
+from ddf_core.kernels.arranging import looked_up
+from ddf_core.ops.holistic import GROUP, holistic_states
+from ddf_core.ops.reduction import reduce_by_key
+from ddf_core.ops.states import States
+from ddf_core.runtime.flow import Context, Flow, Step
+from ddf_core.runtime.job import Job
+from ddf_core.runtime.primitives import resized, single, store, store_noting, tree_reduce, whole
+from ddf_core.runtime.shuffle import half
+from ddf_core.tables import Batches, columns, concat, empty, keep
+from ddf_core.types import Schema
+
+SHARE = "__share"
+SAMPLE_ROWS = 2**15
+_MOST_LARGE_GROUPS = 2**10
+
+
+def group_states(job: Job, flow: Flow, site: Site, states: States, schema: Schema) -> Flow:
+    """A row of states for each group. Without keys there is one, even of no rows."""
+    if not states.keys:
+        return _of_whole_frame(job, flow, site, states, schema)
+    if states.mergeable or fits_a_task(job, flow) or flow.groups_by(states.keys):
+        return reduce_by_key(job, flow, site, states)
+    flow, shares = key_shares(job, flow, site, states.keys, schema)
+    least = max(4 * job.tuning.bucket_rows / max(flow.size.rows, 1), 1 / _MOST_LARGE_GROUPS)
+    large = shares.filter(pl.col(SHARE) > least).drop(SHARE).with_row_index(GROUP)
+    if not large.height:
+        return reduce_by_key(job, flow, site, states)
+    job.decide(site, "split hot keys", f"the sample shows {large.height} groups too large for one task")
+    label = functools.partial(looked_up, keys=states.keys, table=large)
+    flow = store(job, flow.then(Step.each(site, label)), half(site, "find large groups"))
+    is_large = pl.col(GROUP).is_not_null()
+    others = flow.then(Step.each(site, lambda batch: batch.filter(~is_large).drop(GROUP)), "changed")
+    flow = flow.then(Step.each(site, lambda batch: batch.filter(is_large)), "changed")
+    of_large = _of_large_groups(job, flow, site, states, schema, large.height)
+    return Flow((*reduce_by_key(job, others, site, states).partitions, *of_large.partitions))
+
+
+def fits_a_task(job: Job, flow: Flow) -> bool:
+    return job.tuning.skip_shuffles and len(flow) == 1 and flow.size.bytes <= job.partition_bytes
+
+
+def key_shares(
+    job: Job, flow: Flow, site: Site, keys: Sequence[str], schema: Schema
+) -> tuple[Flow, pl.DataFrame]:
+    """The flow, stored, and the keys in a sample of it, each with its share of that sample."""
+    site = half(site, "sample")
+    flow = flow if flow.size.exact else store(job, flow, site)
+    rate = min(1, SAMPLE_ROWS / max(flow.size.rows, 1))
+
+    def sample(batch: pl.DataFrame, position: int, context: Context) -> pl.DataFrame:
+        random = np.random.default_rng([context.partition, position])
+        return keep(batch, keys)[random.choice(batch.height, random.binomial(batch.height, rate), False)]
+
+    flow, samples = store_noting(job, flow, site, sample)
+    rows = concat([keep(empty(schema), keys), *samples])
+    share = (pl.len() / max(rows.height, 1)).alias(SHARE)
+    return flow, rows.group_by(columns(keys), maintain_order=True).agg(share)
+
+
+def _of_whole_frame(job: Job, flow: Flow, site: Site, states: States, schema: Schema) -> Flow:
+    if states.mergeable:
+        if len(flow) > 1:
+            job.decide(site, "tree reduce", "there are no keys, so each partition reduces to one row")
+        return _tree_reduced(job, flow, site, states, schema, 1)
+    if len(flow) > 1 or flow.size.rows > job.tuning.bucket_rows:
+        flow = store(job, flow, site)
+    if flow.size.rows <= job.tuning.bucket_rows:
+        job.decide(site, "no shuffle", f"{flow.size} make one small partition")
+        return resized(single(job, flow, site).then(whole(site, states.partial), "changed"), 1).with_layout(
+            None
+        )
+    return _of_large_groups(job, flow, site, states, schema, 1)
+
+
+def _of_large_groups(job: Job, flow: Flow, site: Site, states: States, schema: Schema, count: int) -> Flow:
+    """If there are keys, the rows have their group's number in the column GROUP."""
+    numbered = [GROUP] if states.keys else []
+    table = holistic_states(job, flow, site, states.holistic, count if numbered else None)
+    names = [*states.keys, *states.of_rows.states]
+    rest = states.mergeable_part([*numbered, *states.keys])
+    merged = _tree_reduced(job, flow, site, rest, {**schema, **dict.fromkeys(numbered, pl.UInt32())}, count)
+    return merged.then(Step.each(site, lambda batch: keep(looked_up(batch, numbered, table), names)))
+
+
+def _tree_reduced(job: Job, flow: Flow, site: Site, states: States, schema: Schema, count: int) -> Flow:
+    """The states of at most `count` groups, in one partition."""
+
+    # No rows give no state, lest it be taken for a first or last row.
+    def merge(pieces: pl.DataFrame) -> pl.DataFrame:
+        return states.merge(pieces) if pieces.height > 1 else pieces
+
+    def reduce(batches: Batches, context: Context) -> Batches:
+        yield merge(concat(states.partial(batch).head(batch.height) for batch in batches))
+
+    def at_least_one(found: pl.DataFrame) -> pl.DataFrame:
+        return found if found.height else states.partial(empty(schema))
+
+    first = Step.stream(half(site, "reduce first") if len(flow) > 1 else site, reduce)
+    flow = tree_reduce(job, resized(flow.then(first, "changed"), count), whole(site, merge))
+    return resized(flow.then(whole(site, at_least_one), "changed"), count).with_layout(None)
