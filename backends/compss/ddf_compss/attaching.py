@@ -13,7 +13,7 @@ from ddf_compss.topology import Topology
 from ddf_core.errors import BackendError
 from ddf_core.runtime.backend import Backend
 from ddf_core.runtime.settings import Settings
-from ddf_core.runtime.shared_folder import SharedFolder
+from ddf_core.runtime.shared_folder import with_shared_folder
 
 
 def attach(settings: Settings) -> Backend:
@@ -21,12 +21,7 @@ def attach(settings: Settings) -> Backend:
     # PyCOMPSs's API binds to the runtime, or for good to its inline stand-in, when it is imported.
     from ddf_compss.backend import CompssBackend
 
-    with contextlib.ExitStack() as stack:
-        backend: Backend = CompssBackend(Topology.of_this_runtime(), settings)
-        stack.callback(backend.close)
-        if settings.shared:
-            backend = SharedFolder(backend, settings.shared)
-        stack.pop_all()
+    backend = with_shared_folder(CompssBackend(Topology.of_this_runtime(), settings), settings.shared)
     _closed_before_stop().add(backend)
     return backend
 

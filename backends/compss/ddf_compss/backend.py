@@ -37,9 +37,8 @@ class _File:
     """A path that DDF made up, and uses once. `compss_delete_file` is never given any other."""
 
     path: str
-    on_master: bool
-    registered: bool
-    """Whether a task has been given it, which makes it the runtime's to delete."""
+    writer: _Result | None = None
+    """None once the file is at its path on the master."""
     readers: int = 0
     """The tasks that read it and are not known to have ended."""
 
@@ -76,7 +75,7 @@ class CompssBackend(Backend):
 
     def put(self, data: MemoryFile) -> _File:
         with _binding:
-            file = self._new_file(on_master=True)
+            file = self._new_file()
         write_to_disk(data, file.path)
         return file
 
@@ -89,9 +88,8 @@ class CompssBackend(Backend):
         # A task that asks for more units than any node has would wait forever.
         cpus = min(task.cpus, self._most_cpus)
         call = Call(dumps(task.body), thread_budget(cpus), [each.outcome for each in task.after])
-        outputs = [self._new_file(on_master=False) for _ in range(task.outputs)]
+        outputs = [self._new_file() for _ in range(task.outputs)]
         for file in task.inputs:
-            file.registered = True
             file.readers += 1
         future = declared.for_stage(task.slug, cpus)(
             call,
@@ -99,7 +97,10 @@ class CompssBackend(Backend):
             [file.path for file in task.inputs],
             [file.path for file in outputs],
         )
-        return Submitted(self._new_result(future, task.inputs), outputs)
+        result = self._new_result(future, task.inputs)
+        for file in outputs:
+            file.writer = result
+        return Submitted(result, outputs)
 
     def wait(self, futures: Sequence[_Result]) -> list[Any]:
         return [self._outcome(result).load() for result in futures]
@@ -110,17 +111,20 @@ class CompssBackend(Backend):
                 self._require_open()
                 lost = Outcome(dumps(BackendError(_LOST)), failed=True)
                 result.outcome = api.compss_wait_on(result.future) or lost
-                for file in result.inputs:
+                inputs, result.inputs = result.inputs, ()
+                for file in inputs:
                     file.readers -= 1
-                self.release([file for file in result.inputs if file in self._awaiting_readers])
+                self.release([file for file in inputs if file in self._awaiting_readers])
             return result.outcome
 
     def open(self, file: _File) -> Source:
         with _binding:
             self._require_open()
-            if not file.on_master:
+            if writer := file.writer:
+                if (writer.outcome or writer in self._held) and (outcome := self._outcome(writer)).failed:
+                    raise outcome.load()
                 api.compss_wait_on_file(file.path)
-                file.on_master = True
+                file.writer = None
         if not os.path.exists(file.path):
             raise BackendError(_LOST)
         if failure := failure_in(file.path):
@@ -131,7 +135,7 @@ class CompssBackend(Backend):
         with _binding:
             for item in self._held.intersection(items):
                 # The runtime keeps its own copies for pending readers, but not a path on the master.
-                if isinstance(item, _File) and item.on_master and item.readers:
+                if isinstance(item, _File) and item.readers and not item.writer:
                     self._awaiting_readers.add(item)
                 else:
                     self._delete(item)
@@ -139,13 +143,10 @@ class CompssBackend(Backend):
     def _delete(self, item: _File | _Result) -> None:
         self._held.remove(item)
         self._awaiting_readers.discard(item)
-        if isinstance(item, _Result):
-            if not item.outcome:
-                api.compss_delete_object(item.future)
-        elif item.registered:
+        if isinstance(item, _File):
             api.compss_delete_file(item.path)
-        else:
-            os.remove(item.path)
+        elif not item.outcome:
+            api.compss_delete_object(item.future)
 
     def cancel(self, futures: Sequence[_Result]) -> None:
         # COMPSs cannot stop tasks safely. Waiting keeps a failed save from writing after its clean-up.
@@ -158,7 +159,7 @@ class CompssBackend(Backend):
         # The user's own wait would spend their future, so a worker makes a copy that is DDF's.
         with _binding:
             self._require_open()
-            return self._new_result(declared.from_partitions(thread_budget(1), native))
+            return self._new_result(declared.from_partitions(thread_budget(1), native, native))
 
     def export(self, future: _Result) -> object:
         with _binding:
@@ -181,8 +182,8 @@ class CompssBackend(Backend):
         if self._closed or not CONTEXT.in_master():
             raise BackendError("The COMPSs runtime of this session has stopped.")
 
-    def _new_file(self, on_master: bool) -> _File:
-        file = _File(os.path.join(self._folder.path, str(next(self._numbers))), on_master, not on_master)
+    def _new_file(self) -> _File:
+        file = _File(os.path.join(self._folder.path, str(next(self._numbers))))
         self._held.add(file)
         return file
 

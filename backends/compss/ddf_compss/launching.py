@@ -6,12 +6,15 @@ the user's script and arguments travel in a generated Python file.
 
 from __future__ import annotations
 
+import contextlib
 import os
 import re
 import shlex
 import shutil
 import sys
 from pathlib import Path
+
+import psutil
 
 from ddf_core.errors import BackendError
 from ddf_core.runtime.launching import Program, run_to_end
@@ -64,7 +67,16 @@ def run_here(program: Program, settings: Settings) -> int:
         redirect = f'exec "$@" {_SCRIPT_OUTPUT}>&1 >&2'
         return run_to_end(["bash", "-c", redirect, "ddf", "runcompss", *_arguments(scratch.path, own)])
     finally:
+        _end_processes_of(scratch.path)
         scratch.remove()
+
+
+def _end_processes_of(folder: str) -> None:
+    """A terminated `runcompss` leaves its driver and workers. Their arguments name the run's folder."""
+    for process in psutil.process_iter(["cmdline"]):
+        if any(f"{folder}/" in argument for argument in process.info["cmdline"] or ()):
+            with contextlib.suppress(psutil.Error):
+                process.kill()
 
 
 def prepare_job(request: JobRequest) -> Submission:

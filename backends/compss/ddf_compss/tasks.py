@@ -10,17 +10,21 @@ from typing import Any
 from pycompss.api import parameter
 from pycompss.api.constraint import constraint
 from pycompss.api.task import task
+from pycompss.util.context import CONTEXT
 
 from ddf_compss import worker
 
 # The default would run a failing task four times, and then end the driver without an exception.
 _COMMON = {"returns": 1, "on_failure": "CANCEL_SUCCESSORS"}
 _STAGE_NAME = re.compile(r"stage_[A-Za-z_]+(?:(\d+)cpus)?")
+# Objects travel as files, and a worker leaves unread those that it takes for FILE parameters.
+_AS_FILE = parameter.FILE_IN if CONTEXT.in_worker() else parameter.IN
 
 
-@task(environment=parameter.IN_DELETE, **_COMMON)  # type: ignore[untyped-decorator]
-def from_partitions(environment: dict[str, str], value: object) -> worker.Outcome:
-    return worker.take_over(environment, value)
+@task(environment=parameter.IN_DELETE, path=_AS_FILE, **_COMMON)  # type: ignore[untyped-decorator]
+def from_partitions(environment: dict[str, str], value: object, path: str) -> worker.Outcome:
+    """Takes one future twice: for its value, and for the file that holds it."""
+    return worker.take_over(environment, value, path)
 
 
 @task(**_COMMON)  # type: ignore[untyped-decorator]

@@ -15,6 +15,7 @@ import threadpoolctl
 from pycompss.runtime.management.classes import Future
 
 _FAILED = b"DDFFAIL1"
+_SERIALIZER_TAG_BYTES = 4
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,7 @@ def failure_in(path: str) -> Outcome | None:
         return Outcome(file.read(), failed=True) if file.read(len(_FAILED)) == _FAILED else None
 
 
-def take_over(environment: dict[str, str], value: object) -> Outcome:
+def take_over(environment: dict[str, str], value: object, path: str) -> Outcome:
     """The result of a user's task, as one of DDF's."""
     _limit_threads(tuple(environment.items()))
     from ddf_core.errors import PlanError
@@ -67,8 +68,12 @@ def take_over(environment: dict[str, str], value: object) -> Outcome:
     def table() -> object:
         if isinstance(value, Future):
             raise PlanError("A COMPSs future is spent once it has been waited on. Give its value instead.")
-        # PyCOMPSs delivers an Arrow table as a reader of one.
-        return value.read_all() if isinstance(value, pa.ipc.RecordBatchFileReader) else value
+        if not isinstance(value, pa.ipc.RecordBatchFileReader):
+            return value
+        # PyCOMPSs delivers an Arrow table as a reader, whose offsets are wrong by the length of its own tag.
+        with pa.OSFile(path) as file:
+            file.seek(_SERIALIZER_TAG_BYTES)
+            return pa.ipc.open_file(file.read_buffer()).read_all()
 
     return _attempt(table)
 
