@@ -2,8 +2,6 @@
 
 import os
 
-LAYOUTS = ["master-local", "two-workers", "shared-disk"]
-
 
 def describe(folder, layout):
     """Writes both files, and gives their paths."""

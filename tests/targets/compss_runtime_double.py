@@ -26,7 +26,16 @@ from pathlib import Path
 
 import pyarrow as pa
 
-KINDS = ["IN_DELETE", "COLLECTION_IN", "COLLECTION_FILE_IN", "COLLECTION_FILE_OUT", "Type", "Keep_rename"]
+KINDS = [
+    "IN",
+    "FILE_IN",
+    "IN_DELETE",
+    "COLLECTION_IN",
+    "COLLECTION_FILE_IN",
+    "COLLECTION_FILE_OUT",
+    "Type",
+    "Keep_rename",
+]
 STATE = types.SimpleNamespace(where=None, loading=False, runtime=None, script=None)
 
 
@@ -39,18 +48,18 @@ class Future:
 
 
 def encode(value):
-    # Arrow tables take a serializer of their own, which gives back a reader.
+    # Arrow tables take a serializer of their own, which gives back a reader that the tag has broken.
     if isinstance(value, pa.Table):
         with pa.ipc.new_file(buffer := io.BytesIO(), value.schema) as writer:
             writer.write(value)
-        return b"A" + buffer.getvalue()
-    return b"P" + pickle.dumps(value)
+        return b"0003" + buffer.getvalue()
+    return b"0000" + pickle.dumps(value)
 
 
 def decode(data):
     if isinstance(data, list):
         return [decode(each) for each in data]
-    return pa.ipc.open_file(data[1:]) if data[:1] == b"A" else pickle.loads(data[1:])
+    return pa.ipc.open_file(data) if data[:4] == b"0003" else pickle.loads(data[4:])
 
 
 class Version:
@@ -87,12 +96,12 @@ class Runtime:
             self.idle.put(worker)
 
     @alone
-    def submit(self, function, declared, arguments):
+    def submit(self, function, arguments):
         if function.units > len(self.workers):
             raise Misuse("no node has that many units")
         parameters, written = [], []
         for name, value in inspect.signature(function).bind(*arguments).arguments.items():
-            how = declared.get(name)
+            how = function.declared.get(name)
             how = how if isinstance(how, dict) else {"Type": how}
             if how["Type"] in ("COLLECTION_FILE_IN", "COLLECTION_FILE_OUT"):
                 paths = [path.split(" ")[0] for path in value]
@@ -115,7 +124,7 @@ class Runtime:
         module = Path(STATE.script).stem if function.__module__ == "__main__" else function.__module__
         self.log.append(f"{module}.{function.__name__}")
         target = module, function.__name__, function.units
-        job = self.pool.submit(self.execute, target, declared.get("on_failure"), parameters, read)
+        job = self.pool.submit(self.execute, target, function.declared.get("on_failure"), parameters, read)
         self.jobs.add(job)
         job.add_done_callback(self.jobs.discard)
         for version in read:
@@ -221,9 +230,9 @@ def task(returns, **declared):
     def decorate(function):
         @functools.wraps(function)
         def call(*arguments):
-            return STATE.runtime.submit(call, declared, arguments) if STATE.runtime else function(*arguments)
+            return STATE.runtime.submit(call, arguments) if STATE.runtime else function(*arguments)
 
-        call.units = 1
+        call.units, call.declared = 1, declared
         return call
 
     return decorate
@@ -294,6 +303,16 @@ def running(project, resources, slots=2):
                 del sys.modules[name]
 
 
+def call_here(function, arguments):
+    values = []
+    for name, data in zip(inspect.signature(function).parameters, arguments, strict=True):
+        if function.declared.get(name) == "FILE_IN":
+            Path(name).write_bytes(data)
+            data = encode(name)
+        values.append(decode(data))
+    return function(*values)
+
+
 def serve():
     STATE.where = "worker"
     replies = os.fdopen(os.dup(1), "wb")
@@ -303,7 +322,7 @@ def serve():
         os.environ["COMPSS_NUM_THREADS"] = str(units)
         os.chdir(sandbox)
         try:
-            result = encode(getattr(importlib.import_module(module), name)(*decode(arguments)))
+            result = encode(call_here(getattr(importlib.import_module(module), name), arguments))
         except Exception:
             traceback.print_exc()
             result = None
@@ -318,6 +337,7 @@ def compss_main():
     STATE.script, *arguments = sys.argv[1 + len(flags) :]
     sys.argv = [script := STATE.script, *" ".join(arguments).split()]
     os.environ["PYTHONPATH"] = os.pathsep.join([os.path.dirname(script), options.get("pythonpath", "")])
+    os.environ["JVM_OPTIONS_FILE"] = ""
     print("Executing", script, flush=True)
     STATE.where, STATE.loading = "master", True
     with contextlib.suppress(Exception):
@@ -325,7 +345,7 @@ def compss_main():
     STATE.loading = False
     with running(options["project"], options["resources"]):
         try:
-            exec(compile(Path(script).read_text(), script, "exec"), {**globals()})
+            exec(compile(Path(script).read_text(), script, "exec"), globals())
         except SystemExit as ending:
             sys.exit(ending.code if isinstance(ending.code, int) else -1)
 
