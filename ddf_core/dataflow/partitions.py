@@ -16,7 +16,7 @@ from ddf_core.runtime.driver import Handle
 from ddf_core.runtime.files import batches_of
 from ddf_core.runtime.flow import Context, Flow, Partition, Size, Step
 from ddf_core.runtime.job import Job
-from ddf_core.tables import Batches, concat
+from ddf_core.tables import Batches, concat, size_of
 
 
 @dataclass(frozen=True)
@@ -56,6 +56,11 @@ class Partitions:
     def with_flow(self, flow: Flow) -> Partitions:
         """Other partitions in the same run."""
         return replace(self, flow=flow)
+
+    def with_table(self, table: pl.DataFrame) -> Partitions:
+        """A table that the driver holds, as one partition in the same run."""
+        size = Size(table.height, size_of(table))
+        return self.with_flow(Flow((primitives.stored_partition([self.job.put([table])], size),)))
 
     def map(self, function: Callable[..., pl.DataFrame], shared: Broadcast | None = None) -> Partitions:
         """Fuse `function(batch)` into the next stage, or `function(batch, prepared rows)` with `shared`."""
