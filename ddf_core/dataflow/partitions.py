@@ -14,7 +14,7 @@ from ddf_core.errors import PlanError, Site
 from ddf_core.runtime import primitives
 from ddf_core.runtime.driver import Handle
 from ddf_core.runtime.files import batches_of
-from ddf_core.runtime.flow import Context, Flow, Partition, Size, Step
+from ddf_core.runtime.flow import Context, Flow, Partition, Shipped, Size, Step
 from ddf_core.runtime.job import Job
 from ddf_core.tables import Batches, concat, size_of
 
@@ -71,7 +71,14 @@ class Partitions:
 
     def stream(self, function: Callable[[Batches, int], Batches]) -> Partitions:
         """Fuse `function(a partition's batches, its index)`, which yields at least one batch."""
-        return self._then(Step.stream(self.site, functools.partial(_stream, function), self.python))
+        # The index is bound here, because a task's own counts all the partitions of its stage.
+        shipped = Shipped(self.site, function)
+        steps = (
+            Step.stream(self.site, functools.partial(_stream, shipped, index), self.python)
+            for index in range(len(self))
+        )
+        pairs = zip(self.flow.partitions, steps, strict=True)
+        return self.with_flow(Flow(tuple(part.then(step, "changed") for part, step in pairs)))
 
     def beside(self, other: Partitions) -> Partitions:
         """With the columns of `other`, whose partitions have as many rows as these, and fit in memory."""
@@ -123,8 +130,10 @@ def _map_sharing(
     return (function(batch, prepared) for batch in batches)
 
 
-def _stream(function: Callable[[Batches, int], Batches], batches: Batches, context: Context) -> Batches:
-    return function(batches, context.partition)
+def _stream(
+    function: Callable[[Batches, int], Batches], index: int, batches: Batches, context: Context
+) -> Batches:
+    return function(batches, index)
 
 
 def _beside(batches: Batches, context: Context) -> Batches:

@@ -10,11 +10,11 @@ from typing import Any, Generic, NamedTuple, TypeVar
 import polars as pl
 
 from ddf_core.dataflow.partitions import Broadcast, Partitions
-from ddf_core.errors import require_count
+from ddf_core.errors import DataError, require_count
 from ddf_core.runtime import primitives
 from ddf_core.runtime.flow import Step
 from ddf_core.runtime.pickling import dumps
-from ddf_core.runtime.shuffle import even_fanout, gather, half, hash_shuffle, scatter
+from ddf_core.runtime.shuffle import Buckets, even_fanout, gather, half, hash_shuffle, scatter
 from ddf_core.runtime.stage import Ending
 from ddf_core.tables import Batches, concat
 
@@ -82,9 +82,13 @@ def shuffle(rows: Partitions, keys: str | Sequence[str]) -> Partitions:
 def route(rows: Partitions, target: str, count: int) -> Partitions:
     """Make `count` partitions of one batch each. The integer column `target` says where each row goes."""
     fanout, site = even_fanout(count, count), rows.site
-    scattered = scatter(
-        rows.job, rows.flow, half(site, "shuffle"), lambda batch, *_: batch[target].to_numpy(), fanout
-    )
+
+    def targets(batch: pl.DataFrame, *_: object) -> Buckets:
+        if not batch[target].is_between(0, count - 1).fill_null(False).all():
+            raise DataError(f"Column {target!r} must hold partition numbers from 0 to {count - 1}.")
+        return batch[target].to_numpy()
+
+    scattered = scatter(rows.job, rows.flow, half(site, "shuffle"), targets, fanout)
     return rows.with_flow(gather(rows.job, scattered, site, fanout.edges, concat))
 
 

@@ -35,7 +35,9 @@ class _Cut:
     above: _Cut | int
 
 
-def _cut(sample: Floats, overlap: Floats, most: float, numbers: Iterator[int], copies: float = 1) -> _Cut | int:
+def _cut(
+    sample: Floats, overlap: Floats, most: float, numbers: Iterator[int], copies: float = 1
+) -> _Cut | int:
     """A tree whose leaves are cell numbers. Cells hold `most` of the sample, where the overlap allows it."""
     best = _LARGEST_SIDE * len(sample), -1, 0.0
     for axis in np.argsort(-sample.std(axis=0) / overlap)[:_AXES_TRIED] if len(sample) > most else ():

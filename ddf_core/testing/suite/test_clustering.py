@@ -51,7 +51,9 @@ def test_dbscan_merges_clusters_across_borders(tiny, rng):
 def test_stdbscan_across_the_date_line(tiny, rng):
     lon, lat = (rng.uniform(179.9, 180.1, 300) + 180) % 360 - 180, rng.uniform(60, 60.05, 300)
     minutes = rng.integers(0, 120, 300)
-    frame = columns_frame(np.column_stack([lon, lat]), rng, at=np.datetime64("2020-01-01", "ms") + 60_000 * minutes)
+    frame = columns_frame(
+        np.column_stack([lon, lat]), rng, at=np.datetime64("2020-01-01", "ms") + 60_000 * minutes
+    )
     model = STDBSCAN("a", "b", "at", eps=900, time_eps=dt.timedelta(minutes=15), min_samples=4)
     metres = metrics.pairwise.haversine_distances(np.radians(np.column_stack([lat, lon]))) * 6_371_008.8
     apart = np.maximum(metres / 900, np.abs(minutes - minutes[:, None]) / 15)

@@ -37,7 +37,9 @@ def test_shuffle_broadcast_and_iterate(tiny):
 def test_balancing_keeps_rows_and_order(tiny, sizes):
     starts = [sum(sizes[:index]) for index in range(len(sizes))]
     frame = parts(*(list(range(start, start + size)) for start, size in zip(starts, sizes, strict=True)))
-    even = dataflow.derived([frame], dataflow.Partitions.balanced, {"x": int}, "even", ordered=True, python=False)
+    even = dataflow.derived(
+        [frame], dataflow.Partitions.balanced, {"x": int}, "even", ordered=True, python=False
+    )
     assert even.to_dict() == ddf.range(3000).rename({"id": "x"}).to_dict()
     assert 2 < len(found := even.partition_sizes()) < 30
     assert max(found) < 1200
