@@ -1,0 +1,146 @@
+"""Coordinate systems: converting between them, and telling which one a column is in."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+import polars as pl
+import pyproj
+import shapely
+
+from ddf_core.errors import DataError, PlanError, Site, first_line
+from ddf_core.expr.coercion import require
+from ddf_core.expr.functions.declaring import FLOAT
+from ddf_core.expr.terms import Call, Column, Kernel, Term, Typed, row_wise
+from ddf_core.frame import DDF
+from ddf_core.frame.base import plan_of
+from ddf_core.io.scan import Scan
+from ddf_core.ops.custom import MapPartitions
+from ddf_core.ops.node import Node
+from ddf_core.ops.project import Project, assign
+
+Coordinates = npt.NDArray[np.float64]
+_POINT = pl.Struct({"x": pl.Float64, "y": pl.Float64})
+
+
+def parse_crs(crs: Any) -> pyproj.CRS:
+    try:
+        return pyproj.CRS.from_user_input(crs)
+    except pyproj.exceptions.CRSError as error:
+        raise PlanError(f"{crs!r} is not a coordinate system, such as 'EPSG:4326': {first_line(error)}") from None
+
+
+def same_crs(a: pyproj.CRS, b: pyproj.CRS) -> bool:
+    """Shapefiles name systems in their own dialect, and coordinates here always come east first."""
+    return a.equals(b, ignore_axis_order=True) or (a.to_epsg() or -1) == b.to_epsg()
+
+
+def crs_of(plan: Node, name: str) -> pyproj.CRS | None:
+    """The system of a column that is passed on unchanged from a shapefile or from `transform_crs`."""
+    found: list[pyproj.CRS] = []
+    trail, seen = [(plan, name)], set()
+    while trail:
+        node, name = place = trail.pop()
+        if place in seen or isinstance(node, MapPartitions):
+            continue
+        seen.add(place)
+        term = node.assigned.get(name, Column(name)) if isinstance(node, Project) else Column(name)
+        if isinstance(node, Scan) and (declared := getattr(node.dataset, "crs", {}).get(name)):
+            found.append(parse_crs(declared))
+        elif isinstance(term, Call) and term.function in (_AXIS, _SHAPES):
+            found.append(term.options["target"])
+        elif isinstance(term, Column):
+            trail += [(child, term.name) for child in node.inputs if term.name in child.schema]
+    for other in found[1:]:
+        if not same_crs(found[0], other):
+            raise PlanError(f"Column {name!r} mixes {found[0].name} and {other.name}. Use transform_crs first.")
+    return found[0] if found else None
+
+
+def parse_shapes(name: str, wkb: pl.Series) -> Any:
+    try:
+        return shapely.from_wkb(wkb.to_numpy())
+    except shapely.errors.ShapelyError as error:
+        raise DataError(f"Column {name!r} holds a value that is not WKB: {error}") from None
+
+
+@functools.lru_cache(16)
+def _transformer(source: pyproj.CRS, target: pyproj.CRS) -> pyproj.Transformer:
+    return pyproj.Transformer.from_crs(source, target, always_xy=True)
+
+
+def _converted(source: pyproj.CRS, target: pyproj.CRS, points: Coordinates) -> Coordinates:
+    result = np.column_stack(_transformer(source, target).transform(points[:, 0], points[:, 1]))
+    if (lost := np.isfinite(points).all(axis=1) & ~np.isfinite(result).all(axis=1)).any():
+        point = tuple(points[lost][0].tolist())
+        raise DataError(f"The point {point} has no place in {target.name}. Is it x first, and in {source.name}?")
+    return result
+
+
+def _points(source: pyproj.CRS, target: pyproj.CRS, x: pl.Series, y: pl.Series) -> pl.Series:
+    moved = _converted(source, target, np.column_stack([x.to_numpy(), y.to_numpy()]))
+    present = x.is_not_null() & y.is_not_null()
+    return pl.DataFrame(moved, ["x", "y"], orient="row").select(pl.when(present).then(pl.all())).to_struct()
+
+
+@row_wise("transform_crs")
+def _POINTS(x: Typed, y: Typed, *, source: pyproj.CRS, target: pyproj.CRS) -> Kernel:
+    return Kernel(functools.partial(_points, source, target), [FLOAT(x).expr, FLOAT(y).expr], _POINT)
+
+
+@row_wise("axis")
+def _AXIS(point: Typed, *, axis: str, target: pyproj.CRS) -> pl.Expr:
+    return point.expr.struct.field(axis)
+
+
+@row_wise("transform_crs")
+def _SHAPES(wkb: Typed, *, name: str, source: pyproj.CRS, target: pyproj.CRS) -> Kernel:
+    def convert(values: pl.Series) -> pl.Series:
+        moved = shapely.transform(parse_shapes(name, values), functools.partial(_converted, source, target))
+        return pl.Series(shapely.to_wkb(moved).tolist(), dtype=pl.Binary)
+
+    require("WKB", lambda dtype: dtype == pl.Binary, wkb)
+    return Kernel(convert, [wkb.expr], pl.Binary(), python=True)
+
+
+def transform_crs(
+    frame: DDF,
+    x: str | None = None,
+    y: str | None = None,
+    source: Any = None,
+    target: Any = None,
+    *,
+    geometry: str | None = None,
+) -> DDF:
+    """Convert the columns `x` (east, or longitude) and `y`, or a WKB column, in place.
+
+    `source` may be left out for columns that come from a shapefile or from this function.
+
+    >>> from ddf_core.geo import transform_crs
+    >>> point = ddf.from_dict({"x": [-51.0], "y": [0.0]})
+    >>> round(transform_crs(point, "x", "y", source="EPSG:4326", target="EPSG:32622").to_dict()["x"][0])
+    500000
+    """
+    plan = plan_of(frame)
+    names = [name for name in (x, y, geometry) if name is not None]
+    if names not in ([x, y], [geometry]) or target is None or len(set(names)) < len(names):
+        raise PlanError("transform_crs needs target, and either the two columns x and y, or geometry.")
+    frame._names(names)
+    known = crs_of(plan, names[0])
+    given = known if source is None else parse_crs(source)
+    if given is None:
+        raise PlanError(f"The coordinate system of {names[0]!r} is not known. Give source=, such as 'EPSG:4326'.")
+    if known and not same_crs(known, given):
+        raise PlanError(f"Column {names[0]!r} is in {known.name}, not {given.name}.")
+    systems = {"source": given, "target": parse_crs(target)}
+    terms: dict[str, Term]
+    if geometry is not None:
+        terms = {geometry: Call(_SHAPES, (Column(geometry),), {"name": geometry, **systems})}
+    else:
+        point = Call(_POINTS, tuple(map(Column, names)), systems)
+        axes = zip(names, "xy", strict=True)
+        terms = {name: Call(_AXIS, (point,), {"axis": axis, "target": systems["target"]}) for name, axis in axes}
+    return DDF(assign(plan, terms, Site.here("transform_crs")))

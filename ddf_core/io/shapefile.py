@@ -1,0 +1,105 @@
+"""ESRI shapefiles, split by feature. Geometry is a WKB column."""
+
+from __future__ import annotations
+
+import itertools
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import polars as pl
+import pyogrio
+
+from ddf_core.errors import DataError, first_line, listing
+from ddf_core.io.locations import InputFile
+from ddf_core.io.scan import Scan
+from ddf_core.ops.memory import even_spans
+from ddf_core.runtime.flow import Context, Reader, Size
+from ddf_core.runtime.job import Job
+from ddf_core.tables import Batches, cast_to, empty, from_arrow, keep, size_of, unify
+from ddf_core.types import Schema
+
+GEOMETRY = "geometry"
+_FAILURES = (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError, OSError, UnicodeError)
+_FEATURES_AT_ONCE = 2**15
+
+
+@dataclass(frozen=True)
+class _Layer:
+    file: InputFile
+    encoding: str | None
+
+    def read(self, start: int, rows: int, names: Sequence[str] | None = None) -> pl.DataFrame:
+        self.file.require_unchanged()
+        attributes = None if names is None else [name for name in names if name != GEOMETRY]
+        try:
+            about, table = pyogrio.read_arrow(
+                self.file.path, encoding=self.encoding, columns=attributes, skip_features=start, max_features=rows
+            )
+            table.validate(full=True)
+        except (*_FAILURES, ValueError) as error:
+            raise DataError(
+                f"Cannot read the shapefile {self.file.path}: {first_line(error)}. If its text is not UTF-8 "
+                "and it has no .cpg file, give encoding=."
+            ) from error
+        stored_as = about["geometry_name"] or "wkb_geometry"
+        return from_arrow(table.rename_columns([GEOMETRY if n == stored_as else n for n in table.column_names]))
+
+
+class ShapefileDataset:
+    def __init__(self, files: Sequence[InputFile], encoding: str | None) -> None:
+        main = [file for file in files if file.path.lower().endswith((".shp", ".zip"))]
+        if not main:
+            raise DataError(f"There is no .shp or .zip file among {listing([file.path for file in files], 5)}.")
+        self._layers = [_Layer(file, encoding) for file in main]
+        self._counts, systems = zip(*map(_describe, main), strict=True)
+        if len(set(systems)) > 1:
+            odd = next(file for file, system in zip(main, systems, strict=True) if system != systems[0])
+            raise DataError(f"{main[0].path} and {odd.path} are in different coordinate systems. Read them apart.")
+        self.crs = {GEOMETRY: systems[0]}
+        self.schema = unify([layer.read(0, 1).schema for layer in self._layers])
+
+    def split(self, scan: Scan, job: Job) -> list[tuple[Reader, Size]]:
+        every = sum(self._counts)
+        size = Size(every, sum(layer.file.size for layer in self._layers), exact=False).cut_to(scan.limit or every)
+        spans = even_spans(size.rows, scan.partition_count(job, size))
+        return [
+            (_ReadFeatures(list(self._ranges(start, stop)), scan.schema), size.cut_to(stop - start))
+            for start, stop in spans
+        ]
+
+    def _ranges(self, start: int, stop: int) -> Iterator[tuple[_Layer, int, int]]:
+        edges = itertools.pairwise([0, *itertools.accumulate(self._counts)])
+        for layer, (first, end) in zip(self._layers, edges, strict=True):
+            for row in range(max(start, first), min(stop, end), _FEATURES_AT_ONCE):
+                yield layer, row - first, min(_FEATURES_AT_ONCE, stop - row, end - row)
+
+
+def _describe(file: InputFile) -> tuple[int, str | None]:
+    """The number of features, and the coordinate system."""
+    stem, suffix = os.path.splitext(file.path)
+    if suffix.lower() == ".shp" and not any(os.path.exists(stem + each) for each in (".dbf", ".DBF")):
+        raise DataError(f"{file.path} has no .dbf file beside it, which holds its attributes.")
+    try:
+        layers = pyogrio.list_layers(file.path)
+        if len(layers) != 1:
+            raise DataError(f"{file.path} holds {len(layers)} layers. Unpack it, and read one.")
+        about = pyogrio.read_info(file.path, force_feature_count=True)
+    except _FAILURES as error:
+        raise DataError(f"Cannot read the shapefile {file.path}: {first_line(error)}") from error
+    return about["features"], about["crs"]
+
+
+@dataclass(frozen=True)
+class _ReadFeatures:
+    ranges: Sequence[tuple[_Layer, int, int]]
+    schema: Schema
+
+    def __call__(self, context: Context) -> Batches:
+        if not self.ranges:
+            yield empty(self.schema)
+        for layer, start, rows in self.ranges:
+            table = layer.read(start, rows, list(self.schema))
+            context.count("bytes_read", size_of(table))
+            missing = [pl.lit(None).alias(name) for name in self.schema if name not in table.columns]
+            yield cast_to(keep(table.with_columns(missing), self.schema), self.schema)
