@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import difflib
 import os
 import sys
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -78,6 +79,17 @@ def require_count(parameter: str, value: object, least: int = 0) -> int:
     if isinstance(value, bool) or not hasattr(value, "__index__") or value.__index__() < least:
         raise PlanError(f"{parameter} must be a whole number of at least {least}, not {value!r}.")
     return int(value.__index__())
+
+
+@contextlib.contextmanager
+def needing_extra(extra: str) -> Iterator[None]:
+    """Turn a missing optional library into the command that installs it."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise PlanError(
+            f"This needs {error.name}. Install it with: pip install 'ddf-core[{extra}]'"
+        ) from error
 
 
 def first_line(error: BaseException) -> str:

@@ -107,9 +107,7 @@ def from_arrow(table: pa.Table) -> pl.DataFrame:
     """An Arrow table with the types that plans hold."""
     schema = from_arrow_schema(table.schema)
     for index, field in enumerate(table.schema):
-        if isinstance(field.type, pa.BaseExtensionType):
-            table = table.set_column(index, field.name, table.column(index).cast(field.type.storage_type))
-        elif pa.types.is_dictionary(field.type):
+        if pa.types.is_dictionary(field.type):
             table = table.set_column(index, field.name, _decoded(table.column(index)))
     frame: pl.DataFrame = pl.from_arrow(table, rechunk=False)  # type: ignore[assignment]
     frame.columns = list(schema)  # Polars makes up a name for an empty one.
@@ -123,7 +121,13 @@ def _decoded(values: pa.ChunkedArray) -> pa.ChunkedArray:
 
 def cast_to(frame: pl.DataFrame, schema: Schema) -> pl.DataFrame:
     found = frame.schema
-    casts = [column(name).cast(dtype) for name, dtype in schema.items() if found[name] != dtype]
+    casts = [
+        (column(name).ext.storage() if isinstance(found[name], pl.BaseExtension) else column(name)).cast(
+            dtype
+        )
+        for name, dtype in schema.items()
+        if found[name] != dtype
+    ]
     return frame.with_columns(casts) if casts else frame
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import datetime as dt
 import functools
+import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from types import GenericAlias
@@ -50,12 +51,23 @@ def parse_type(spec: TypeLike) -> pl.DataType:
     if isinstance(spec, GenericAlias) and spec.__origin__ is list:
         return pl.List(parse_type(get_args(spec)[0]))
     try:
-        return from_arrow_type(pa.type_for_alias(spec))
+        return from_arrow_type(_named_type(spec))
     except (TypeError, ValueError):
         raise PlanError(
             f"{spec!r} is not a type.{suggest(spec, _COMMON_NAMES)} Give a pyarrow.DataType, a Python type, "
             f"or a name such as {listing(_COMMON_NAMES)}."
         ) from None
+
+
+def _named_type(name: str) -> pa.DataType:
+    """Arrow's own look-up lacks the types that take parameters."""
+    if match := re.fullmatch(r"decimal(?:128)?\((\d+), ?(\d+)\)", name):
+        return pa.decimal128(int(match[1]), int(match[2]))
+    if match := re.fullmatch(r"timestamp\[(\w+), ?tz=(.+)\]", name):
+        return pa.timestamp(match[1], match[2])
+    if match := re.fullmatch(r"list<(?:\w+: )?(.+)>", name):
+        return pa.list_(_named_type(match[1]))
+    return pa.type_for_alias(name)
 
 
 def parse_schema(spec: pa.Schema | Mapping[str, TypeLike]) -> Schema:

@@ -61,7 +61,7 @@ def people_paths(folder: Path) -> ddf.DDF:
 
 
 def make_up_records(folder: Path, boardings: int) -> None:
-    """Three days in which buses report about every two and a half minutes, and a card is used about five times."""
+    """Three days, in which a bus reports every few minutes and a card is used about five times."""
     days, vehicles = 3 * 86_400, max(2, boardings // 1700)
 
     def draw(salt: int, choices: int, of: ddf.Expr) -> ddf.Expr:
@@ -81,7 +81,9 @@ def make_up_records(folder: Path, boardings: int) -> None:
     tap = col("id") - (col("id") % 50 == 1).cast(int)  # Some taps are recorded twice.
     card = draw(3, max(1, boardings // 5), tap).cast(str).str.zfill(10)
     ddf.range(boardings).select(card=card, **event(1, tap)).save.json(folder / "ticketing", mode="overwrite")
-    reports = ddf.range(1700 * vehicles).select(**event(5, col("id")), lon=coordinate(7, WEST), lat=coordinate(8, SOUTH))
+    reports = ddf.range(1700 * vehicles).select(
+        **event(5, col("id")), lon=coordinate(7, WEST), lat=coordinate(8, SOUTH)
+    )
     reports.save.json(folder / "gps", mode="overwrite")
 
 
@@ -100,14 +102,20 @@ def make_up_districts(folder: Path) -> None:
         geometry_type="Polygon",
         crs="EPSG:4326",
     )
-    rows = [f"{code};{rng.integers(500, 90_000)};{rng.uniform(800, 9000):.2f}".replace(".", ",") for code in codes]
+    rows = [
+        f"{code};{rng.integers(500, 90_000)};{rng.uniform(800, 9000):.2f}".replace(".", ",") for code in codes
+    ]
     (folder / "census.csv").write_text("\n".join(["code;population;income", *rows, ""]))
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("folder", nargs="?", type=Path, default=Path("output/people-paths"))
-    parser.add_argument("--generate", type=int, default=20_000, metavar="BOARDINGS", help="boardings to make up")
+    parser.add_argument(
+        "--generate", type=int, default=20_000, metavar="BOARDINGS", help="boardings to make up"
+    )
     arguments = parser.parse_args()
     folder = arguments.folder
     if not (folder / "ticketing").exists() and not (folder / "gps").exists():

@@ -16,6 +16,7 @@ from ddf_core.errors import DataError, PlanError, first_line, require_option
 from ddf_core.expr.base import first_name, value_term
 from ddf_core.expr.expression import Expr
 from ddf_core.expr.terms import Call, Function, Kernel, Typed
+from ddf_core.rehearsing import check_split
 from ddf_core.tables import conform_column, from_arrow, to_arrow, to_pandas
 from ddf_core.types import TypeLike, parse_type, type_name
 
@@ -126,6 +127,7 @@ class _UserCall:
         values = self._typed(lambda: self._from_column(result))
         if values.len() != rows:
             raise DataError(f"The UDF {self.name} was given {rows:,} rows and returned {values.len():,}.")
+        check_split(self.name, self._of_columns, columns, values)
         return values
 
     def _to_user(self, values: pl.Series) -> Any:

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Literal
 
-from ddf_core.errors import Site
+from ddf_core.errors import Site, needing_extra
 from ddf_core.frame import DDF
 from ddf_core.frame.base import flattened
 from ddf_core.frame.layout import require_partitions
@@ -135,6 +135,21 @@ def arrow(path: Paths, *, partitions: int | None = None, storage_options: Storag
     from ddf_core.io.arrow import ArrowDataset
 
     return _scan("read.arrow", ArrowDataset(find_inputs(path, storage_options)), partitions)
+
+
+def shapefile(path: Paths, *, encoding: str | None = None, partitions: int | None = None) -> DDF:
+    """Read shapefiles, zipped or not: their attributes, then `geometry` as WKB. Needs the `geo` extra.
+
+    >>> import geopandas, shapely
+    >>> path = getfixture("tmp_path") / "wells.shp"
+    >>> geopandas.GeoDataFrame({"depth": [4.5]}, geometry=[shapely.Point(1, 2)], crs=4326).to_file(path)
+    >>> ddf.read.shapefile(path)
+    DDF[depth: float64, geometry: binary]
+    """
+    with needing_extra("geo"):
+        from ddf_core.io.shapefile import ShapefileDataset
+
+    return _scan("read.shapefile", ShapefileDataset(find_inputs(path), encoding), partitions)
 
 
 def _scan(operator: str, dataset: Dataset, partitions: int | None) -> DDF:

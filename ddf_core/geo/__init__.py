@@ -2,13 +2,11 @@
 
 from typing import Any
 
-from ddf_core.errors import PlanError
+from ddf_core.errors import needing_extra
 
-try:
+with needing_extra("geo"):
     from ddf_core.geo.containment import within
     from ddf_core.geo.crs import transform_crs
-except ModuleNotFoundError as error:
-    raise PlanError(f'Geography needs {error.name}. Install it with: pip install "ddf-core[geo]"') from error
 
 __all__ = ["STDBSCAN", "transform_crs", "within"]
 

@@ -58,7 +58,9 @@ def within(
     require_columns(right.schema, [geometry])
     for name in (lon, lat):
         if not left.schema[name].is_numeric():
-            raise PlanError(f"Column {name!r} is {type_name(left.schema[name])}; coordinates must be numbers.")
+            raise PlanError(
+                f"Column {name!r} is {type_name(left.schema[name])}; coordinates must be numbers."
+            )
     if right.schema[geometry] != pl.Binary:
         raise PlanError(f"Column {geometry!r} is {type_name(right.schema[geometry])}; geometry must be WKB.")
     mine, theirs = crs_of(left, lon) or (crs and parse_crs(crs)), crs_of(right, geometry)
@@ -70,8 +72,12 @@ def within(
     attributes = [name for name in right.schema if name != geometry]
     renamed = [name + suffix if name in left.schema else name for name in attributes]
     require_unique([*left.schema, *renamed])
-    terms: dict[str, Term] = dict(zip([_GEOMETRY, *renamed], map(Column, [geometry, *attributes]), strict=True))
-    units = _Units(None if theirs is None else theirs.is_geographic, theirs.name if theirs else "another system")
+    terms: dict[str, Term] = dict(
+        zip([_GEOMETRY, *renamed], map(Column, [geometry, *attributes]), strict=True)
+    )
+    units = _Units(
+        None if theirs is None else theirs.is_geographic, theirs.name if theirs else "another system"
+    )
     node = _Within(
         site=Site.here("within"),
         inputs=(left, select(right, terms, UNNAMED)),
@@ -135,7 +141,11 @@ class _Matcher:
     def __call__(self, shapes_at_once: int, batches: Batches, context: Context) -> Batches:
         def indexes() -> Iterator[_Index]:
             tables = gathered(batches_of(context.sources), shapes_at_once)
-            return (_Index(self.geometry, block) for table in tables for block in slices(table, 2 * shapes_at_once))
+            return (
+                _Index(self.geometry, block)
+                for table in tables
+                for block in slices(table, 2 * shapes_at_once)
+            )
 
         first_two = [index for index, _ in zip(indexes(), range(2), strict=False)]
         if len(first_two) == 1:

@@ -30,7 +30,9 @@ def parse_crs(crs: Any) -> pyproj.CRS:
     try:
         return pyproj.CRS.from_user_input(crs)
     except pyproj.exceptions.CRSError as error:
-        raise PlanError(f"{crs!r} is not a coordinate system, such as 'EPSG:4326': {first_line(error)}") from None
+        raise PlanError(
+            f"{crs!r} is not a coordinate system, such as 'EPSG:4326': {first_line(error)}"
+        ) from None
 
 
 def same_crs(a: pyproj.CRS, b: pyproj.CRS) -> bool:
@@ -56,7 +58,9 @@ def crs_of(plan: Node, name: str) -> pyproj.CRS | None:
             trail += [(child, term.name) for child in node.inputs if term.name in child.schema]
     for other in found[1:]:
         if not same_crs(found[0], other):
-            raise PlanError(f"Column {name!r} mixes {found[0].name} and {other.name}. Use transform_crs first.")
+            raise PlanError(
+                f"Column {name!r} mixes {found[0].name} and {other.name}. Use transform_crs first."
+            )
     return found[0] if found else None
 
 
@@ -76,7 +80,9 @@ def _converted(source: pyproj.CRS, target: pyproj.CRS, points: Coordinates) -> C
     result = np.column_stack(_transformer(source, target).transform(points[:, 0], points[:, 1]))
     if (lost := np.isfinite(points).all(axis=1) & ~np.isfinite(result).all(axis=1)).any():
         point = tuple(points[lost][0].tolist())
-        raise DataError(f"The point {point} has no place in {target.name}. Is it x first, and in {source.name}?")
+        raise DataError(
+            f"The point {point} has no place in {target.name}. Is it x first, and in {source.name}?"
+        )
     return result
 
 
@@ -132,7 +138,9 @@ def transform_crs(
     known = crs_of(plan, names[0])
     given = known if source is None else parse_crs(source)
     if given is None:
-        raise PlanError(f"The coordinate system of {names[0]!r} is not known. Give source=, such as 'EPSG:4326'.")
+        raise PlanError(
+            f"The coordinate system of {names[0]!r} is not known. Give source=, such as 'EPSG:4326'."
+        )
     if known and not same_crs(known, given):
         raise PlanError(f"Column {names[0]!r} is in {known.name}, not {given.name}.")
     systems = {"source": given, "target": parse_crs(target)}
@@ -142,5 +150,7 @@ def transform_crs(
     else:
         point = Call(_POINTS, tuple(map(Column, names)), systems)
         axes = zip(names, "xy", strict=True)
-        terms = {name: Call(_AXIS, (point,), {"axis": axis, "target": systems["target"]}) for name, axis in axes}
+        terms = {
+            name: Call(_AXIS, (point,), {"axis": axis, "target": systems["target"]}) for name, axis in axes
+        }
     return DDF(assign(plan, terms, Site.here("transform_crs")))

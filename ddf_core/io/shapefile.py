@@ -10,8 +10,8 @@ from dataclasses import dataclass
 import polars as pl
 import pyogrio
 
-from ddf_core.errors import DataError, first_line, listing
-from ddf_core.io.locations import InputFile
+from ddf_core.errors import DataError, PlanError, first_line, listing
+from ddf_core.io.locations import InputFile, Inputs
 from ddf_core.io.scan import Scan
 from ddf_core.ops.memory import even_spans
 from ddf_core.runtime.flow import Context, Reader, Size
@@ -34,34 +34,44 @@ class _Layer:
         attributes = None if names is None else [name for name in names if name != GEOMETRY]
         try:
             about, table = pyogrio.read_arrow(
-                self.file.path, encoding=self.encoding, columns=attributes, skip_features=start, max_features=rows
+                self.file.location.path,
+                encoding=self.encoding,
+                columns=attributes,
+                skip_features=start,
+                max_features=rows,
             )
             table.validate(full=True)
         except (*_FAILURES, ValueError) as error:
             raise DataError(
-                f"Cannot read the shapefile {self.file.path}: {first_line(error)}. If its text is not UTF-8 "
+                f"Cannot read the shapefile {self.file}: {first_line(error)}. If its text is not UTF-8 "
                 "and it has no .cpg file, give encoding=."
             ) from error
         stored_as = about["geometry_name"] or "wkb_geometry"
-        return from_arrow(table.rename_columns([GEOMETRY if n == stored_as else n for n in table.column_names]))
+        return from_arrow(
+            table.rename_columns([GEOMETRY if n == stored_as else n for n in table.column_names])
+        )
 
 
 class ShapefileDataset:
-    def __init__(self, files: Sequence[InputFile], encoding: str | None) -> None:
-        main = [file for file in files if file.path.lower().endswith((".shp", ".zip"))]
+    def __init__(self, inputs: Inputs, encoding: str | None) -> None:
+        if not inputs.is_local:
+            raise PlanError("Shapefiles cannot be read from remote storage. Copy them to a shared folder.")
+        main = [file for file in inputs.files if file.location.path.lower().endswith((".shp", ".zip"))]
         if not main:
-            raise DataError(f"There is no .shp or .zip file among {listing([file.path for file in files], 5)}.")
+            raise DataError(f"There is no .shp or .zip file among {listing(inputs.files, 5)}.")
         self._layers = [_Layer(file, encoding) for file in main]
         self._counts, systems = zip(*map(_describe, main), strict=True)
         if len(set(systems)) > 1:
             odd = next(file for file, system in zip(main, systems, strict=True) if system != systems[0])
-            raise DataError(f"{main[0].path} and {odd.path} are in different coordinate systems. Read them apart.")
+            raise DataError(f"{main[0]} and {odd} are in different coordinate systems. Read them apart.")
         self.crs = {GEOMETRY: systems[0]}
         self.schema = unify([layer.read(0, 1).schema for layer in self._layers])
 
     def split(self, scan: Scan, job: Job) -> list[tuple[Reader, Size]]:
         every = sum(self._counts)
-        size = Size(every, sum(layer.file.size for layer in self._layers), exact=False).cut_to(scan.limit or every)
+        size = Size(every, sum(layer.file.size for layer in self._layers), exact=False).cut_to(
+            scan.limit or every
+        )
         spans = even_spans(size.rows, scan.partition_count(job, size))
         return [
             (_ReadFeatures(list(self._ranges(start, stop)), scan.schema), size.cut_to(stop - start))
@@ -77,16 +87,16 @@ class ShapefileDataset:
 
 def _describe(file: InputFile) -> tuple[int, str | None]:
     """The number of features, and the coordinate system."""
-    stem, suffix = os.path.splitext(file.path)
+    stem, suffix = os.path.splitext(file.location.path)
     if suffix.lower() == ".shp" and not any(os.path.exists(stem + each) for each in (".dbf", ".DBF")):
-        raise DataError(f"{file.path} has no .dbf file beside it, which holds its attributes.")
+        raise DataError(f"{file} has no .dbf file beside it, which holds its attributes.")
     try:
-        layers = pyogrio.list_layers(file.path)
+        layers = pyogrio.list_layers(file.location.path)
         if len(layers) != 1:
-            raise DataError(f"{file.path} holds {len(layers)} layers. Unpack it, and read one.")
-        about = pyogrio.read_info(file.path, force_feature_count=True)
+            raise DataError(f"{file} holds {len(layers)} layers. Unpack it, and read one.")
+        about = pyogrio.read_info(file.location.path, force_feature_count=True)
     except _FAILURES as error:
-        raise DataError(f"Cannot read the shapefile {file.path}: {first_line(error)}") from error
+        raise DataError(f"Cannot read the shapefile {file}: {first_line(error)}") from error
     return about["features"], about["crs"]
 
 

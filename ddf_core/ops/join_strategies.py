@@ -14,7 +14,7 @@ from ddf_core.ops.positions import repartitioned
 from ddf_core.runtime.files import batches_of
 from ddf_core.runtime.flow import Context, Fanout, Flow, Layout, Partition, Reader, Size, Step, format_bytes
 from ddf_core.runtime.job import Job
-from ddf_core.runtime.primitives import broadcast, single, store
+from ddf_core.runtime.primitives import broadcast, readable, single, store
 from ddf_core.runtime.shuffle import (
     Scattered,
     Slices,
@@ -121,8 +121,7 @@ class JoinRun:
 
     def _paired(self, kept: int, other: Flow) -> Flow:
         """Join each partition of one side to the other's partition of the same number."""
-        if any(its.steps or its.after or its.python for its in other.partitions):
-            other = store(self.job, other, half(self.site, f"{_SIDE_NAMES[1 - kept]} side"))
+        other = readable(self.job, other, half(self.site, f"{_SIDE_NAMES[1 - kept]} side"))
         partitions = []
         for mine, its in zip(self.flows[kept].partitions, other.partitions, strict=True):
             apply = functools.partial(_join_partitions, self.joiner, kept, its.read)

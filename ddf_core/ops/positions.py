@@ -78,18 +78,22 @@ class Repartition(Node):
 
 def repartitioned(job: Job, flow: Flow, site: Site, count: int) -> Flow:
     flow = counted(job, flow, site)
-    starts = first_positions(flow)
-    edges = np.array([starts[-1] * index // count for index in range(count + 1)])
-    if edges.tolist() == starts and job.tuning.skip_shuffles:
-        job.decide(site, "no shuffle", "the partitions have these sizes already")
+    rows = flow.size.rows
+    return cut_at(job, flow, site, [rows * index // count for index in range(count + 1)])
+
+
+def cut_at(job: Job, flow: Flow, site: Site, edges: list[int]) -> Flow:
+    """A counted flow, in partitions whose `first_positions` are `edges`."""
+    starts, count = first_positions(flow), len(edges) - 1
+    if edges == starts and job.tuning.skip_shuffles:
+        job.decide(site, "no shuffle", "the partitions have the wanted sizes already")
         return flow
-    job.decide(site, "shuffle by position", f"{len(flow)} partitions become {count} even ones")
+    job.decide(site, "shuffle by position", f"{len(flow)} partitions become {count} of other sizes")
+    wanted = np.array(edges)
 
     def route(batch: pl.DataFrame, position: int, context: Context) -> Buckets:
         first = starts[context.partition] + position
-        counts = np.diff(edges.clip(first, first + batch.height))
-        return np.repeat(np.arange(len(counts)), counts)
+        return np.repeat(np.arange(count), np.diff(wanted.clip(first, first + batch.height)))
 
     fanout = even_fanout(count, count)
-    scattered = scatter(job, flow, half(site, "shuffle"), route, fanout)
-    return gather(job, scattered, site, fanout.edges)
+    return gather(job, scatter(job, flow, half(site, "shuffle"), route, fanout), site, fanout.edges)

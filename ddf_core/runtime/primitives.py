@@ -96,6 +96,12 @@ def counted(job: Job, flow: Flow, site: Site) -> Flow:
     return flow if flow.size.exact else store(job, flow, site)
 
 
+def readable(job: Job, flow: Flow, site: Site) -> Flow:
+    """The flow as partitions that another flow's step can read, given their `read` and `files`."""
+    is_plain = not any(part.steps or part.after or part.python for part in flow.partitions)
+    return flow if is_plain else store(job, flow, site)
+
+
 def merged(stored: Sequence[Partition]) -> Partition:
     """Stored partitions as one, in order."""
     whole = Flow(tuple(stored))

@@ -10,7 +10,10 @@ EXAMPLE = Path(__file__).parents[2] / "examples" / "people_paths.py"
 
 
 def records(folder):
-    parts = (pd.read_json(file, lines=True, dtype=False, convert_dates=False) for file in sorted(folder.glob("*.json*")))
+    parts = (
+        pd.read_json(file, lines=True, dtype=False, convert_dates=False)
+        for file in sorted(folder.glob("*.json*"))
+    )
     table = pd.concat(parts, ignore_index=True)
     table["time"] = pd.to_datetime(table["time"], dayfirst=True, format="%d/%m/%Y %H:%M:%S")
     return table.assign(bin=table["time"].dt.floor("5min"))
@@ -26,7 +29,9 @@ def with_pandas(folder):
     rides = gpd.GeoDataFrame(rides, geometry=gpd.points_from_xy(x, y), crs=4326)
     rides = rides.sjoin(gpd.read_file(folder / "districts.shp"), predicate="covered_by")
     rides = rides.merge(pd.read_csv(folder / "census.csv", sep=";", decimal=","), on="code")
-    days = rides.sort_values(["time", "line", "vehicle", "code"]).groupby(["card", "day"])[["time", "district", "income"]]
+    days = rides.sort_values(["time", "line", "vehicle", "code"]).groupby(["card", "day"])[
+        ["time", "district", "income"]
+    ]
     return days.first().add_prefix("origin_").join(days.last().add_prefix("destination_")).reset_index()
 
 

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import ddf_core as ddf
@@ -39,6 +40,13 @@ def test_a_frame_does_not_follow_later_changes_to_its_source():
     frames = ddf.from_pandas(table), ddf.from_partitions([table]), ddf.from_dict({"x": array})
     table.loc[0, "x"] = array[0] = 99
     assert [frame.to_dict() for frame in frames] == [{"x": [1, 2]}] * 3
+
+
+def test_extension_types_are_read_as_their_storage(tmp_path):
+    table = pa.table({"id": pa.array([b"0123456789abcdef"], pa.uuid()), "doc": pa.array(["{}"], pa.json_())})
+    pq.write_table(table, tmp_path / "t.parquet")
+    for frame in (ddf.from_arrow(table), ddf.read.parquet(tmp_path / "t.parquet")):
+        assert frame.to_arrow() == pa.table({"id": [b"0123456789abcdef"], "doc": ["{}"]})
 
 
 def test_to_pandas_never_rounds_an_integer():

@@ -17,7 +17,9 @@ POINT = ddf.from_dict({"lon": [-49.25], "lat": [-25.45]})
 @pytest.fixture
 def district(tmp_path):
     def saved(crs):
-        shapes = gpd.GeoDataFrame({"name": ["centre"]}, geometry=[shapely.box(-49.3, -25.5, -49.2, -25.4)], crs=4326)
+        shapes = gpd.GeoDataFrame(
+            {"name": ["centre"]}, geometry=[shapely.box(-49.3, -25.5, -49.2, -25.4)], crs=4326
+        )
         shapes.to_crs(crs).to_file(path := tmp_path / f"{crs[5:]}.shp")
         return ddf.read.shapefile(path)
 
@@ -45,8 +47,9 @@ def test_degrees_against_metres_are_noticed_without_a_declared_system(district):
 
 def test_either_side_can_be_converted(district):
     points = transform_crs(POINT, "lon", "lat", "EPSG:4326", UTM)
-    shapes = transform_crs(district(UTM), geometry="geometry", target="EPSG:4326")
-    assert within(points, district(UTM)).count() == within(POINT, shapes, crs=4326).count() == 1
+    projected = district(UTM)
+    shapes = transform_crs(projected, geometry="geometry", target="EPSG:4326")
+    assert within(points, projected).count() == within(POINT, shapes, crs=4326).count() == 1
 
 
 def test_swapped_axes_are_an_error():

@@ -17,7 +17,9 @@ def overlapping_shapes(rng):
     holed = shapely.box(0, 0, 6, 6).difference(shapely.box(2, 2, 4, 4))
     pair = shapely.MultiPolygon([shapely.box(7, 7, 8, 8), shapely.box(9, 0, 10, 1)])
     shapes = [*discs, holed, pair, None]
-    return gpd.GeoDataFrame({"id": range(33), "name": [f"Açaí {n}" for n in range(33)]}, geometry=shapes, crs=4326)
+    return gpd.GeoDataFrame(
+        {"id": range(33), "name": [f"Açaí {n}" for n in range(33)]}, geometry=shapes, crs=4326
+    )
 
 
 def random_points(rng):
@@ -34,7 +36,9 @@ def test_within(session, request, rng, tmp_path, how, size):
     shapes.to_file(tmp_path / "shapes.shp")
     table = points.to_pandas()
     located = gpd.GeoDataFrame(table, geometry=gpd.points_from_xy(table.lon, table.lat), crs=4326)
-    expected = located.sjoin(shapes, how=how, predicate="covered_by", lsuffix=None).sort_values(["id", "id_right"])
+    expected = located.sjoin(shapes, how=how, predicate="covered_by", lsuffix=None).sort_values(
+        ["id", "id_right"]
+    )
     found = within(random_split(points, rng), ddf.read.shapefile(tmp_path / "shapes.shp"), how=how)
     assert_same(found, pa.Table.from_pandas(expected[found.columns], preserve_index=False), ordered=True)
     assert found.columns == ["id", "lon", "lat", "id_right", "name"]
@@ -58,4 +62,8 @@ def test_transform_crs(session, rng):
     present = points.drop_null()
     expected = gpd.GeoSeries.from_xy(present["lon"], present["lat"], crs=4326).to_crs(32631)
     found = transform_crs(random_split(points, rng), x="lon", y="lat", source="EPSG:4326", target=32631)
-    assert_same(found.dropna(how="all", subset=["lon", "lat"]).drop("id"), {"lon": list(expected.x), "lat": list(expected.y)}, ordered=True)
+    assert_same(
+        found.dropna(how="all", subset=["lon", "lat"]).drop("id"),
+        {"lon": list(expected.x), "lat": list(expected.y)},
+        ordered=True,
+    )
