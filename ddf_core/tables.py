@@ -6,6 +6,7 @@ import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
+import numpy as np
 import polars as pl
 import pyarrow as pa
 
@@ -93,14 +94,24 @@ def to_arrow(frame: pl.DataFrame) -> pa.Table:
 def to_pandas(table: pa.Table) -> Any:
     """A pandas DataFrame. Integers with nulls become floats, as usual there, unless that would round one."""
     result = table.to_pandas()
+    pandas = sys.modules["pandas"]
+    nullable = {pa.int64(): pandas.Int64Dtype(), pa.uint64(): pandas.UInt64Dtype()}
     for index, values in enumerate(table.columns):
-        if values.null_count and values.type in (pa.int64(), pa.uint64()):
-            series = pl.Series(values)
-            if (series > 2**53).any() or (series.cast(pl.Int128) < -(2**53)).any():
-                pandas = sys.modules["pandas"]
-                nullable = pandas.Int64Dtype() if values.type == pa.int64() else pandas.UInt64Dtype()
-                result.isetitem(index, nullable.__from_arrow__(values))
+        if values.type in nullable and _rounds_as_floats(pl.Series(values)):
+            result.isetitem(index, nullable[values.type].__from_arrow__(values))
     return result
+
+
+def to_numpy(values: pl.Series) -> Any:
+    """An array of its own. Integers with nulls become floats, or objects if that would round one."""
+    if values.dtype.is_integer() and _rounds_as_floats(values):
+        return np.array(values.to_list(), dtype=object)
+    return values.to_numpy(writable=True)
+
+
+def _rounds_as_floats(integers: pl.Series) -> bool:
+    extremes: list[Any] = [integers.min(), integers.max()] if integers.has_nulls() else []
+    return any(abs(extreme or 0) > 2**53 for extreme in extremes)
 
 
 def from_arrow(table: pa.Table) -> pl.DataFrame:
@@ -151,11 +162,20 @@ def from_table(table: Any) -> pl.DataFrame:
 
 
 def _pandas_to_arrow(table: Any) -> pa.Table:
-    # A named index is data, as after groupby; an unnamed one only numbers the rows.
-    levels = [name for name in table.index.names if name is not None and name not in table.columns]
-    flat = table.reset_index(level=levels) if levels else table
-    require_unique(map(str, flat.columns))
-    return pa.Table.from_pandas(flat.rename(columns=str), preserve_index=False)
+    # An index is data, as after groupby, unless it is an unnamed one that only numbers the rows.
+    index, pandas = table.index, sys.modules["pandas"]
+    is_data = [
+        index.get_level_values(level).inferred_type not in ("integer", "empty")
+        if name is None
+        else name not in table
+        for level, name in enumerate(index.names)
+    ]
+    levels = [level for level, kept in enumerate(is_data) if kept]
+    flat = (table.reset_index(level=levels) if levels else table).rename(columns=str)
+    require_unique(flat.columns)
+    periods = [name for name, dtype in flat.dtypes.items() if isinstance(dtype, pandas.PeriodDtype)]
+    flat = flat.assign(**{name: flat[name].dt.to_timestamp() for name in periods})
+    return pa.Table.from_pandas(flat, preserve_index=False)
 
 
 def conform(frame: pl.DataFrame, schema: Schema) -> pl.DataFrame:
@@ -174,6 +194,8 @@ def conform_column(values: pl.Series, dtype: pl.DataType) -> pl.Series:
         return pl.repeat(None, values.len(), dtype=dtype, eager=True).alias(values.name)
     name = f"Column {values.name!r}" if values.name else "The result"
     mismatch = f"{name} has type {type_name(values.dtype)}, but {type_name(dtype)} was declared"
+    if (reordered := _fields_like(values.dtype, dtype)) != values.dtype:
+        values = from_arrow(to_arrow(values.to_frame()).cast(to_arrow_schema({values.name: reordered})))[:, 0]
     is_flag = values.dtype == pl.Boolean and dtype.is_numeric()
     if not is_flag and common_type(values.dtype, dtype) is None:
         raise DataError(f"{mismatch}.")
@@ -184,6 +206,19 @@ def conform_column(values: pl.Series, dtype: pl.DataType) -> pl.Series:
     if not _is_floating(dtype) and (changed := values.filter(cast.cast(values.dtype) != values)).len():
         raise DataError(f"{mismatch}, which cannot hold {changed[0]!r}.")
     return cast
+
+
+def _fields_like(found: Any, declared: Any) -> Any:
+    """`found` with each struct's fields in the declared order; dicts have none, and may omit some."""
+    if isinstance(found, pl.List) and isinstance(declared, pl.List):
+        return pl.List(_fields_like(found.inner, declared.inner))
+    if isinstance(found, pl.Struct) and isinstance(declared, pl.Struct):
+        mine, theirs = found.to_schema(), declared.to_schema()
+        if mine.keys() <= theirs.keys():
+            return pl.Struct(
+                {name: _fields_like(mine.get(name, dtype), dtype) for name, dtype in theirs.items()}
+            )
+    return found
 
 
 def _is_floating(dtype: Any) -> bool:

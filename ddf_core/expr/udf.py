@@ -17,7 +17,7 @@ from ddf_core.expr.base import first_name, value_term
 from ddf_core.expr.expression import Expr
 from ddf_core.expr.terms import Call, Function, Kernel, Typed
 from ddf_core.rehearsing import check_split
-from ddf_core.tables import conform_column, from_arrow, to_arrow, to_pandas
+from ddf_core.tables import conform_column, from_arrow, to_arrow, to_numpy, to_pandas
 from ddf_core.types import TypeLike, parse_type, type_name
 
 BatchFormat = Literal["pandas", "arrow", "numpy"]
@@ -116,6 +116,11 @@ class _UserCall:
                 return pl.Series(results, dtype=self.dtype)
             except (TypeError, OverflowError):
                 pass  # Whole floats and the like are still right; the general way judges them.
+        if isinstance(self.dtype, pl.Struct):
+            names = list(self.dtype.to_schema())
+            results = [
+                dict(zip(names, row, strict=True)) if isinstance(row, tuple) else row for row in results
+            ]
         return self._from_column(pa.array(results))
 
     def _of_columns(self, columns: Sequence[pl.Series], rows: int) -> pl.Series:
@@ -132,11 +137,17 @@ class _UserCall:
 
     def _to_user(self, values: pl.Series) -> Any:
         if self.batch == "numpy":
-            return values.to_numpy(writable=True)
+            return to_numpy(values)
         table = to_arrow(values.to_frame())
         return table.column(0).combine_chunks() if self.batch == "arrow" else to_pandas(table).iloc[:, 0]
 
     def _from_column(self, result: Any) -> pl.Series:
+        if type(result) in (str, bytes, dict) or not hasattr(result, "__len__"):
+            raise DataError(f"It gave one {type(result).__name__}, not a column.")
+        if hasattr(result, "sort_index") and np.array_equal(
+            result.index.sort_values(), np.arange(len(result))
+        ):
+            result = result.sort_index()  # In pandas the index says which row a value belongs to.
         if isinstance(result, np.ndarray) and result.ndim == 2:
             result = pl.Series(result)
         if not isinstance(result, pl.Series):
@@ -150,7 +161,7 @@ class _UserCall:
     def _typed(self, convert: Callable[[], pl.Series]) -> pl.Series:
         try:
             return convert()
-        except (DataError, pa.ArrowException, TypeError, OverflowError) as error:
+        except (DataError, pa.ArrowException, TypeError, ValueError, OverflowError) as error:
             raise DataError(
                 f"The UDF {self.name} must return {type_name(self.dtype)}. {first_line(error)}"
             ) from None

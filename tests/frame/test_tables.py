@@ -35,6 +35,11 @@ def test_pandas_missing_values_are_null_and_a_named_index_is_data():
     assert ddf.from_pandas(frame).to_dict() == expected
 
 
+def test_an_unnamed_index_of_periods_is_not_lost():
+    frame = pd.DataFrame({"a": [1]}, index=pd.period_range("2020-03", periods=1, freq="M"))
+    assert ddf.from_pandas(frame).to_dict() == {"index": [dt.datetime(2020, 3, 1)], "a": [1]}
+
+
 def test_a_frame_does_not_follow_later_changes_to_its_source():
     table, array = pd.DataFrame({"x": [1, 2]}), np.array([1, 2])
     frames = ddf.from_pandas(table), ddf.from_partitions([table]), ddf.from_dict({"x": array})

@@ -1,0 +1,53 @@
+"""What a UDF may return, and that none of it is misread."""
+
+import datetime as dt
+from decimal import Decimal
+
+import pyarrow as pa
+import pytest
+
+import ddf_core as ddf
+from ddf_core import col, udf
+
+PAIR = pa.struct({"a": pa.int64(), "b": pa.string()})
+
+
+def applied(dtype, function, values, batch=None):
+    return ddf.from_dict({"x": values}).select(udf(dtype, batch=batch)(function)(col("x"))).to_dict()["x"]
+
+
+@pytest.mark.parametrize(
+    ("dtype", "returned", "expected"),
+    [
+        (PAIR, {"b": "x", "a": 1}, {"a": 1, "b": "x"}),
+        (PAIR, {"a": 1}, {"a": 1, "b": None}),
+        (PAIR, (1, "x"), {"a": 1, "b": "x"}),
+        (pa.list_(PAIR), [{"b": "x"}], [{"a": None, "b": "x"}]),
+        (list[int], [], []),
+        ("list<item: string>", ["a"], ["a"]),
+        ("decimal(9, 2)", Decimal("0.5"), Decimal("0.50")),
+        (
+            "timestamp[us, tz=UTC]",
+            dt.datetime(2020, 1, 1, tzinfo=dt.UTC),
+            dt.datetime(2020, 1, 1, tzinfo=dt.UTC),
+        ),
+        (int, 2.0, 2),
+    ],
+)
+def test_a_value_takes_the_declared_type(dtype, returned, expected):
+    assert applied(dtype, lambda _: returned, [0, None]) == [expected, None]
+
+
+def test_a_pandas_result_is_aligned_by_its_index():
+    assert applied(int, lambda values: values.sort_values() * 2, [3, 1, 2], "pandas") == [6, 2, 4]
+
+
+@pytest.mark.parametrize("batch", ["numpy", "pandas", "arrow"])
+def test_large_integers_beside_nulls_are_not_rounded(batch):
+    assert applied(int, lambda values: values, [2**60 + 1, None], batch) == [2**60 + 1, None]
+
+
+@pytest.mark.parametrize(("returned", "message"), [("abc", "not a column"), (["a"], "returned 1")])
+def test_a_batch_result_must_be_a_column_of_the_same_length(returned, message):
+    with pytest.raises(ddf.TaskError, match=message):
+        applied(str, lambda _: returned, [1, 2, 3], "numpy")
