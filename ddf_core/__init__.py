@@ -3,7 +3,7 @@
 from ddf_core import hosts  # noqa: F401
 from ddf_core.errors import BackendError, DataError, DDFError, PlanError, TaskError
 from ddf_core.expr.combining import arctan2, coalesce, concat_list, concat_str, date, greatest, least, struct
-from ddf_core.expr.expression import Expr, col, count, lit, when
+from ddf_core.expr.expression import Expr, col, count, lit, row_number, when
 from ddf_core.expr.udf import udf
 from ddf_core.frame import DDF
 from ddf_core.frame import readers as read
@@ -38,6 +38,7 @@ __all__ = [
     "lit",
     "range",
     "read",
+    "row_number",
     "struct",
     "udf",
     "when",

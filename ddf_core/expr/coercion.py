@@ -15,6 +15,18 @@ from ddf_core.expr.literals import literal, literal_expr
 from ddf_core.expr.terms import Literal, Typed
 from ddf_core.types import common_type, integer_range, type_name
 
+TICKS_IN_A_DAY = {"ms": 86_400 * 10**3, "us": 86_400 * 10**6, "ns": 86_400 * 10**9}
+
+
+def unit_of(dtype: pl.DataType) -> Any:
+    """The unit in which values of a temporal type are worked."""
+    return getattr(dtype, "time_unit", "ns" if dtype == pl.Time else "us")
+
+
+def ticks_per_step(dtype: pl.DataType, unit: str) -> int:
+    """How many of `unit` lie between neighbouring values of a temporal type."""
+    return TICKS_IN_A_DAY[unit] // (1 if dtype == pl.Date else TICKS_IN_A_DAY[unit_of(dtype)])
+
 
 def typed(term: Literal) -> Typed:
     return Typed(literal_expr(term), term.dtype, term)

@@ -95,6 +95,15 @@ def count() -> Expr:
     return Expr(Call(aggregates.ROW_COUNT, ()), "count")
 
 
+def row_number() -> Expr:
+    """The row's place, from 1: in the frame, or with `over` in its group.
+
+    >>> ddf.from_dict({"k": ["a", "b", "a"]}).select(ddf.row_number().over("k")).to_dict()
+    {'row_number': [1, 1, 2]}
+    """
+    return lit(True).row_number().alias("row_number")
+
+
 class When:
     """A condition that waits for its `then`."""
 

@@ -12,6 +12,7 @@ import pytest
 
 import ddf_core as ddf
 from ddf_core import col, lit
+from ddf_core.testing.data import parts
 
 a, b = col("a"), col("b")
 OPERATIONS = [operator.add, operator.sub, operator.mul, operator.floordiv, operator.mod]
@@ -59,7 +60,19 @@ def test_a_constant_gives_pythons_result_to_the_last_bit(computed, rng, operatio
         assert made.to_dict()["a"] == expected
 
 
+def test_a_batch_of_one_row_divides_exactly():
+    assert parts([(49.0, 49.0)], [(49.0, 49.0)] * 2, names="a b").select(a / b).to_dict() == {"a": [1.0] * 3}
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint32", "int64", "uint64"])
+@pytest.mark.parametrize("operation", [operator.neg, abs])
+def test_signs(computed, operation, dtype):
+    values = [value for value in edge_values(dtype) if -(2**63) < value <= 2**63]
+    assert computed(operation(a), a=pa.array([*values, None], dtype)) == [*map(operation, values), None]
+
+
 def test_powers(computed):
+    assert computed(a**2, a=[-1.5, None]) == [2.25, None]
     assert computed(a**b, a=[2, -1, 0, 3, None, 1], b=[62, 1001, 0, 2, 1, None]) == [
         2**62,
         -1,

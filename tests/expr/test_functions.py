@@ -169,6 +169,8 @@ def test_agrees_with_duckdb(agrees, query):
         (day.dt.strftime("%H"), "lacks"),
         (day.dt.offset_by("3h"), "cannot move"),
         (moment.truncate("5 minutes"), "not a period"),
+        (moment.truncate("1mo2d"), "cannot mix"),
+        (text.to_datetime("%F %T %Z"), "several zones"),
         (moment.truncate("0m"), "longer than zero"),
         (moment.convert_time_zone("UTC"), "with a time zone"),
         (text.to_date("%Q"), "not a format"),
@@ -210,6 +212,8 @@ x = col("x")
         (x.str.to_date(), "2017-04-03", "03/04/2017", "'03/04/2017'"),
         (x.str.to_date(), "2017-04-03", "03-04-17", "'03-04-17'"),
         (x.str.to_date("%d/%m/%Y"), "01/01/0001", "03/04/17", "'03/04/17' does not match"),
+        (x.str.to_datetime("%F", time_unit="ns"), "2020-01-01", "2500-01-01", "2500"),
+        (x * 1e6, dt.timedelta(1), dt.timedelta(1000), "1000 days"),
         (x.str.to_time("%Hh%M"), "08h30", "25h00", "'25h00'"),
         (
             x.str.to_datetime("%F %R", time_zone="Europe/Paris"),

@@ -115,6 +115,9 @@ def test_a_branch_sees_only_the_rows_that_reach_it(computed, seed):
         (1e300, "float32"),
         (1000, pa.decimal128(4, 2)),
         ("1.5", "int64"),
+        ("1e50", "float32"),
+        ("2500-01-01", "timestamp[ns]"),
+        ([1], pa.list_(pa.int64(), 2)),
         ("", "float64"),
         ("yes please", "bool"),
         ("2021-02-29", "date32"),
@@ -126,6 +129,33 @@ def test_a_value_that_does_not_fit_raises_or_is_null(computed, value, dtype):
     with pytest.raises(ddf.DDFError, match="cannot be cast"):
         computed(x.cast(dtype), x=[None, value])
     assert computed(x.try_cast(dtype), x=[value]) == [None]
+
+
+def test_items_and_fields_are_cast_as_values_are(computed):
+    dtype = pa.struct({"days": pa.list_(pa.date32())})
+    values = [{"days": [" 2017-04-03", None]}, None, {"days": ["03/04/2017"]}]
+    expected = [{"days": [dt.date(2017, 4, 3), None]}, None, {"days": [None]}]
+    assert computed(x.try_cast(dtype), x=values) == expected
+    assert computed(x.cast(dtype), x=values[:2]) == expected[:2]
+    with pytest.raises(ddf.DDFError, match="'03/04/2017' cannot be cast"):
+        computed(x.cast(dtype), x=values)
+
+
+@pytest.mark.parametrize(
+    ("name", "dtype"),
+    [("key", list[int]), ("items", str), ("day", dt.time), ("place", pa.struct({"z": pa.int8()}))],
+)
+def test_a_cast_that_no_value_passes_is_refused_when_planning(table, name, dtype):
+    for cast in (col(name).cast, col(name).try_cast):
+        with pytest.raises(ddf.PlanError, match="cannot be cast"):
+            ddf.from_arrow(table).select(cast(dtype))
+
+
+def test_nanoseconds_compare_with_days_beyond_their_range(computed):
+    moments = pa.array([dt.datetime(2020, 1, 1), None], pa.timestamp("ns"))
+    assert computed(x < dt.date(9999, 12, 31), x=moments) == [True, None]
+    assert computed(x == "2020-01-01", x=moments) == [True, None]
+    assert computed(x > col("y"), x=moments, y=[dt.datetime(1, 1, 1)] * 2) == [True, None]
 
 
 def test_a_mapping_that_changes_the_type_must_cover_every_value(computed):

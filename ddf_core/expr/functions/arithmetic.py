@@ -13,7 +13,16 @@ import numpy as np
 import polars as pl
 
 from ddf_core.errors import DataError, PlanError
-from ddf_core.expr.coercion import adapted, as_type, require_numbers, unified
+from ddf_core.expr.coercion import (
+    TICKS_IN_A_DAY,
+    adapted,
+    as_type,
+    require_numbers,
+    ticks_per_step,
+    unified,
+    unit_of,
+)
+from ddf_core.expr.functions.declaring import strictly
 from ddf_core.expr.terms import Function, Kernel, Typed, row_wise
 from ddf_core.types import MAX_PRECISION, as_decimal, integer_range, type_name
 
@@ -21,8 +30,6 @@ Operation = Callable[[Any, Any], Any]
 _DAY = dt.timedelta(days=1)
 _MOMENTS = (pl.Date, pl.Datetime, pl.Time)
 _SCALING = (operator.mul, operator.floordiv)
-_TICKS = {"ms": 86_400 * 10**3, "us": 86_400 * 10**6, "ns": 86_400 * 10**9}
-"""Of each unit in a day."""
 
 
 def _is_whole(argument: Typed) -> bool:
@@ -58,6 +65,7 @@ def _fits(operation: Operation, left: tuple[Any, Any], right: tuple[Any, Any], d
 
 
 def _checked(operation: Operation, symbol: str, dtype: pl.DataType, a: pl.Series, b: pl.Series) -> pl.Series:
+    """`b` may be a single value, for all rows."""
     bounds = [(values.min() or 0, values.max() or 0) for values in (a, b)]
     if _fits(operation, bounds[0], bounds[1], dtype):
         return pl.Series(operation(a.cast(dtype), b.cast(dtype)))
@@ -66,7 +74,7 @@ def _checked(operation: Operation, symbol: str, dtype: pl.DataType, a: pl.Series
     wrapped = (wide < 0) & (a > 0) & (b > 0) if operation is operator.mul else False
     result = wide.cast(dtype, strict=False)
     if (rows := ((result.is_null() & wide.is_not_null()) | wrapped).arg_true()).len():
-        raise DataError(overflow_message(f"{a[rows[0]]} {symbol} {b[rows[0]]}"))
+        raise DataError(overflow_message(f"{a[rows[0]]} {symbol} {b[min(rows[0], b.len() - 1)]}"))
     return result
 
 
@@ -79,7 +87,15 @@ def _integers(operation: Operation, symbol: str, a: Typed, b: Typed) -> pl.Expr 
     dtype = pl.UInt64() if unsigned else pl.Int64()
     if _fits(operation, _bounds(a), _bounds(b), dtype):
         return _apply(operation, as_type(a, dtype), as_type(b, dtype))
-    return Kernel(functools.partial(_checked, operation, symbol, dtype), [a.expr, b.expr], dtype)
+    return _with_constant(functools.partial(_checked, operation, symbol, dtype), a, b, dtype)
+
+
+def _with_constant(run: Callable[..., pl.Series], a: Typed, b: Typed, dtype: pl.DataType) -> Kernel:
+    """A literal `b` stays a single value, which saves making and scanning a column of it."""
+    if b.literal:
+        constant = pl.select(b.expr).to_series()
+        return Kernel(lambda values: run(values, constant), [a.expr], dtype)
+    return Kernel(run, [a.expr, b.expr], dtype)
 
 
 def _apply(operation: Operation, a: pl.Expr, b: pl.Expr) -> pl.Expr:
@@ -115,19 +131,17 @@ def _checked_decimals(
         ) from None
 
 
-def _floats(operation: np.ufunc, a: Typed, b: Typed) -> Kernel:
-    """Polars divides by a constant by multiplying with its reciprocal, so 49.0 / 49 is below 1 there."""
+def _floats(operation: Callable[[pl.Series, pl.Series], pl.Series], a: Typed, b: Typed) -> Kernel:
+    """On full columns: for a constant, Polars multiplies by the reciprocal, which puts 49.0 / 49 below 1."""
     numbers = _numbers(a, b)
     dtype = pl.Float32() if all(number.dtype == pl.Float32 for number in numbers) else pl.Float64()
-    value = numbers[1].literal.value if numbers[1].literal else None
-    constants = [] if value is None else [float(value)]
-    arguments = [as_type(number, dtype) for number in numbers[: 2 - len(constants)]]
-    return Kernel(functools.partial(_in_numpy, operation, constants), arguments, dtype, can_fail=False)
+    return Kernel(operation, [as_type(number, dtype) for number in numbers], dtype, can_fail=False)
 
 
-def _in_numpy(operation: np.ufunc, constants: list[float], *columns: pl.Series) -> pl.Series:
+def _in_numpy(operation: np.ufunc, *columns: pl.Series) -> pl.Series:
+    """NumPy's results are Python's, where Polars's 0.3 % 0.1 is negative."""
     with np.errstate(all="ignore"):
-        result = pl.Series(operation(*(values.to_numpy() for values in columns), *constants))
+        result = pl.Series(operation(*(values.to_numpy() for values in columns)))
     for values in columns:
         result = result.set(values.is_null(), None) if values.has_nulls() else result
     return result
@@ -144,7 +158,8 @@ def _binary(name: str, symbol: str, operation: Operation) -> Function:
             return _integers(operation, symbol, a, b)
         if a.dtype.is_float() or b.dtype.is_float():
             if operation in (operator.floordiv, operator.mod):
-                return _floats(np.floor_divide if operation is operator.floordiv else np.remainder, a, b)
+                ufunc = np.floor_divide if operation is operator.floordiv else np.remainder
+                return _floats(functools.partial(_in_numpy, ufunc), a, b)
             return _apply(operation, *unified([a, b])[0])
         return _decimals(operation, symbol, a, b)
 
@@ -154,14 +169,18 @@ def _binary(name: str, symbol: str, operation: Operation) -> Function:
 def _temporal(operation: Operation, symbol: str, a: Typed, b: Typed) -> pl.Expr | Kernel:
     """Dates, times and durations are worked as checked integers, in the finer unit of the two."""
     a, b = adapted([a, b]) if operation is operator.sub else (a, b)
+    if pl.Null in (a.dtype, b.dtype):
+        return unified([a, b])[0][0 if a.dtype == pl.Null else 1]
     if operation in (operator.add, operator.mul) and b.dtype.is_temporal() and a.dtype not in _MOMENTS:
         a, b = b, a
     shifts = operation in (operator.add, operator.sub) and b.dtype == pl.Duration
     if shifts and a.dtype == pl.Date and b.literal and not (b.literal.value or _DAY) % _DAY:
         return _apply(operation, a.expr, b.expr)
     if operation is operator.mul and a.dtype == pl.Duration and b.dtype.is_float():
-        return _apply(operation, a.expr, b.expr)
-    unit = max((_unit(each.dtype) for each in (a, b) if each.dtype.is_temporal()), key=_TICKS.__getitem__)
+        return strictly(operation, a, b, problem="{} * {} does not fit in a duration.".format)
+    unit = max(
+        (unit_of(each.dtype) for each in (a, b) if each.dtype.is_temporal()), key=TICKS_IN_A_DAY.__getitem__
+    )
     dtype: pl.DataType = pl.Duration(unit)
     if shifts and a.dtype in (pl.Date, pl.Datetime):
         dtype = pl.Datetime(unit, getattr(a.dtype, "time_zone", None))
@@ -176,23 +195,15 @@ def _temporal(operation: Operation, symbol: str, a: Typed, b: Typed) -> pl.Expr 
     def run(*columns: pl.Series) -> pl.Series:
         return _checked(operation, symbol, pl.Int64(), *(_ticks(each, unit) for each in columns)).cast(dtype)
 
-    return Kernel(run, [a.expr, b.expr], dtype)
-
-
-def _unit(dtype: pl.DataType) -> Any:
-    return getattr(dtype, "time_unit", "ns" if dtype == pl.Time else "us")
+    return _with_constant(run, a, b, dtype)
 
 
 def _ticks(values: pl.Series, unit: str) -> pl.Series:
     if not values.dtype.is_temporal():
         return values
-    factor = _TICKS[unit] // (1 if values.dtype == pl.Date else _TICKS[_unit(values.dtype)])
+    factor = ticks_per_step(values.dtype, unit)
     ticks = values.to_physical()
-    return (
-        ticks
-        if factor == 1
-        else _checked(operator.mul, "*", pl.Int64(), ticks, pl.repeat(factor, ticks.len(), eager=True))
-    )
+    return ticks if factor == 1 else _checked(operator.mul, "*", pl.Int64(), ticks, pl.Series([factor]))
 
 
 ADD = _binary("add", "+", operator.add)
@@ -208,8 +219,8 @@ def DIVIDE(a: Typed, b: Typed) -> pl.Expr | Kernel:
         a, b = (Typed(each.to_physical(), pl.Int64()) for each in unified([a, b])[0])
     elif a.dtype == pl.Duration:
         require_numbers(b)
-        return a.expr / b.expr
-    return _floats(np.divide, a, b)
+        return strictly(operator.truediv, a, b, problem="{} / {} does not fit in a duration.".format)
+    return _floats(operator.truediv, a, b)
 
 
 def _integer_power(base: pl.Series, exponent: pl.Series) -> pl.Series:
@@ -230,7 +241,9 @@ def POWER(base: Typed, exponent: Typed) -> pl.Expr | Kernel:
     is_reciprocal = exponent.literal is not None and (exponent.literal.value or 0) < 0
     if _is_whole(base) and _is_whole(exponent) and not is_reciprocal:
         return Kernel(_integer_power, [base.expr, as_type(exponent, pl.Int64)], pl.Int64())
-    return _floats(np.power, base, exponent)
+    if exponent.literal and base.dtype == pl.Float64:
+        return base.expr.pow(as_type(exponent, pl.Float64))
+    return _floats(functools.partial(_in_numpy, np.power), base, exponent)
 
 
 def _signed(name: str, operation: Callable[[Any], Any]) -> Function:
@@ -238,7 +251,8 @@ def _signed(name: str, operation: Callable[[Any], Any]) -> Function:
         for extreme in (values.min(), values.max()):
             if operation(extreme or 0) not in integer_range(pl.Int64()):
                 raise DataError(overflow_message(f"{name}({extreme!r})"))
-        return pl.Series(operation(values.cast(pl.Int128)).cast(pl.Int64))
+        # 2**63 wraps to the very number that it is negated to.
+        return pl.Series(operation(values.cast(pl.Int64, wrap_numerical=True)))
 
     def lower(value: Typed) -> pl.Expr | Kernel:
         if value.dtype != pl.Duration:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import re
 from collections.abc import Sequence
+from typing import Any
 
 import polars as pl
 
@@ -16,6 +17,7 @@ from ddf_core.expr.terms import Kernel, Literal, Typed, row_wise
 from ddf_core.types import common_type, type_name
 
 _BOOLEAN_WORDS = {"true": True, "false": False, "t": True, "f": False, "1": True, "0": False}
+_LISTS = (pl.List, pl.Array)
 _CLOCK = "%H:%M:%S%.f"
 _MOMENT_FORMATS = (f"%Y-%m-%d {_CLOCK}", "%Y-%m-%d %H:%M", "%Y-%m-%d")
 
@@ -40,6 +42,9 @@ def parse_text(text: pl.Expr, dtype: pl.DataType) -> pl.Expr:
 
 
 def _parse_moment(text: pl.Expr, dtype: pl.Datetime) -> pl.Expr:
+    if dtype.time_unit == "ns":
+        # Outside these days, Polars wraps around.
+        text = pl.when((text >= "1677-09-23") & (text < "2262-04-10")).then(text)
     parse = functools.partial(text.str.to_datetime, time_unit=dtype.time_unit, strict=False)
     wall_clock = pl.coalesce(parse(form) for form in _MOMENT_FORMATS)
     with_offset = pl.coalesce(parse(f"{form}%#z") for form in _MOMENT_FORMATS[:2])
@@ -49,18 +54,39 @@ def _parse_moment(text: pl.Expr, dtype: pl.Datetime) -> pl.Expr:
     return pl.coalesce(in_zone, with_offset.dt.convert_time_zone(dtype.time_zone))
 
 
-def _converted(value: pl.Expr, source: pl.DataType, dtype: pl.DataType) -> pl.Expr:
+def _converted(value: pl.Expr, source: Any, dtype: Any) -> pl.Expr:
+    """Null in place of each value, item or field that does not fit."""
+    if _always_fits(source, dtype):
+        return value.cast(dtype)
+    if source in _LISTS:
+        lists = value.cast(pl.List(source.inner)).list.eval(
+            _converted(pl.element(), source.inner, dtype.inner)
+        )
+        return (pl.when(lists.list.len() == dtype.size).then(lists) if dtype == pl.Array else lists).cast(
+            dtype
+        )
+    if source == pl.Struct:
+        pairs = enumerate(zip(source.fields, dtype.fields, strict=True))
+        fields = (
+            _converted(value.struct[i], old.dtype, new.dtype).alias(new.name) for i, (old, new) in pairs
+        )
+        return pl.when(value.is_not_null()).then(pl.struct(fields))
     if source == pl.String:
-        return parse_text(value, dtype)
+        if dtype != pl.Float32:
+            return parse_text(value, dtype)
+        value, source = parse_text(value, pl.Float64()), pl.Float64()
     result = value.cast(dtype, strict=False)
     if dtype == pl.Float32 and source == pl.Float64:
         return pl.when(result.is_finite() | ~value.is_finite()).then(result)
     return result
 
 
-def _cast(dtype: pl.DataType, values: pl.Series) -> pl.Series:
-    if values.dtype.is_nested():
-        return values.cast(dtype)
+def _cast(dtype: Any, values: pl.Series) -> pl.Series:
+    if values.dtype in _LISTS:
+        _require_fit(dtype.inner, values.explode(empty_as_null=False, keep_nulls=False))
+    elif values.dtype == pl.Struct:
+        for field in dtype.fields:
+            _require_fit(field.dtype, values.struct.field(field.name))
     return require_results(
         evaluate(lambda value: _converted(value, values.dtype, dtype), values),
         [values],
@@ -68,23 +94,46 @@ def _cast(dtype: pl.DataType, values: pl.Series) -> pl.Series:
     )
 
 
-def _always_fits(source: pl.DataType, dtype: pl.DataType) -> bool:
+def _require_fit(dtype: pl.DataType, values: pl.Series) -> None:
+    if not _always_fits(values.dtype, dtype):
+        _cast(dtype, values)
+
+
+def _always_fits(source: Any, dtype: Any) -> bool:
     if source in (dtype, pl.Null) or (dtype == pl.String and source.is_numeric()):
         return True
-    return common_type(source, dtype) == dtype and (dtype.is_integer() or dtype.is_float())
+    if source in _LISTS and dtype == pl.List:
+        return _always_fits(source.inner, dtype.inner)
+    return bool((dtype.is_integer() or dtype.is_float()) and common_type(source, dtype) == dtype)
+
+
+def _is_castable(source: Any, dtype: Any) -> bool:
+    if _always_fits(source, dtype):
+        return True
+    if source in _LISTS and dtype in _LISTS:
+        return _is_castable(source.inner, dtype.inner)
+    if source == pl.Struct and dtype == pl.Struct:
+        old, new = source.to_schema(), dtype.to_schema()
+        return list(old) == list(new) and all(map(_is_castable, old.values(), new.values()))
+    if source.is_nested() or dtype.is_nested():
+        return False
+    try:
+        # Polars casts a column of nulls to anything, so it takes a value to find out.
+        evaluate(lambda value: _converted(value, source, dtype), pl.Series([0]).cast(source))
+    except pl.exceptions.PolarsError:
+        return False
+    return True
 
 
 def _require_castable(source: pl.DataType, dtype: pl.DataType) -> None:
-    try:
-        _cast(dtype, pl.Series([None], dtype=source))
-    except pl.exceptions.PolarsError:
-        raise PlanError(f"{type_name(source)} cannot be cast to {type_name(dtype)}.") from None
+    if not _is_castable(source, dtype):
+        raise PlanError(f"{type_name(source)} cannot be cast to {type_name(dtype)}.")
 
 
 @row_wise("try_cast")
 def TRY_CAST(value: Typed, *, dtype: pl.DataType) -> Kernel:
-    _require_castable(value.dtype, dtype)
-    return on_columns(lambda values: _converted(values, value.dtype, dtype), value)
+    _require_castable(source := value.dtype, dtype)
+    return on_columns(lambda values: _converted(values, source, dtype), value, can_fail=source == pl.Binary)
 
 
 @row_wise("cast")

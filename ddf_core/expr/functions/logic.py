@@ -12,12 +12,15 @@ import polars as pl
 from ddf_core.errors import PlanError
 from ddf_core.expr.coercion import (
     adapt,
+    adapted,
     as_type,
     comparand,
     require_booleans,
     require_numbers,
+    ticks_per_step,
     typed,
     unified,
+    unit_of,
 )
 from ddf_core.expr.literals import literal
 from ddf_core.expr.terms import Call, Function, Literal, Term, Typed, row_wise, spans_rows
@@ -28,6 +31,10 @@ def _comparison(name: str, symbol: str, compare: Callable[[Any, Any], Any]) -> F
     def lower(a: Typed, b: Typed) -> Any:
         sides = [typed(comparand(x.literal, y.dtype)) if x.literal else x for x, y in ((a, b), (b, a))]
         both, dtype = unified(sides)
+        if unit_of(dtype) == "ns" and len({side.dtype for side in adapted(sides)} - {pl.Null()}) > 1:
+            # 64 bits of nanoseconds end in 2262, long before the usual "never" of 9999-12-31.
+            wide = ((side.expr.to_physical().cast(pl.Int128), side.dtype) for side in adapted(sides))
+            both = [ticks * ticks_per_step(kind, "ns") for ticks, kind in wide]
         return compare(*(side.cast(pl.Boolean) if dtype == pl.Null else side for side in both))
 
     return Function(name, lower, symbol=symbol)

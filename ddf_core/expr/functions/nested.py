@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -22,7 +23,7 @@ from ddf_core.expr.functions.declaring import (
     require_results,
 )
 from ddf_core.expr.terms import Function, Kernel, Typed, row_wise
-from ddf_core.types import MAX_PRECISION, require_unique
+from ddf_core.types import MAX_PRECISION, integer_range, require_unique
 
 
 def _list_of(what: str, accepts: Callable[[Any], bool], usual: pl.DataType) -> Takes:
@@ -83,12 +84,22 @@ def _CONTAINS(values: Typed, item: Typed) -> Kernel:
     )
 
 
-def _total(lists: pl.Expr) -> pl.Expr:
-    return pl.when(lists.list.drop_nulls().list.len() > 0).then(lists.list.sum())
+def _total(dtype: pl.DataType, lists: pl.Series) -> pl.Series:
+    totals = lists.cast(pl.List(dtype)).list.sum()
+    present = lists.list.drop_nulls() if _flat(lists).has_nulls() else lists
+    return totals.set(present.list.len() == 0, None)
 
 
-def _integer_total(dtype: pl.DataType, lists: pl.Series) -> pl.Series:
-    wide = evaluate(_total, lists.cast(pl.List(pl.Int128)))
+def _flat(lists: pl.Series) -> pl.Series:
+    return lists.explode(empty_as_null=False, keep_nulls=False)
+
+
+def _checked_total(dtype: pl.DataType, lists: pl.Series) -> pl.Series:
+    items = _flat(lists)
+    bounds: list[Any] = [items.min() or 0, items.max() or 0]
+    if all(bound * items.len() in integer_range(dtype) for bound in bounds):
+        return _total(dtype, lists)
+    wide = _total(pl.Int128(), lists)
     narrow = wide.cast(dtype, strict=False)
     return require_results(narrow, [wide], lambda total: overflow_message(f"the sum {total}"))
 
@@ -97,12 +108,12 @@ def _integer_total(dtype: pl.DataType, lists: pl.Series) -> pl.Series:
 def _SUM(values: Typed) -> Kernel:
     values = _NUMBERS(values)
     item = _item_type(values)
-    if item.is_float() or item.is_decimal():
-        wide = pl.List(pl.Float64 if item.is_float() else pl.Decimal(MAX_PRECISION, item.scale))
-        return on_columns(_total, Typed(as_type(values, wide), wide), can_fail=item.is_decimal())
-    dtype = pl.UInt64() if item == pl.UInt64 else pl.Int64()
-    can_fail = item in (pl.Int64, pl.UInt64)
-    return Kernel(lambda lists: _integer_total(dtype, lists), [values.expr], dtype, can_fail)
+    if item in (pl.Int64, pl.UInt64):
+        return Kernel(functools.partial(_checked_total, item), [values.expr], item)
+    dtype: pl.DataType = pl.Float64() if item.is_float() else pl.Int64()
+    if item.is_decimal():
+        dtype = pl.Decimal(MAX_PRECISION, item.scale)
+    return Kernel(functools.partial(_total, dtype), [values.expr], dtype, can_fail=item.is_decimal())
 
 
 @row_wise("list.max")
@@ -170,10 +181,10 @@ def _RENAME_FIELDS(value: Typed, *, names: Sequence[str]) -> pl.Expr:
 
 
 @row_wise("struct.with_fields")
-def _WITH_FIELDS(value: Typed, *fields: Typed, names: Sequence[str]) -> pl.Expr:
+def _WITH_FIELDS(value: Typed, *fields: Typed, names: Sequence[str]) -> Kernel:
     field_names(value)
-    return value.expr.struct.with_fields(
-        field.expr.alias(name) for name, field in zip(names, fields, strict=True)
+    return on_columns(
+        lambda old, *new: old.struct.with_fields(map(pl.Expr.alias, new, names)), value, *fields
     )
 
 

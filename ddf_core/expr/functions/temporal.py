@@ -16,6 +16,7 @@ from ddf_core.expr.functions.declaring import (
     Takes,
     by_name,
     delegated,
+    evaluate,
     on_columns,
     require_results,
     strictly,
@@ -82,6 +83,8 @@ def _on_calendar(name: str) -> Function:
             moved: pl.Expr = getattr(moment.dt, name)(*periods)
             return moved
 
+        # Some periods are refused only where there is a value.
+        evaluate(move, pl.Series([0]).cast(value.dtype))
         return on_columns(move, value, can_fail=True) if _zone(value.dtype) else move(value.expr)
 
     return Function(f"dt.{name}", lower)
@@ -131,6 +134,10 @@ def _in_chrono(format: object, parsing: bool) -> str:
     """The checked format. Python's `%f` is a fraction of a second, where chrono's counts nanoseconds."""
     if not isinstance(format, str):
         raise PlanError(f"a format is a string such as '%d/%m/%Y %H:%M', not {format!r}.")
+    if parsing and "%Z" in format.replace("%%", ""):
+        raise PlanError(
+            "%Z cannot be read, since a name such as CST stands for several zones. Use %z or time_zone=."
+        )
     spellings = {"%%": "%%", "%f": "%6f", ".%f": "%.f" if parsing else "%.6f"}
     translated = re.sub(r"%%|\.?%f", lambda match: spellings[match[0]], format)
     try:
@@ -175,9 +182,17 @@ def _parsed(format: str, dtype: pl.DataType, text: pl.Series) -> pl.Series:
             result = result.dt.convert_time_zone(dtype.time_zone)
         elif dtype.time_zone:
             result = result.dt.replace_time_zone(dtype.time_zone, ambiguous="null", non_existent="null")
-    if dtype != pl.Time and result.to_frame().min().to_series().dt.year().lt(100).any():
+        if dtype.time_unit == "ns":
+            # Polars wraps around where nanoseconds end.
+            coarse = text.str.to_datetime(format, time_unit="us", strict=False).dt.replace_time_zone(None)
+            result = result.set(coarse.cast(pl.Datetime("ns"), strict=False).is_null(), None)
+    if dtype != pl.Time and result.to_frame().min().to_series().dt.year().lt(1000).any():
         # Polars lets %Y take "17" for the year 17.
-        return result.set((result.dt.year() < 100) & ~text.str.contains(r"00\d\d"), None)
+        year = result.dt.year()
+        is_in_full = evaluate(
+            lambda t, y: t.str.contains(y.cast(pl.String).str.zfill(4), literal=True), text, year
+        )
+        return result.set((year < 1000) & ~is_in_full, None)
     return result
 
 
