@@ -12,11 +12,11 @@ from ddf_core.expr.base import column_term
 from ddf_core.expr.expression import Expr, col
 from ddf_core.expr.functions.logic import POSITION_IN
 from ddf_core.expr.literals import literals
-from ddf_core.expr.terms import Call, Column, Term
+from ddf_core.expr.terms import Call, Column
 from ddf_core.frame.base import ColumnLike, FrameBase, named_terms, plan_of
 from ddf_core.ops.aggregate import aggregated
 from ddf_core.ops.beside import Beside
-from ddf_core.ops.project import select
+from ddf_core.ops.project import assign, select
 from ddf_core.ops.reshape import Explode, Spread, Unpivot
 from ddf_core.types import require_columns, require_unique, type_name
 
@@ -92,8 +92,8 @@ class ReshapingMethods(FrameBase):
             for suffix in by_suffix
         ]
         require_unique(name for name, _ in cells)
-        slots: Term = Call(POSITION_IN, (column_term(on)[1],), {"values": listed})
-        long = aggregated(self._plan, {**keys, _SLOT: slots}, results, site)
+        long = aggregated(self._plan, {**keys, _SLOT: column_term(on)[1]}, results, site)
+        long = assign(long, {_SLOT: Call(POSITION_IN, (Column(_SLOT),), {"values": listed})}, site)
         return self._with(Spread(site=site, inputs=(long,), index=tuple(keys), slot=_SLOT, cells=dict(cells)))
 
     def unpivot(

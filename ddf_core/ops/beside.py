@@ -6,16 +6,12 @@ import functools
 from collections.abc import Sequence, Set
 from dataclasses import dataclass, replace
 
-import numpy as np
-import polars as pl
-
 from ddf_core.errors import DataError, PlanError
 from ddf_core.ops.node import Node
-from ddf_core.ops.positions import first_positions
+from ddf_core.ops.positions import cut_at, first_positions
 from ddf_core.runtime.flow import Context, Flow, Reader, Step
 from ddf_core.runtime.job import Job
-from ddf_core.runtime.primitives import check_rows, counted, store
-from ddf_core.runtime.shuffle import Buckets, even_fanout, gather, half, scatter
+from ddf_core.runtime.primitives import check_rows, counted, readable
 from ddf_core.tables import Batches, concat
 from ddf_core.types import Schema, require_unique
 
@@ -41,32 +37,13 @@ class Beside(Node):
                 f"{self.site} needs equally many rows, but the frames have {left.size.rows:,} and "
                 f"{right.size.rows:,}."
             )
-        right = self._aligned(job, right, first_positions(left))
+        right = readable(job, cut_at(job, right, self.site, first_positions(left)), self.site)
         partitions = []
         for mine, theirs in zip(left.partitions, right.partitions, strict=True):
             step = Step.stream(self.site, functools.partial(_paired, theirs.read), files=theirs.files)
             size = replace(mine.size, bytes=mine.size.bytes + theirs.size.bytes)
             partitions.append(replace(mine.then(step, "same"), size=size))
         return Flow(tuple(partitions), left.layout)
-
-    def _aligned(self, job: Job, flow: Flow, edges: list[int]) -> Flow:
-        """The flow in partitions with these edges, which another partition's step can read."""
-        starts = first_positions(flow)
-        if starts == edges and job.tuning.skip_shuffles:
-            job.decide(self.site, "no shuffle", "both frames are split at the same rows")
-            is_plain = not any(part.steps or part.after or part.python for part in flow.partitions)
-            return flow if is_plain else store(job, flow, self.site)
-        job.decide(self.site, "shuffle by position", "the frames are split at different rows")
-        inner_edges = np.array(edges[1:-1], dtype=np.int64)
-
-        def route(batch: pl.DataFrame, position: int, context: Context) -> Buckets:
-            rows = starts[context.partition] + position + np.arange(batch.height)
-            return np.searchsorted(inner_edges, rows, side="right")
-
-        fanout = even_fanout(len(edges) - 1, len(edges) - 1)
-        return gather(
-            job, scatter(job, flow, half(self.site, "shuffle"), route, fanout), self.site, fanout.edges
-        )
 
     def needs(self, wanted: Set[str]) -> Sequence[Set[str]]:
         return [wanted & node.schema.keys() for node in self.inputs]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 
@@ -11,7 +12,6 @@ import polars as pl
 
 from ddf_core.errors import PlanError, listing
 from ddf_core.expr.terms import Term, columns_of
-from ddf_core.kernels.repeating import repeat_rows
 from ddf_core.ops.distinct import decided_by_keys
 from ddf_core.ops.node import Node
 from ddf_core.ops.partitioning import whole_groups
@@ -51,15 +51,18 @@ class Explode(Node):
 
 def _exploded(name: str, keep_empty: bool, batches: Batches, context: Context) -> Batches:
     for batch in batches:
-        lists = batch[name].arr.to_list() if batch[name].dtype == pl.Array else batch[name]
-        items = lists.explode(empty_as_null=keep_empty, keep_nulls=keep_empty)
-        times = lists.list.len().fill_null(0).clip(lower_bound=int(keep_empty))
-        position = 0
-        for rows in repeat_rows(
-            keep(batch, (n for n in batch.columns if n != name)), times, context.batch_rows
-        ):
-            yield keep(rows.with_columns(items.slice(position, rows.height)), batch.columns)
-            position += rows.height
+        lengths = batch[name].arr.len() if batch[name].dtype == pl.Array else batch[name].list.len()
+        # The other columns are copied for each item, so long lists are taken a few at a time.
+        reached = lengths.fill_null(0).cast(pl.Int64).cum_sum().to_numpy()
+        goals = np.arange(0, reached[-1] if batch.height else 0, context.batch_rows)[1:]
+        cuts = sorted({*np.searchsorted(reached, goals, side="right").tolist()} - {0})
+        for start, stop in itertools.pairwise([0, *cuts, batch.height]):
+            part = batch.slice(start, stop - start)
+            yield part.explode(
+                pl.selectors.by_index(batch.get_column_index(name)),
+                empty_as_null=keep_empty,
+                keep_nulls=keep_empty,
+            )
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -113,22 +116,24 @@ def _stacked(
     batches: Batches,
     context: Context,
 ) -> Batches:
-    names = pl.Series(variable, on)
+    # Which row and column each value comes from is the same for every part, and is worked out once.
+    rows = which = pl.Series(dtype=pl.UInt32)
+    names = pl.Series(variable, dtype=pl.String)
     for batch in batches:
         for part in slices(batch, max(1, context.batch_rows // len(on))):
-            rows = np.arange(part.height, dtype=np.uint32).repeat(len(on))
-            which = np.tile(np.arange(len(on), dtype=np.uint32), part.height)
+            count = part.height * len(on)
+            if count > rows.len():
+                numbers = pl.int_range(count, dtype=pl.UInt32, eager=True)
+                rows, which = numbers // len(on), numbers % len(on)
+                names = pl.Series(variable, on).gather(which)
             values = pl.concat([part[name].cast(dtype).alias(value) for name in on], rechunk=True)
-            yield (
-                keep(part, index)
-                .rechunk()[rows]
-                .with_columns(names[which], values[which * part.height + rows])
-            )
+            values = values.gather(which.head(count) * part.height + rows.head(count))
+            yield keep(part, index).rechunk()[rows.head(count)].with_columns(names.head(count), values)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Spread(Node):
-    """The second half of a pivot. The input has at most one row for each `index` and `slot`."""
+    """The second half of a pivot. The input has at most one row for each `index` and listed `slot`."""
 
     index: tuple[str, ...]
     slot: str
@@ -147,9 +152,8 @@ class Spread(Node):
     def lower(self, job: Job, *flows: Flow) -> Flow:
         spread = functools.partial(_spread, self.index, self.slot, self.cells)
         if not self.index:
-            return (
-                single(job, flows[0], self.site).then(whole(self.site, spread), "changed").with_layout(None)
-            )
+            listed = flows[0].then(Step.each(self.site, functools.partial(_listed, self.slot)), "changed")
+            return single(job, listed, self.site).then(whole(self.site, spread), "changed").with_layout(None)
         groups = whole_groups(job, flows[0], self.site, self.index)
         return _carrying(groups.then(Step.each(self.site, spread), "changed"), self.index)
 
@@ -161,6 +165,10 @@ class Spread(Node):
 
     def filter_below(self, predicate: Term) -> dict[int, Term] | None:
         return {0: predicate} if self.index and decided_by_keys(predicate, self.index, self.schema) else None
+
+
+def _listed(slot: str, batch: pl.DataFrame) -> pl.DataFrame:
+    return batch.filter(batch[slot] > 0)
 
 
 def _spread(

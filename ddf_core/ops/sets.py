@@ -6,10 +6,10 @@ import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import polars as pl
 
 from ddf_core.expr.terms import Term
-from ddf_core.kernels.repeating import repeat_rows
 from ddf_core.ops.distinct import decided_by_keys
 from ddf_core.ops.node import Node
 from ddf_core.ops.reduction import reduce_by_key
@@ -82,7 +82,19 @@ def _due(names: Sequence[str], operation: str, batches: Batches, context: Contex
     for batch in batches:
         rows, times = keep(batch, names), batch.select(_TIMES[operation]).to_series()
         yield from (
-            [rows.filter(times)]
-            if times.dtype == pl.Boolean
-            else repeat_rows(rows, times, context.batch_rows)
+            [rows.filter(times)] if times.dtype == pl.Boolean else _repeated(rows, times, context.batch_rows)
         )
+
+
+def _repeated(frame: pl.DataFrame, times: pl.Series, batch_rows: int) -> Batches:
+    """Each row as many times as `times` says, in batches of bounded size however often one repeats."""
+    edges = np.concatenate([[0], times.to_numpy().cumsum(dtype=np.int64)])
+    total = int(edges[-1])
+    if not total:
+        yield frame.clear()
+    frame = frame.rechunk()
+    for start in range(0, total, batch_rows):
+        stop = min(start + batch_rows, total)
+        first, last = np.searchsorted(edges, [start, stop - 1], side="right") - 1
+        counts = np.diff(edges[first : last + 2].clip(start, stop))
+        yield frame[np.repeat(np.arange(first, last + 1, dtype=np.uint32), counts)]
