@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 from collections import defaultdict
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 from ddf_core.errors import DataError, PlanError, listing, require_option, suggest
 from ddf_core.frame import DDF
@@ -28,7 +28,7 @@ class Estimator(storage.Storable):
     parameters are saved.
     """
 
-    _learns: ClassVar[bool] = True
+    _learns = True
     """If not, `transform` works without `fit`."""
     _fitted = False
 

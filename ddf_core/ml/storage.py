@@ -8,22 +8,22 @@ from __future__ import annotations
 
 import datetime as dt
 import decimal
+import io
 import itertools
 import json
 import re
-import shutil
 import uuid
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import polars as pl
+from pyarrow import fs
 
 from ddf_core.errors import DataError, PlanError, first_line
 from ddf_core.frame import DDF, readers
-from ddf_core.io.storage import PathLike, absolute
+from ddf_core.io.storage import Location, PathLike
 
 _VERSION = 1
 _MANIFEST = "model.json"
@@ -44,57 +44,76 @@ class Storable:
 
 
 def write(model: Storable, path: PathLike, overwrite: bool) -> None:
-    folder = Path(absolute(path))
+    folder = Location.parse(path)
     data = folder / f"data-{uuid.uuid4().hex}"
-    try:
-        existed = folder.exists()
-        stale = _replaceable(folder, overwrite) if existed else []
-        data.mkdir(parents=True)
+    with folder.reporting("save to"):
+        existed = folder.info().type != fs.FileType.NotFound
+        stale = _replaceable(folder, overwrite)
         try:
-            manifest = {"version": _VERSION, "data": data.name, "model": _Encoder(data).encode(model)}
-            (data / _MANIFEST).write_text(json.dumps(manifest))
-            (data / _MANIFEST).replace(folder / _MANIFEST)
+            data.make_folder()
+            encoded = _Encoder(_Files(data, path)).encode(model)
+            with (data / _MANIFEST).create() as stream:
+                stream.write(json.dumps({"version": _VERSION, "data": data.name, "model": encoded}).encode())
         except BaseException:
-            shutil.rmtree(data if existed else folder, ignore_errors=True)
+            (data if existed else folder).remove()
             raise
-    except OSError as error:
-        raise DataError(f"Cannot save to {folder}: {error.strerror}.") from error
-    for old in stale:
-        shutil.rmtree(old, ignore_errors=True)
+        (data / _MANIFEST).move_to(folder / _MANIFEST)
+        for name in stale:
+            (folder / name).remove()
 
 
-def _replaceable(folder: Path, overwrite: bool) -> list[Path]:
+def _replaceable(folder: Location, overwrite: bool) -> list[str]:
     """The data folders that this save makes stale."""
-    entries = list(folder.iterdir())
-    stale = [entry for entry in entries if _DATA_FOLDER.fullmatch(entry.name)]
-    for entry in entries:
-        if entry not in stale and not (stale and entry.name == _MANIFEST):
-            raise DataError(f"Refusing to save to {folder}: it holds {entry.name}, which is not a model's.")
-    if (folder / _MANIFEST) in entries and not overwrite:
+    if folder.info().type == fs.FileType.File:
+        raise DataError(f"{folder} is a file, but a model is saved as a folder.")
+    names = [entry.base_name for entry in folder.entries()]
+    stale = list(filter(_DATA_FOLDER.fullmatch, names))
+    for name in names:
+        if name not in stale and not (stale and name == _MANIFEST):
+            raise DataError(f"Refusing to save to {folder}: it holds {name}, which is not a model's.")
+    if _MANIFEST in names and not overwrite:
         raise DataError(f'{folder} exists already. Give mode="overwrite", or another path.')
     return stale
 
 
 def read(path: PathLike, restore: Callable[[Record], Storable]) -> Any:
-    folder = Path(absolute(path))
+    folder = Location.parse(path)
     try:
-        manifest = json.loads((folder / _MANIFEST).read_bytes())
+        manifest = json.load(_contents(folder / _MANIFEST))
         if manifest["version"] != _VERSION:
             raise DataError(
                 f"{folder} is in model format {manifest['version']}; this DDF reads format {_VERSION}."
             )
         if not _DATA_FOLDER.fullmatch(manifest["data"]):
             raise ValueError("its data folder has a wrong name")
-        return _Decoder(folder / manifest["data"], restore).decode(manifest["model"])
+        return _Decoder(_Files(folder / manifest["data"], path), restore).decode(manifest["model"])
     except (OSError, EOFError, ValueError, KeyError, TypeError, pl.exceptions.PolarsError) as error:
         raise DataError(f"{folder} is not a saved model, or is damaged: {first_line(error)}") from error
+
+
+def _contents(file: Location) -> io.BytesIO:
+    with file.filesystem.open_input_stream(file.path) as stream:
+        return io.BytesIO(stream.read())
+
+
+@dataclass(frozen=True)
+class _Files:
+    data: Location
+    model_path: PathLike
+
+    def frame_path(self, number: int) -> str:
+        """A frame's folder as the user would write it: a URI keeps its credentials and options."""
+        if self.data.is_local:
+            return (self.data / str(number)).path
+        model, mark, options = str(self.model_path).partition("?")
+        return f"{model.rstrip('/')}/{self.data.name}/{number}{mark}{options}"
 
 
 class _Encoder:
     """What JSON lacks becomes an object with one key, which names its type. Files go by number."""
 
-    def __init__(self, folder: Path) -> None:
-        self._folder, self._numbers = folder, itertools.count()
+    def __init__(self, files: _Files) -> None:
+        self._files, self._numbers = files, itertools.count()
 
     def encode(self, value: Any) -> Any:
         match value:
@@ -102,6 +121,8 @@ class _Encoder:
                 return self.encode(value.item())
             case None | bool() | int() | float() | str():
                 return value
+            case range():
+                return list(value)
             case tuple():
                 return {"tuple": self.encode(list(value))}
             case [first, *_] if isinstance(first, _CELL_TYPES) and len(set(map(type, value))) == 1:
@@ -113,13 +134,14 @@ class _Encoder:
             case np.ndarray() if value.dtype.hasobject:
                 return {"objects": self.encode(value.tolist())}
             case np.ndarray():
-                return {"array": self._file(lambda path: np.save(path, value, allow_pickle=False), ".npy")}
+                return {"array": self._file(lambda file: np.save(file, value, allow_pickle=False), ".npy")}
             case pl.Series():
                 return {"series": self.encode(value.to_frame())}
             case pl.DataFrame():
                 return {"table": self._file(value.write_ipc, ".arrow")}
             case DDF():
-                return {"frame": self._file(value.save.parquet, "")}
+                value.save.parquet(self._files.frame_path(number := next(self._numbers)))
+                return {"frame": number}
             case Storable():
                 record = value._record()
                 return {"estimator": [record.kind, *map(self.encode, (record.parameters, record.learned))]}
@@ -127,15 +149,17 @@ class _Encoder:
                 return {"cell": self.encode([value])}
         raise PlanError(f"A {type(value).__name__} cannot be saved: a saved model holds data and no code.")
 
-    def _file(self, save: Callable[[Path], object], suffix: str) -> int:
-        number = next(self._numbers)
-        save(self._folder / f"{number}{suffix}")
+    def _file(self, save: Callable[[io.BytesIO], object], suffix: str) -> int:
+        number, contents = next(self._numbers), io.BytesIO()
+        save(contents)
+        with (self._files.data / f"{number}{suffix}").create() as stream:
+            stream.write(contents.getbuffer())
         return number
 
 
 @dataclass(frozen=True)
 class _Decoder:
-    folder: Path
+    files: _Files
     restore: Callable[[Record], Storable]
 
     def decode(self, value: Any) -> Any:
@@ -149,9 +173,9 @@ class _Decoder:
             case {"objects": items}:
                 return np.array(self.decode(items), dtype=object)
             case {"array": int(number)}:
-                return np.load(self.folder / f"{number}.npy", allow_pickle=False)
+                return np.load(_contents(self.files.data / f"{number}.npy"), allow_pickle=False)
             case {"table": int(number)}:
-                return pl.read_ipc((self.folder / f"{number}.arrow").read_bytes())
+                return pl.read_ipc(_contents(self.files.data / f"{number}.arrow"))
             case {"series": {"table": _} as table}:
                 return self.decode(table).to_series()
             case {"cells": {"series": _} as series}:
@@ -159,7 +183,7 @@ class _Decoder:
             case {"cell": cells}:
                 return self.decode(cells)[0]
             case {"frame": int(number)}:
-                return readers.parquet(self.folder / str(number))
+                return readers.parquet(self.files.frame_path(number))
             case {"estimator": [str(kind), parameters, learned]}:
                 return self.restore(Record(kind, self.decode(parameters), self.decode(learned)))
             case dict():

@@ -80,6 +80,15 @@ def test_frames_and_estimators_survive_saving(frame, tmp_path):
     assert loaded.inner.transform(loaded.value_).to_dict() == {"x": [1.0, 3.0], "word": [1, 0]}
 
 
+def test_saving_to_a_uri(frame, tmp_path):
+    uri = f"local://{tmp_path}/model"
+    for value in (1, [np.ones(2), frame]):
+        Holder(value).fit(frame).save(uri, mode="overwrite")
+    array, stored = load(uri).value_
+    assert (array.tolist(), stored.to_dict()) == ([1, 1], frame.to_dict())
+    assert (tmp_path / "model" / "model.json").exists()
+
+
 def test_overwriting_is_asked_for_and_atomic(frame, tmp_path):
     Holder(np.ones(2)).fit(frame).save(tmp_path)
     with pytest.raises(ddf.DataError, match="exists already"):
