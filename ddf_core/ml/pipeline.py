@@ -1,0 +1,89 @@
+"""Estimators in a row."""
+
+from __future__ import annotations
+
+import contextlib
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ddf_core.errors import PlanError
+from ddf_core.frame import DDF
+from ddf_core.ml.base import Estimator
+from ddf_core.ml.batchwise import cached
+
+
+class Pipeline(Estimator):
+    """Fits each step on what the steps before it give. Steps are estimators, or pairs of a name and one.
+
+    A step without a name has its class's, in lower case. `set_params` reaches it as `name__parameter`.
+
+    >>> from ddf_core.ml import MaxAbsScaler, StringIndexer
+    >>> pipeline = Pipeline([StringIndexer(columns=["size"]), ("scale", MaxAbsScaler(columns=["size"]))])
+    >>> pipeline.fit_transform(ddf.from_dict({"size": ["L", "M", "S"]})).to_dict()
+    {'size': [0.0, 0.5, 1.0]}
+    >>> pipeline["scale"].max_abs_.tolist()
+    [2.0]
+    """
+
+    def __init__(self, steps: Sequence[Estimator | tuple[str, Estimator]]) -> None:
+        if not isinstance(steps, list | tuple) or not steps:
+            raise PlanError("steps must be a list of at least one estimator.")
+        times: Counter[str] = Counter()
+        self.steps = [_named(step, times) for step in steps]
+        if len(self.named_steps) < len(steps) or len({id(step) for _, step in self.steps}) < len(steps):
+            raise PlanError("Each step of a pipeline must be an estimator of its own, with its own name.")
+        self._learns = any(step._learns for _, step in self.steps)
+
+    @property
+    def named_steps(self) -> dict[str, Estimator]:
+        return dict(self.steps)
+
+    def __getitem__(self, key: int | str) -> Any:
+        return self.named_steps[key] if isinstance(key, str) else self.steps[key][1]
+
+    def _inner(self) -> Mapping[str, Estimator]:
+        return self.named_steps
+
+    def _forget(self) -> None:
+        super()._forget()
+        for _, step in self.steps:
+            step._forget()
+
+    def _require_fitted(self) -> None:
+        for _, step in self.steps:
+            step._require_fitted()
+
+    def _fit(self, frame: DDF) -> None:
+        readers = sum(step._learns for _, step in self.steps)
+        # Each cache is freed once the next is filled, so the input is read once and at most two copies exist.
+        with contextlib.ExitStack() as held:
+            for _, step in self.steps:
+                readers -= step._learns
+                if step._learns and readers:
+                    previous = held.pop_all()
+                    with previous:
+                        frame = held.enter_context(cached(frame))
+                        step.fit(frame)
+                else:
+                    step.fit(frame)
+                frame = step.transform(frame)
+
+    def _transform(self, frame: DDF) -> DDF:
+        for _, step in self.steps:
+            frame = step.transform(frame)
+        return frame
+
+
+def _named(step: object, times: Counter[str]) -> tuple[str, Estimator]:
+    match step:
+        case Estimator():
+            name = type(step).__name__.lower()
+            times[name] += 1
+            return (name if times[name] == 1 else f"{name}-{times[name]}"), step
+        case (str(name), Estimator() as estimator) if "__" not in name:
+            return name, estimator
+    raise PlanError(
+        f"A step is a DDF estimator, or a pair of a name without '__' and one, not {step!r}. "
+        "Wrap a fitted scikit-learn model in Predictor."
+    )
