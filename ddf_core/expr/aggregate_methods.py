@@ -76,6 +76,10 @@ class AggregateMethods(ExprBase):
         """`n_unique` in one pass. It is exact below 16,384, and has a standard error of 0.8% from there."""
         return self._call(distributions.APPROX_N_UNIQUE)
 
+    def mode(self) -> Self:
+        """The most frequent value, and the smallest such if there are several."""
+        return self._call(distributions.MODE)
+
     def first(self, order_by: Keys = None, descending: Flags = False) -> Self:
         """The first row's value, null or not: by `order_by`, else in the frame's order.
 

@@ -1,89 +1,96 @@
-"""Scans of the whole frame. Each partition stays where it is, and gets the carries of those around it."""
+"""Scans of a few groups that span the partitions. Rows stay, and get the carries of those around them."""
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 import polars as pl
 
 from ddf_core.errors import Site
-from ddf_core.expr.functions.windows import Carry, Groups, Scan
+from ddf_core.expr.functions.windows import SCANNED, Carry, Scan
+from ddf_core.ops.window_levels import Arrangement
 from ddf_core.runtime.files import Sink
 from ddf_core.runtime.flow import Context, Flow, Step
 from ddf_core.runtime.job import Job
-from ddf_core.runtime.primitives import store
 from ddf_core.runtime.shuffle import half
 from ddf_core.runtime.stage import Ending
-from ddf_core.tables import Batches
+from ddf_core.tables import Batches, columns, concat, keep
 
-Sides: TypeAlias = tuple[pl.Series, pl.Series]
-"""Carries that go to later rows, and to earlier ones."""
+Sides: TypeAlias = tuple[pl.DataFrame, pl.DataFrame]
+"""Carries that go to later rows, and to earlier ones, with their keys."""
 
 
-def scan_whole_frame(job: Job, flow: Flow, site: Site, scans: Mapping[str, Scan]) -> Flow:
+@dataclass(frozen=True)
+class Carrier:
+    name: str
+    scan: Scan
+    keys: Sequence[str]
+
+    def leaving(self, batch: pl.DataFrame) -> Sides:
+        values = self._values(batch)
+        return self.joined([(values, values)])
+
+    def joined(self, runs: Sequence[Sides]) -> Sides:
+        """What leaves consecutive runs of rows, taken together."""
+        onward, back = zip(*runs, strict=True)
+        return self._carried(self.scan.before, *onward), self._carried(self.scan.after, *back)
+
+    def arriving(self, leaving: Sequence[Sides], outer: Sides) -> list[Sides]:
+        """What reaches each of consecutive runs of rows, from the other runs and from outside them."""
+        forward, backward = [outer[0]], [outer[1]]
+        for (onward, _), (_, back) in zip(leaving[:-1], leaving[:0:-1], strict=True):
+            forward.append(self._carried(self.scan.before, forward[-1], onward))
+            backward.append(self._carried(self.scan.after, back, backward[-1]))
+        return list(zip(forward, reversed(backward), strict=True))
+
+    def scanned(self, batches: Sequence[pl.DataFrame], outer: Sides) -> Iterator[pl.Series]:
+        arriving = self.arriving(list(map(self.leaving, batches)), outer) if batches[1:] else [outer]
+        for batch, (before, after) in zip(batches, arriving, strict=True):
+            padded = concat([before, self._values(batch), after]).rechunk()
+            results = Arrangement(padded, self.keys, (), ()).scan(self.scan, padded[SCANNED])
+            yield results.slice(before.height, batch.height).alias(self.name)
+
+    def _values(self, batch: pl.DataFrame) -> pl.DataFrame:
+        return keep(batch, self.keys).with_columns(self.scan.read(batch))
+
+    def _carried(self, carry: Carry | None, *runs: pl.DataFrame) -> pl.DataFrame:
+        rows = concat(runs)
+        if carry is None:
+            return rows.clear()
+        if not self.keys:
+            carried = rows.select(carry)
+            # Gathering copies the values, which a slice would leave tied to their whole column.
+            return carried[pl.int_range(carried.height, eager=True)]
+        groups = rows.lazy().group_by(columns(self.keys), maintain_order=True)
+        carried = groups.agg(carry).collect(engine="in-memory")
+        return carried if carried.schema == rows.schema else carried.explode(SCANNED)
+
+
+def scan_in_place(job: Job, stored: Flow, site: Site, carriers: Sequence[Carrier]) -> Flow:
     """The flow with a column for each scan."""
     job.decide(site, "carries", "each partition needs only a few values from the others")
-    flow = store(job, flow, site)
-    notes = [
-        summary.note
-        for summary, _ in job.run(flow, Ending(half(site, "carry"), functools.partial(_note, scans)))
-    ]
-    arriving = {
-        name: _arriving(scan, [note[name] for note in notes]) for name, scan in scans.items() if job.driver
-    }
+    ending = Ending(half(site, "carry"), functools.partial(_leaving, carriers))
+    notes = [summary.note for summary, _ in job.run(stored, ending)]
+    arriving = []
+    for carrier, leaving in zip(carriers, zip(*notes, strict=True), strict=True) if job.driver else ():
+        nothing = leaving[0][0].clear()
+        arriving.append(carrier.arriving(leaving, (nothing, nothing)))
     partitions = []
-    for index, partition in enumerate(flow.partitions):
-        apply = functools.partial(_scanned, scans, {name: sides[index] for name, sides in arriving.items()})
+    for index, partition in enumerate(stored.partitions):
+        apply = functools.partial(_scanned, carriers, [sides[index] for sides in arriving])
         partitions.append(partition.then(Step.stream(site, apply), "same"))
-    return replace(flow, partitions=tuple(partitions))
+    return replace(stored, partitions=tuple(partitions))
 
 
-def _carried(carry: Carry | None, *runs: pl.Series) -> pl.Series:
-    # Gathering copies the values, which a slice would leave tied to their whole column.
-    carried = carry(pl.concat(runs)) if carry else runs[0].clear()
-    return carried.gather(pl.int_range(carried.len(), eager=True))
+def _leaving(carriers: Sequence[Carrier], batches: Batches, _: Sequence[Sink], __: Context) -> list[Sides]:
+    by_batch = [[carrier.leaving(batch) for carrier in carriers] for batch in batches]
+    return list(map(Carrier.joined, carriers, zip(*by_batch, strict=True)))
 
 
-def _leaving(scan: Scan, values: pl.Series) -> Sides:
-    return _carried(scan.before, values), _carried(scan.after, values)
-
-
-def _arriving(scan: Scan, leaving: Sequence[Sides], outer: Sides | None = None) -> list[Sides]:
-    """What reaches each of consecutive runs of rows, from the other runs and from outside them."""
-    first, last = outer or (leaving[0][0].clear(), leaving[0][0].clear())
-    forward, backward = [first], [last]
-    for (onward, _), (_, back) in zip(leaving[:-1], leaving[:0:-1], strict=True):
-        forward.append(_carried(scan.before, forward[-1], onward))
-        backward.append(_carried(scan.after, back, backward[-1]))
-    return list(zip(forward, reversed(backward), strict=True))
-
-
-def _note(
-    scans: Mapping[str, Scan], batches: Batches, sinks: Sequence[Sink], context: Context
-) -> dict[str, Sides]:
+def _scanned(carriers: Sequence[Carrier], outer: Sequence[Sides], batches: Batches, _: Context) -> Batches:
     held = list(batches)
-    note = {}
-    for name, scan in scans.items():
-        onward, back = zip(*(_leaving(scan, scan.read(batch)) for batch in held), strict=True)
-        note[name] = _carried(scan.before, *onward), _carried(scan.after, *back)
-    return note
-
-
-def _scanned(
-    scans: Mapping[str, Scan], outer: Mapping[str, Sides], batches: Batches, context: Context
-) -> Batches:
-    held = list(batches)
-    arriving = {
-        name: _arriving(scan, [_leaving(scan, scan.read(batch)) for batch in held], outer[name])
-        for name, scan in scans.items()
-    }
-    for index, batch in enumerate(held):
-        results = {}
-        for name, scan in scans.items():
-            before, after = arriving[name][index]
-            padded = pl.concat([before, scan.read(batch), after], rechunk=True)
-            results[name] = scan(padded, Groups()).slice(before.len(), batch.height)
-        yield batch.with_columns(**results)
+    results = (carrier.scanned(held, sides) for carrier, sides in zip(carriers, outer, strict=True))
+    return (batch.with_columns(added) for batch, *added in zip(held, *results, strict=True))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -20,8 +21,8 @@ from ddf_core.runtime.shuffle import half
 from ddf_core.tables import Batches, columns, concat, empty, keep
 from ddf_core.types import Schema
 
-SHARE = "__share"
-SAMPLE_ROWS = 2**15
+_TIMES = "__times"
+_SAMPLE_ROWS = 2**15
 _MOST_LARGE_GROUPS = 2**10
 
 
@@ -31,9 +32,8 @@ def group_states(job: Job, flow: Flow, site: Site, states: States, schema: Schem
         return _of_whole_frame(job, flow, site, states, schema)
     if states.mergeable or fits_a_task(job, flow) or flow.groups_by(states.keys):
         return reduce_by_key(job, flow, site, states)
-    flow, shares = key_shares(job, flow, site, states.keys, schema)
-    least = max(4 * job.tuning.bucket_rows / max(flow.size.rows, 1), 1 / _MOST_LARGE_GROUPS)
-    large = shares.filter(pl.col(SHARE) > least).drop(SHARE).with_row_index(GROUP)
+    flow, sample = sample_keys(job, flow, site, states.keys, schema)
+    large = sample.large.with_row_index(GROUP)
     if not large.height:
         return reduce_by_key(job, flow, site, states)
     job.decide(site, "split hot keys", f"the sample shows {large.height} groups too large for one task")
@@ -50,13 +50,22 @@ def fits_a_task(job: Job, flow: Flow) -> bool:
     return job.tuning.skip_shuffles and len(flow) == 1 and flow.size.bytes <= job.partition_bytes
 
 
-def key_shares(
+class KeySample(NamedTuple):
+    large: pl.DataFrame
+    """The keys of groups that are too large for one task."""
+    groups: float
+    """An estimate that errs on the high side."""
+    repeats: bool
+    """Whether keys often repeat within the sample."""
+
+
+def sample_keys(
     job: Job, flow: Flow, site: Site, keys: Sequence[str], schema: Schema
-) -> tuple[Flow, pl.DataFrame]:
-    """The flow, stored, and the keys in a sample of it, each with its share of that sample."""
+) -> tuple[Flow, KeySample]:
+    """The flow, stored, and what a sample says of its groups."""
     site = half(site, "sample")
     flow = flow if flow.size.exact else store(job, flow, site)
-    rate = min(1, SAMPLE_ROWS / max(flow.size.rows, 1))
+    rate = min(1, _SAMPLE_ROWS / max(flow.size.rows, 1))
 
     def sample(batch: pl.DataFrame, position: int, context: Context) -> pl.DataFrame:
         random = np.random.default_rng([context.partition, position])
@@ -64,8 +73,12 @@ def key_shares(
 
     flow, samples = store_noting(job, flow, site, sample)
     rows = concat([keep(empty(schema), keys), *samples])
-    share = (pl.len() / max(rows.height, 1)).alias(SHARE)
-    return flow, rows.group_by(columns(keys), maintain_order=True).agg(share)
+    found = rows.group_by(columns(keys), maintain_order=True).agg(pl.len().alias(_TIMES))
+    least = max(4 * job.tuning.bucket_rows * rate, rows.height / _MOST_LARGE_GROUPS)
+    # The share of the sample that was seen once is about the share of all rows whose key was not seen.
+    groups = found.height + int((found[_TIMES] == 1).sum()) * (1 / rate - 1)
+    large = found.filter(pl.col(_TIMES) > least).drop(_TIMES)
+    return flow, KeySample(large, groups, found.height <= 0.75 * rows.height)
 
 
 def _of_whole_frame(job: Job, flow: Flow, site: Site, states: States, schema: Schema) -> Flow:
@@ -86,10 +99,11 @@ def _of_whole_frame(job: Job, flow: Flow, site: Site, states: States, schema: Sc
 def _of_large_groups(job: Job, flow: Flow, site: Site, states: States, schema: Schema, count: int) -> Flow:
     """If there are keys, the rows have their group's number in the column GROUP."""
     numbered = [GROUP] if states.keys else []
-    table = holistic_states(job, flow, site, states.holistic, count if numbered else None)
+    schema = {**schema, **dict.fromkeys(numbered, pl.UInt32())}
+    table = holistic_states(job, flow, site, states.holistic, schema, count)
     names = [*states.keys, *states.of_rows.states]
     rest = states.mergeable_part([*numbered, *states.keys])
-    merged = _tree_reduced(job, flow, site, rest, {**schema, **dict.fromkeys(numbered, pl.UInt32())}, count)
+    merged = _tree_reduced(job, flow, site, rest, schema, count)
     return merged.then(Step.each(site, lambda batch: keep(looked_up(batch, numbered, table), names)))
 
 

@@ -6,29 +6,18 @@ import functools
 from collections.abc import Hashable, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 
-import polars as pl
-
 from ddf_core.errors import PlanError, Site
 from ddf_core.expr.functions.ordered import takes_order
 from ddf_core.expr.functions.windows import Windowed, within
 from ddf_core.expr.terms import Call, Column, Kind, Term, columns_of, spans_rows, substitute
-from ddf_core.kernels.arranging import looked_up, sort_order
-from ddf_core.kernels.packing import SortKey
-from ddf_core.ops.carries import scan_whole_frame
 from ddf_core.ops.distinct import decided_by_keys
-from ddf_core.ops.grouped import SAMPLE_ROWS, fits_a_task, group_states, key_shares
 from ddf_core.ops.node import Node
 from ddf_core.ops.project import as_columns
-from ddf_core.ops.round_trip import round_trip
-from ddf_core.ops.sort import range_shuffle
 from ddf_core.ops.states import refuse_unordered, tie_columns, with_ties_broken
-from ddf_core.ops.window_levels import Aggregates, Level, WholeGroups, compile_levels, identity
-from ddf_core.runtime.files import batches_of
-from ddf_core.runtime.flow import Context, Flow, Step
+from ddf_core.ops.window_levels import Level, Windows, compile_levels, identity, reach_of
+from ddf_core.ops.window_placement import Placement
+from ddf_core.runtime.flow import Flow
 from ddf_core.runtime.job import Job
-from ddf_core.runtime.primitives import broadcast, store, whole
-from ddf_core.runtime.shuffle import half, hash_shuffle, shuffle_is_needless
-from ddf_core.tables import Batches, concat, keep
 from ddf_core.traversal import bottom_up
 from ddf_core.types import Schema, require_columns
 
@@ -61,7 +50,7 @@ class Window(Node):
         return [] if self.ordered or not _any_scans(self.calls) else list(self.input.schema)
 
     def derive_schema(self) -> Schema:
-        reach = max((scan.reach for level in self.levels for scan in level.scans.values()), default=0)
+        reach = reach_of(self.levels)
         if reach > _LONGEST_REACH and not self.keys:
             raise PlanError(
                 f"A window without keys may reach {_LONGEST_REACH:,} rows from its own, not {reach:,}. "
@@ -70,77 +59,10 @@ class Window(Node):
         return {**self.input.schema, **{name: self.compiled[1][name] for name in self.outputs}}
 
     def lower(self, job: Job, *flows: Flow) -> Flow:
-        [flow], site = flows, self.site
-        in_one_table = WholeGroups(self.levels, self.keys, self.ties, self.outputs)
-        if (self.keys or fits_a_task(job, flow)) and shuffle_is_needless(job, flow, site, self.keys):
-            return flow.then(whole(site, in_one_table, self.runs_python))
-        if not self.keys and not any(call.order for call in self.calls.values()):
-            return self._in_place(job, flow) or flow
-        if not _any_scans(self.calls):
-            flow, shares = key_shares(job, flow, site, self.keys, self.input.schema)
-            has_few_groups = shares.height <= min(flow.size.rows, SAMPLE_ROWS) * 0.75
-            if has_few_groups and (result := self._in_place(job, flow)):
-                return result
-
-        def away(rows: Flow) -> Flow:
-            if not self.keys:
-                return self._sorted(job, rows)
-            job.decide(site, "hash shuffle", f"a window's rows may be in any of {len(rows)} partitions")
-            return hash_shuffle(job, rows, site, self.keys).then(
-                Step.each(site, in_one_table, self.runs_python)
-            )
-
-        if not self.ordered:
-            return away(flow)
         read = {*self.keys, *columns_of(*self.calls.values())}
-        return round_trip(job, flow, site, [n for n in self.input.schema if n in read], away, self.outputs)
-
-    def _sorted(self, job: Job, flow: Flow) -> Flow:
-        order = next(iter(self.levels[0].orders.values()))
-        others = [SortKey(name) for name in self.ties if name not in {key.name for key in order}]
-
-        def sort(pieces: list[pl.DataFrame]) -> pl.DataFrame:
-            rows = concat(pieces).rechunk()
-            return rows[sort_order(rows, order, others)]
-
-        flow = range_shuffle(job, flow, self.site, [*order, *others], sort)
-        return self._in_place(job, flow) or flow
-
-    def _in_place(self, job: Job, flow: Flow) -> Flow | None:
-        """Moves no row. None if the aggregates of the groups turn out too large to broadcast."""
-        site = self.site
-        for level in self.levels:
-            flow = (
-                flow.then(Step.each(site, level.arguments, level.arguments.python))
-                if level.arguments.types
-                else flow
-            )
-            flow = store(job, flow, site)
-            stored = flow
-            if level.scans:
-                flow = scan_whole_frame(job, flow, site, level.scans).then(Step.each(site, level.finish))
-            if level.aggregates:
-                if (step := self._broadcast(job, stored, level.aggregates, level.schema)) is None:
-                    return None
-                flow = flow.then(step)
-        extra = {name for level in self.levels for name in level.arguments.types} | self.calls.keys()
-        outputs = self.outputs
-        return flow.then(
-            Step.each(site, lambda b: keep(b, [*(n for n in b.columns if n not in extra), *outputs]))
-        )
-
-    def _broadcast(self, job: Job, flow: Flow, aggregates: Aggregates, schema: Schema) -> Step | None:
-        site, keys = half(self.site, "aggregate"), self.keys
-        read = {*keys, *columns_of(*self.calls.values())}
-        names = [name for name in schema if name in read or name not in self.input.schema]
-        flow = flow.then(Step.each(site, lambda batch: keep(batch, names)))
-        states = group_states(job, flow, site, aggregates.states, schema)
-        results = store(job, states.then(Step.each(site, aggregates.results)), site)
-        if keys and job.driver and results.size.bytes > job.partition_bytes // 2:
-            return None
-        job.decide(self.site, "broadcast", "the groups are few, so their aggregates go to the rows")
-        apply = functools.partial(_with_results, keys)
-        return Step.stream(self.site, apply, files=broadcast(job, results, site))
+        sent = {name: dtype for name, dtype in self.input.schema.items() if name in read}
+        windows = Windows(self.levels, self.keys, self.ties, self.outputs)
+        return Placement(job, self.site, windows, sent, self.ordered).run(flows[0])
 
     def _needed(self, wanted: Set[str]) -> dict[str, Windowed]:
         names = set(wanted)
@@ -163,11 +85,6 @@ class Window(Node):
 
 def _any_scans(calls: Mapping[str, Windowed]) -> bool:
     return any(call.function.kind is not Kind.AGGREGATE for call in calls.values())
-
-
-def _with_results(keys: Sequence[str], batches: Batches, context: Context) -> Batches:
-    results = concat(batches_of(context.sources))
-    return (looked_up(batch, keys, results) for batch in batches)
 
 
 def windowed(node: Node, terms: Sequence[Term], site: Site) -> tuple[Node, list[Term]]:

@@ -44,6 +44,10 @@ class Level:
     finish: Program = field(default_factory=Program)
     """From the scans' columns to their results, under the same names."""
 
+    @property
+    def types(self) -> Schema:
+        return {**self.finish.types, **(self.aggregates.finish.types if self.aggregates else {})}
+
 
 def compile_levels(
     calls: Mapping[str, Windowed], keys: Sequence[str], schema: Schema
@@ -59,11 +63,7 @@ def compile_levels(
         level = _compile_level(
             {n: call for n, call in calls.items() if depths[n] == depth}, keys, known, names
         )
-        known = {
-            **level.schema,
-            **level.finish.types,
-            **(level.aggregates.finish.types if level.aggregates else {}),
-        }
+        known = {**level.schema, **level.types}
         levels.append(level)
     return levels, {name: known[name] for name in calls}
 
@@ -89,7 +89,7 @@ def _compile_level(
         with checking(call.bare):
             arguments = (Typed(column(source), level.schema[source]) for source in sources)
             level.scans[name] = call.function.lower(*arguments, **call.options)
-        level.orders[name] = distinct_keys([names[term] for term in call.order], call.descending)
+        level.orders[name] = _distinct_keys([names[term] for term in call.order], call.descending)
         results[name] = Call(Function(call.function.name, level.scans[name].finish), (Column(name),))
     if aggregates:
         level.aggregates = Aggregates(*compile_aggregates(aggregates, keys, level.schema))
@@ -99,14 +99,19 @@ def _compile_level(
     return level
 
 
-def distinct_keys(names: Sequence[str], descending: Sequence[bool]) -> tuple[SortKey, ...]:
+def reach_of(levels: Sequence[Level]) -> int:
+    """The most values that a scan carries for a group; 0 if there are only aggregates."""
+    return max((max(scan.reach, 1) for level in levels for scan in level.scans.values()), default=0)
+
+
+def _distinct_keys(names: Sequence[str], descending: Sequence[bool]) -> tuple[SortKey, ...]:
     """A key that repeats counts the first time."""
     return tuple(SortKey(name, descending[names.index(name)]) for name in dict.fromkeys(names))
 
 
 @dataclass(frozen=True)
-class WholeGroups:
-    """Adds the windows to a table that has all the rows of its groups."""
+class Windows:
+    """Calling it adds the windows to a table that has all the rows of its groups."""
 
     levels: Sequence[Level]
     keys: Sequence[str]
@@ -116,7 +121,7 @@ class WholeGroups:
     def __call__(self, rows: pl.DataFrame) -> pl.DataFrame:
         names = [*rows.columns, *self.outputs]
         rows = rows.rechunk()
-        arranged: dict[tuple[SortKey, ...], _Arrangement] = {}
+        arranged: dict[tuple[SortKey, ...], Arrangement] = {}
         for level in self.levels:
             rows = level.arguments(rows)
             if level.aggregates:
@@ -124,13 +129,13 @@ class WholeGroups:
                 rows = looked_up(rows, self.keys, results)
             for name, scan in level.scans.items():
                 if (order := level.orders[name]) not in arranged:
-                    arranged[order] = _Arrangement(rows, self.keys, order, self.ties)
-                rows = rows.with_columns(arranged[order].scan(scan, rows).alias(name))
+                    arranged[order] = Arrangement(rows, self.keys, order, self.ties)
+                rows = rows.with_columns(arranged[order].scan(scan, scan.read(rows)).alias(name))
             rows = level.finish(rows)
         return keep(rows, names)
 
 
-class _Arrangement:
+class Arrangement:
     """A table's rows group by group, and each group in order."""
 
     def __init__(
@@ -146,8 +151,8 @@ class _Arrangement:
             self._moves = there, inverse(there)
             self._groups = Groups(run_starts(keep(rows, [_LABEL])[there], [_LABEL]) if keys else None)
 
-    def scan(self, scan: Scan, rows: pl.DataFrame) -> pl.Series:
+    def scan(self, scan: Scan, values: pl.Series) -> pl.Series:
         if self._moves is None:
-            return scan(scan.read(rows), self._groups)
+            return scan(values, self._groups)
         there, back = self._moves
-        return scan(scan.read(rows).gather(there), self._groups).gather(back)
+        return scan(values.gather(there), self._groups).gather(back)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import polars as pl
 
@@ -20,8 +20,8 @@ class Holistic(NamedTuple):
     """What to compute in stages of its own, for a group too large to meet in one task."""
 
     values: pl.Expr
-    fraction: float | None = None
-    """A quantile's. None counts the distinct values."""
+    statistic: Literal["n_unique", "mode"] | float
+    """A number is the fraction of a quantile."""
 
 
 @dataclass(frozen=True)
@@ -112,11 +112,15 @@ def MEAN(value: Typed) -> Aggregation:
     )
 
 
+def comparable(value: Typed) -> pl.Expr:
+    require("values that have an order", lambda dtype: not dtype.is_nested(), value)
+    return value.expr
+
+
 def _extreme(name: str, pick: Callable[[pl.Expr, bool], pl.Expr]) -> Function:
     def lower(value: Typed) -> Aggregation:
-        require("values that have an order", lambda dtype: not dtype.is_nested(), value)
         is_float = value.dtype.is_float()
-        return Aggregation([pick(value.expr, is_float)], lambda state: [pick(state, is_float)])
+        return Aggregation([pick(comparable(value), is_float)], lambda state: [pick(state, is_float)])
 
     return Function(name, lower, Kind.AGGREGATE)
 
@@ -158,6 +162,13 @@ VAR = _spread("var", lambda variance: variance)
 STD = _spread("std", lambda variance: variance.sqrt())
 
 
+def _exact_if_constant(number: pl.Expr) -> list[pl.Expr]:
+    """Rounding would give a constant a tiny spread, and so a correlation."""
+    count, mean, squares = _moments(number)
+    constant = pl.when(number.min() == number.nan_max())
+    return [count, constant.then(number.min()).otherwise(mean), constant.then(0.0).otherwise(squares)]
+
+
 def _merge_co_moments(*states: pl.Expr) -> list[pl.Expr]:
     count, x_mean, _, _, y_mean, _, products = states
     x, y = _merge_moments(*states[:3]), _merge_moments(*states[3:6])
@@ -177,13 +188,15 @@ def _joint(name: str, of_sums: Callable[..., pl.Expr]) -> Function:
             return pl.when(count > ddof).then(of_sums(count - ddof, x_squares, y_squares, products))
 
         products = ((x - x.mean()) * (y - y.mean())).sum()
-        return Aggregation([*_moments(x), *_moments(y), products], _merge_co_moments, finish)
+        return Aggregation(
+            [*_exact_if_constant(x), *_exact_if_constant(y), products], _merge_co_moments, finish
+        )
 
     return Function(name, lower, Kind.AGGREGATE)
 
 
 def _pearson(_: pl.Expr, x_squares: pl.Expr, y_squares: pl.Expr, products: pl.Expr) -> pl.Expr:
-    scale = x_squares.sqrt() * y_squares.sqrt()
+    scale = x_squares * (y_squares / x_squares).sqrt()
     return pl.when(scale == 0).then(float("nan")).otherwise((products / scale).clip(-1, 1))
 
 

@@ -9,14 +9,19 @@ import polars as pl
 from ddf_core.errors import PlanError
 from ddf_core.expr.coercion import as_type, require_numbers
 from ddf_core.expr.functions import sketches
-from ddf_core.expr.functions.aggregates import Aggregation, Holistic, aggregate, count_of, joined
+from ddf_core.expr.functions.aggregates import Aggregation, Holistic, aggregate, comparable, count_of, joined
 from ddf_core.expr.terms import Kernel, Typed
 
 
 @aggregate("n_unique")
 def N_UNIQUE(value: Typed) -> Aggregation:
     present = value.expr.drop_nulls()
-    return Aggregation([present.n_unique().cast(pl.Int64)], Holistic(value.expr))
+    return Aggregation([present.n_unique().cast(pl.Int64)], Holistic(value.expr, "n_unique"))
+
+
+@aggregate("mode")
+def MODE(value: Typed) -> Aggregation:
+    return Aggregation([comparable(value).drop_nulls().mode().min()], Holistic(value.expr, "mode"))
 
 
 @aggregate("to_set")

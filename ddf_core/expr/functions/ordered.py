@@ -61,7 +61,9 @@ def TO_LIST(value: Typed, *keys: Typed, descending: Sequence[bool]) -> Aggregati
 
 
 def _sorted_lists(descending: Sequence[bool], values: pl.Series, *keys: pl.Series) -> pl.Series:
-    items = pl.DataFrame([values, *keys]).with_row_index("row").explode(pl.selectors.list())
+    items = (
+        pl.DataFrame([values, *keys]).with_row_index("row").explode(pl.selectors.list(), empty_as_null=True)
+    )
     by = ["row", *(key.name for key in keys if key.dtype != pl.List(pl.Null))]
     flags = [False, *(flag for key, flag in zip(keys, descending, strict=True) if key.name in by)]
     items = items.sort(by, descending=flags, nulls_last=True, maintain_order=True)

@@ -19,9 +19,9 @@ _MOST_CELLS = 2**12
 _SIGN = np.uint64(2**63)
 
 
-def float_codes(numbers: pl.Series) -> Codes:
+def float_codes(numbers: pl.Series | npt.NDArray[np.float64]) -> Codes:
     """Integers that order as these float64 values do: NaN is on top, and -0.0 equals 0.0."""
-    floats = numbers.to_numpy() + 0.0
+    floats = np.asarray(numbers) + 0.0
     floats[np.isnan(floats)] = np.nan
     codes: Codes = (floats.view(np.int64) >> 63).view(np.uint64)
     codes |= _SIGN
@@ -47,7 +47,7 @@ def _shrunk(
     if not large.any():
         return rest
     merged = pl.concat([rest, *(shrink(items).implode() for items in lists.filter(large))])
-    places = (large.cum_sum() + (rest.len() - 1)).zip_with(large, (~large).cum_sum().clip(1) - 1)
+    places = (large.cum_sum().clip(1) - 1 + rest.len()).zip_with(large, (~large).cum_sum().clip(1) - 1)
     return merged.gather(places)
 
 
@@ -124,7 +124,8 @@ def quantile_estimate(histograms: pl.Series, fraction: float) -> pl.Series:
     def value_at(ranks: npt.NDArray[np.float64]) -> pl.Expr:
         wanted = edges[:-1] + ranks.astype(np.int64)
         rows = np.searchsorted(before, wanted, side="right") - 1
-        low, high, count = (pl.lit(each) for each in cells[pl.Series(rows).set(pl.Series(sizes == 0), None)])
+        chosen = pl.Series(rows).set(pl.Series(sizes == 0), None)
+        low, high, count = (pl.lit(each.gather(chosen)) for each in cells)
         return between(low, high, pl.lit(pl.Series(wanted - before[rows])) / (count - 1))
 
     share = pl.lit(pl.Series(places % 1))

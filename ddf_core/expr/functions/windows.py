@@ -10,16 +10,17 @@ from typing import Any, TypeAlias
 import polars as pl
 
 from ddf_core.expr.coercion import as_type, require, require_numbers
-from ddf_core.expr.functions.aggregates import narrowed
+from ddf_core.expr.functions.aggregates import comparable, narrowed
 from ddf_core.expr.functions.sketches import between
 from ddf_core.expr.terms import Call, Function, Kernel, Kind, Term, Typed, spans_rows
 from ddf_core.traversal import fold
 from ddf_core.types import MAX_PRECISION, to_arrow_type
 
-Carry: TypeAlias = Callable[[pl.Series], pl.Series]
-"""A few values that stand for all of these rows, to a scan of the rows beside them."""
+Carry: TypeAlias = pl.Expr
+"""From VALUE, a few values that stand for all of a group's rows, to a scan of the rows beside them."""
 
-VALUE = pl.col("__scanned")
+SCANNED = "__scanned"
+VALUE = pl.col(SCANNED)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -113,10 +114,10 @@ class Scan:
     """The most values that a carry holds."""
 
     def read(self, rows: pl.DataFrame) -> pl.Series:
-        return rows.select(self.values).to_series()
+        return rows.select(self.values.alias(SCANNED)).to_series()
 
     def __call__(self, values: pl.Series, groups: Groups) -> pl.Series:
-        return values.to_frame(VALUE.meta.output_name()).select(self.compute(values, groups)).to_series()
+        return values.to_frame(SCANNED).select(self.compute(values, groups)).to_series()
 
 
 def scan(name: str) -> Callable[[Callable[..., Scan]], Function]:
@@ -130,14 +131,10 @@ def _carrying(forward: Scan, carry: Carry, reverse: bool) -> Scan:
 def _with_halo(bare: Scan, before: int, after: int) -> Scan:
     return replace(
         bare,
-        before=(lambda values: values.tail(before)) if before > 0 else None,
-        after=(lambda values: values.head(after)) if after > 0 else None,
+        before=VALUE.tail(before) if before > 0 else None,
+        after=VALUE.head(after) if after > 0 else None,
         reach=max(before, after),
     )
-
-
-def _reduced(reduce: Callable[[pl.Expr], pl.Expr]) -> Carry:
-    return lambda values: values.to_frame("values").select(reduce(pl.col("values"))).to_series()
 
 
 def _has_nan(values: pl.Series) -> bool:
@@ -158,15 +155,15 @@ def FILL(value: Typed, *, limit: int | None, reverse: bool) -> Scan:
 
     if limit is not None:
         return _with_halo(Scan(value.expr, compute), *((0, limit) if reverse else (limit, 0)))
-    nearest = pl.Series.head if reverse else pl.Series.tail
-    return _carrying(Scan(value.expr, compute), lambda values: nearest(values.drop_nulls(), 1), reverse)
+    nearest = VALUE.drop_nulls().head(1) if reverse else VALUE.drop_nulls().tail(1)
+    return _carrying(Scan(value.expr, compute), nearest, reverse)
 
 
 @scan("cum_count")
 def CUM_COUNT(value: Typed, *, reverse: bool) -> Scan:
     present = value.expr.is_not_null().cast(pl.Int64)
     counting = Scan(present, lambda _, groups: groups.running_total(VALUE, reverse))
-    return _carrying(counting, _reduced(pl.Expr.sum), reverse)
+    return _carrying(counting, VALUE.sum(), reverse)
 
 
 def _summed(value: Typed, compute: Callable[[pl.Series, Groups], pl.Expr]) -> Scan:
@@ -199,18 +196,18 @@ def CUM_SUM(value: Typed, *, reverse: bool) -> Scan:
             return groups.running_total(VALUE, reverse)
         return pl.when(VALUE.is_not_null()).then(groups.running_total(VALUE.fill_null(0), reverse))
 
-    return _carrying(_summed(value, compute), _reduced(pl.Expr.sum), reverse)
+    return _carrying(_summed(value, compute), VALUE.sum(), reverse)
 
 
 def _comparable(value: Typed) -> pl.Expr:
-    require("values that have an order", lambda dtype: not dtype.is_nested(), value)
-    return value.expr.cast(pl.Int64) if value.dtype == pl.Null else value.expr
+    """Polars scans no column of the null type."""
+    return value.expr.cast(pl.Int64) if value.dtype == pl.Null else comparable(value)
 
 
 @scan("cum_min")
 def CUM_MIN(value: Typed, *, reverse: bool) -> Scan:
     lowest = Scan(_comparable(value), lambda _, groups: groups.each(VALUE.cum_min(reverse=reverse)))
-    return _carrying(lowest, _reduced(pl.Expr.min), reverse)
+    return _carrying(lowest, VALUE.min(), reverse)
 
 
 @scan("cum_max")
@@ -225,7 +222,7 @@ def CUM_MAX(value: Typed, *, reverse: bool) -> Scan:
             .otherwise(highest)
         )
 
-    carry = _reduced(pl.Expr.nan_max if value.dtype.is_float() else pl.Expr.max)
+    carry = VALUE.nan_max() if value.dtype.is_float() else VALUE.max()
     return _carrying(Scan(_comparable(value), compute), carry, reverse)
 
 

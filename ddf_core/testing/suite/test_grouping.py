@@ -48,6 +48,7 @@ HOLISTIC = {
     "quantile_cont(number, 0.3)": col("number").quantile(0.3),
     "count(distinct odd)": col("odd").n_unique(),
     "quantile_cont(real, 1)": col("real").quantile(1),
+    "list_min([(-e.value::int, e.key) for e in map_entries(histogram(day))])[2]": col("day").mode(),
     "median(key)": col("key").median(),
     "last(real order by rowid)": col("real").last(),
 }

@@ -14,9 +14,8 @@ def _unless_null(name, text):
 
 SO_FAR = "over (w rows unbounded preceding)"
 FROM_HERE = "over (w rows between current row and unbounded following)"
-SCANS = {
+NEAR = {
     "lag(word) over w": col("word").shift(),
-    "lead(key, 40, 99) over w": col("key").shift(-40, fill_value=99),
     "number - lag(number, 2) over w": col("number").diff(2),
     "row_number() over w": col("key").row_number(),
     f"count(word) {SO_FAR}": col("word").cum_count(),
@@ -29,7 +28,6 @@ SCANS = {
     "first_value(real ignore nulls) over (w rows between current row and 1 following)": (
         col("real").backward_fill(1)
     ),
-    "sum(key) over (w rows 49 preceding)": col("key").rolling_sum(50, min_samples=1),
     "avg(real) over (w rows between 2 preceding and 1 following)": (
         col("real").rolling_mean(4, min_samples=1, center=True)
     ),
@@ -38,6 +36,11 @@ SCANS = {
     "max(price) over (w rows 2 preceding)": col("price").rolling_max(3, min_samples=1),
     "stddev(real) over (w rows 4 preceding)": col("real").rolling_std(5, min_samples=1),
     "median(real) over (w rows 3 preceding)": col("real").rolling_median(4, min_samples=1),
+}
+SCANS = {
+    **NEAR,
+    "lead(key, 40, 99) over w": col("key").shift(-40, fill_value=99),
+    "sum(key) over (w rows 49 preceding)": col("key").rolling_sum(50, min_samples=1),
     "first_value(real) over w": col("real").first(),
 }
 AGGREGATES = {
@@ -66,6 +69,15 @@ def test_scans(tiny, rng, keys, order):
     clause = f"{_partition_by(keys)} order by {f'{order} desc,' if order else ''} rowid"
     over = lambda window: window.over(keys, order_by=order, descending=bool(order))  # noqa: E731
     _check(random_split(table, rng), table, SCANS, over, clause)
+
+
+@pytest.mark.parametrize("order", [None, "day"])
+def test_a_few_large_groups_meet_in_no_task(tiny, rng, order):
+    table = random_table(rng)
+    clause = f"partition by flag order by {order or 'rowid'}, rowid"
+    _check(random_split(table, rng), table, NEAR, lambda each: each.over("flag", order_by=order), clause)
+    assert "carries" in tiny.last_run.strategies
+    assert "hash shuffle" not in tiny.last_run.strategies
 
 
 def test_scans_by_key_and_order(strategy, rng):
