@@ -96,8 +96,10 @@ class KMeans(Model):
         if self.init == "k-means||":
             for seed in seeds[1:]:
                 drawn = np.vstack([drawn, draw(data, _CANDIDATES_PER_CLUSTER * count, seed, drawn)])
-            weights = tally(data, drawn).counts
-            drawn = _condensed(drawn[weights > 0], weights[weights > 0].astype(float), count, rng)
+            counts, _, pulls = tally(data, drawn, pulls=True)
+            # The mean of a candidate's rows stands for them better than the candidate does.
+            weights = counts[counts > 0].astype(float)
+            drawn = _condensed(drawn[counts > 0] + pulls[counts > 0] / weights[:, None], weights, count, rng)
         # With too few distinct rows, centres repeat. Lloyd's rounds move them if there is anywhere to go.
         return np.resize(drawn, (count, data.width))
 

@@ -1,54 +1,83 @@
-"""The compiled loop of k-means. Importing this imports Numba."""
+"""The compiled loops of k-means. They take the transposed matrix, so that they vectorize over its rows."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numba
 import numpy as np
-import numpy.typing as npt
 
+from ddf_core.ml.labels import Integers
 from ddf_core.ml.vectors import Floats
 
-# Rows are taken a block at a time, so that their distances stay in the first cache level.
-_BLOCK = 256
+# So many rows meet so many centres at a time, which keeps their distances in the nearest caches.
+_ROWS, _CENTRES = 512, 8
+_compiled: Callable[[Callable[..., None]], Callable[..., None]] = numba.njit(
+    nogil=True, cache=True, fastmath={"contract"}
+)
 
 
-@numba.njit(nogil=True, cache=True, fastmath={"contract"})  # type: ignore[untyped-decorator]
-def assign(
-    columns: Floats, centres: Floats, labels: npt.NDArray[np.int64], least: Floats, pulls: Floats
-) -> None:
-    """Fill in each row's nearest centre and squared distance. `columns` is the transposed matrix.
+@_compiled
+def assign(columns: Floats, centres: Floats, labels: Integers, least: Floats, pulls: Floats) -> None:
+    """Fill in each row's nearest centre and squared distance.
 
     Unless `pulls` is empty, each row's offset from its centre is added to that centre's row of it.
-    Differences are squared directly: the shortcut through dot products loses data that is far from 0.
     """
-    width, rows = columns.shape
-    squares = np.empty(_BLOCK)
-    for first in range(0, rows, _BLOCK):
-        stop = min(first + _BLOCK, rows)
-        count, nearest, best = stop - first, labels[first:stop], least[first:stop]
-        for row in range(count):
+    squares = np.empty((_CENTRES, _ROWS))
+    for first in range(0, len(labels), _ROWS):
+        stop = min(first + _ROWS, len(labels))
+        nearest, best = labels[first:stop], least[first:stop]
+        for row in range(stop - first):
             nearest[row], best[row] = 0, np.inf
-        for number in range(len(centres)):
-            centre = centres[number]
-            for row in range(count):
-                squares[row] = 0
-            for axis in range(0, width - 3, 4):
-                a, b = columns[axis, first:stop], columns[axis + 1, first:stop]
-                c, d = columns[axis + 2, first:stop], columns[axis + 3, first:stop]
-                p, q, r, s = centre[axis], centre[axis + 1], centre[axis + 2], centre[axis + 3]
-                for row in range(count):
-                    e, f, g, h = a[row] - p, b[row] - q, c[row] - r, d[row] - s
-                    squares[row] = squares[row] + e * e + f * f + g * g + h * h
-            for axis in range(width - width % 4, width):
-                a, p = columns[axis, first:stop], centre[axis]
-                for row in range(count):
-                    squares[row] += (a[row] - p) * (a[row] - p)
-            for row in range(count):
-                is_nearer = squares[row] < best[row]
-                nearest[row] = number if is_nearer else nearest[row]
-                best[row] = squares[row] if is_nearer else best[row]
+        for start in range(0, len(centres), _CENTRES):
+            some = centres[start : start + _CENTRES]
+            _measure(columns, first, stop, some, squares)
+            for index in range(len(some)):
+                own = squares[index]
+                for row in range(stop - first):
+                    square, best_square, label = own[row], best[row], nearest[row]
+                    nearest[row] = start + index if square < best_square else label
+                    best[row] = min(square, best_square)
         if len(pulls):
-            for row in range(count):
-                pull, centre = pulls[nearest[row]], centres[nearest[row]]
-                for axis in range(width):
-                    pull[axis] += columns[axis, first + row] - centre[axis]
+            _add_offsets(columns, first, nearest, centres, pulls)
+
+
+@_compiled
+def _measure(columns: Floats, first: int, stop: int, centres: Floats, squares: Floats) -> None:
+    """Differences are squared directly: the shortcut through dot products loses data that is far from 0."""
+    width = len(columns)
+    squares[: len(centres)] = 0
+    for axis in range(0, width - 3, 4):
+        a, b = columns[axis, first:stop], columns[axis + 1, first:stop]
+        c, d = columns[axis + 2, first:stop], columns[axis + 3, first:stop]
+        for index in range(len(centres)):
+            centre, own = centres[index], squares[index]
+            p, q, r, s = centre[axis], centre[axis + 1], centre[axis + 2], centre[axis + 3]
+            for row in range(stop - first):
+                e, f, g, h = a[row] - p, b[row] - q, c[row] - r, d[row] - s
+                own[row] = own[row] + e * e + f * f + g * g + h * h
+    for axis in range(width - width % 4, width):
+        a = columns[axis, first:stop]
+        for index in range(len(centres)):
+            p, own = centres[index, axis], squares[index]
+            for row in range(stop - first):
+                own[row] += (a[row] - p) * (a[row] - p)
+
+
+@_compiled
+def _add_offsets(columns: Floats, first: int, labels: Integers, centres: Floats, pulls: Floats) -> None:
+    width, stop = len(columns), first + len(labels)
+    # Unsigned indices spare the checks for negative ones.
+    for axis in range(0, width - 3, 4):
+        i, j, k, m = np.uint64(axis), np.uint64(axis + 1), np.uint64(axis + 2), np.uint64(axis + 3)
+        a, b = columns[axis, first:stop], columns[axis + 1, first:stop]
+        c, d = columns[axis + 2, first:stop], columns[axis + 3, first:stop]
+        for row in range(len(labels)):
+            centre, pull = centres[np.uint64(labels[row])], pulls[np.uint64(labels[row])]
+            e, f, g, h = a[row] - centre[i], b[row] - centre[j], c[row] - centre[k], d[row] - centre[m]
+            pull[i], pull[j], pull[k], pull[m] = pull[i] + e, pull[j] + f, pull[k] + g, pull[m] + h
+    for axis in range(width - width % 4, width):
+        i, a = np.uint64(axis), columns[axis, first:stop]
+        for row in range(len(labels)):
+            label = np.uint64(labels[row])
+            pulls[label, i] += a[row] - centres[label, i]

@@ -24,11 +24,16 @@ class Moments:
         count, width = x.shape
         if is_sparse(x):
             mean = x.sum(axis=0) / count
-            if whole:
-                return cls(count, mean, (x.T @ x).toarray() - count * np.outer(mean, mean))
             zeros = count - np.bincount(x.indices, minlength=width)
-            squares = np.bincount(x.indices, (x.data - mean[x.indices]) ** 2, width)
-            return cls(count, mean, squares + zeros * mean**2)
+            # A second pass takes the rounding out of the mean, so that a constant column has no scatter.
+            mean += (np.bincount(x.indices, x.data - mean[x.indices], width) - zeros * mean) / count
+            if not whole:
+                squares = np.bincount(x.indices, (x.data - mean[x.indices]) ** 2, width)
+                return cls(count, mean, squares + zeros * mean**2)
+            # Only a column without zeros can be far from 0 beside its spread, and it can be centred in place.
+            centred, rest = x.copy(), mean * (zeros > 0)
+            centred.data -= (mean - rest)[x.indices]
+            return cls(count, mean, (centred.T @ centred).toarray() - count * np.outer(rest, rest))
         # Measured from the first row, a constant column has exactly its value as mean, and no scatter.
         deviations = x - x[0]
         rest = np.ones(count) @ deviations / count

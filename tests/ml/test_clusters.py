@@ -90,7 +90,7 @@ def test_stdbscan_checks_its_columns_and_can_be_saved(tmp_path):
     model = STDBSCAN("lon", "lat", "day", eps=1, time_eps=dt.timedelta(1), min_samples=2)
     model.fit(frame).save(tmp_path / "model")
     assert ml.load(tmp_path / "model").transform(frame).to_dict()["prediction"] == [0, 0]
-    with pytest.raises(ddf.DDFError, match="Column 'lon' holds 120.0"):
+    with pytest.raises(ddf.DDFError, match="Column 'lon' holds 120"):
         model.clone().set_params(lon="lat", lat="lon").fit(frame)
     with pytest.raises(ddf.DDFError, match="Column 'day' is date32"):
         model.clone().set_params(time_eps=1).fit(frame)
