@@ -57,7 +57,19 @@ def batch_job(request: JobRequest, launcher: Sequence[str] = ()) -> Submission:
         "qos": request.qos,
     }
     flags = [f"--{name}={value}" for name, value in options.items() if value is not None]
-    lines = ["#!/bin/bash", shell_prologue(request), shlex.join([*launcher, *request.program.command])]
+    # Slurm obeys `#PBS` even on a line inside a quoted argument, and requeuing would run the program twice.
+    flags += ["--ignore-pbs", "--no-requeue"]
+    if not any(option.startswith(("--cpus-per-task", "-c")) for option in request.sbatch):
+        flags.append("--exclusive")
+    lines = [
+        "#!/bin/bash",
+        f"readonly ddf_folder={shlex.quote(request.folder)}",
+        """trap 'rm -rf -- "$ddf_folder"' EXIT""",
+        "trap : TERM  # Let the program finish cleaning up when the job is cancelled.",
+        "export PYTHONUNBUFFERED=1",
+        shell_prologue(request),
+        shlex.join([*launcher, *request.program.command]),
+    ]
     return Submission(["sbatch", "--wait", *flags, *request.sbatch], "\n".join(lines) + "\n")
 
 

@@ -6,6 +6,7 @@ from ddf_core.runtime.backend import Backend
 from ddf_core.runtime.plugins import hookimpl
 from ddf_core.runtime.settings import Settings
 from ddf_core.runtime.shared_folder import with_shared_folder
+from ddf_core.runtime.submission import JobRequest, Submission
 
 
 @hookimpl
@@ -20,3 +21,10 @@ def ddf_start_backend(settings: Settings) -> Backend:
 
         backend = DaskBackend(client, settings, stack)
     return with_shared_folder(backend, shared)
+
+
+@hookimpl
+def ddf_prepare_job(request: JobRequest) -> Submission:
+    from ddf_dask.slurm import prepare_job
+
+    return prepare_job(request)

@@ -20,6 +20,11 @@ from ddf_core.runtime.settings import Settings
 
 # Ray returns an object under 100 kB through the driver, which would then hold a wide shuffle's pieces.
 KEEP_FILES_ON_WORKERS = {"RAY_max_direct_call_object_size": "4096"}
+NODE_ENVIRONMENT = {
+    **KEEP_FILES_ON_WORKERS,
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_OBJECT_STORE_ALLOW_SLOW_STORAGE": "1",  # Containers have a small /dev/shm.
+}
 _CONNECT_SECONDS = 15
 _SHARE_FOR_OBJECTS = 0.5
 _SMALLEST_OBJECT_STORE = 80 * 2**20
@@ -114,11 +119,10 @@ def _join(address: str, stack: contextlib.ExitStack) -> None:
     ray.init(address, logging_level=logging.ERROR)
 
 
-def _start_here(settings: Settings, stack: contextlib.ExitStack) -> str:
-    cluster = stack.enter_context(contextlib.closing(PrivateCluster("Ray", settings)))
+def node_options(cluster: PrivateCluster, settings: Settings) -> dict[str, object]:
     fits = len(os.fsencode(cluster.folder)) <= _LONGEST_SOCKET_FOLDER
     objects = max(_SMALLEST_OBJECT_STORE, int(settings.memory * _SHARE_FOR_OBJECTS))
-    options = {
+    return {
         "num_cpus": settings.workers,
         "object_store_memory": objects,
         "object_spilling_directory": os.path.join(cluster.folder, "spilled"),
@@ -126,16 +130,15 @@ def _start_here(settings: Settings, stack: contextlib.ExitStack) -> str:
         "_temp_dir": cluster.folder if fits else cluster.add_folder("/tmp"),
         "_system_config": {"preload_python_modules": ["ddf_ray.tasks"], "verbose_spill_logs": 0},
     }
+
+
+def _start_here(settings: Settings, stack: contextlib.ExitStack) -> str:
+    cluster = stack.enter_context(contextlib.closing(PrivateCluster("Ray", settings)))
     # Loopback keeps no other user of this machine out; a token that only this job holds does.
     credentials = {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
-    environment = {
-        **credentials,
-        **KEEP_FILES_ON_WORKERS,
-        "RAY_USAGE_STATS_ENABLED": "0",
-        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # On any system, this keeps Ray to loopback.
-        "RAY_OBJECT_STORE_ALLOW_SLOW_STORAGE": "1",  # Containers have a small /dev/shm.
-    }
-    cluster.start(Path(__file__).with_name("head.py"), options, environment)
+    loopback = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}  # On any system, this keeps Ray to loopback.
+    environment = {**credentials, **loopback, **NODE_ENVIRONMENT}
+    cluster.start(Path(__file__).with_name("head.py"), node_options(cluster, settings), environment)
     stack.enter_context(_as_private_driver(credentials))
     return cluster.await_address()
 

@@ -1,0 +1,114 @@
+"""The commands and their options."""
+
+from __future__ import annotations
+
+import os
+import sys
+import uuid
+from importlib import util
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ddf_core.cli import doctor as diagnosis
+from ddf_core.cli import jobs
+from ddf_core.errors import DDFError
+from ddf_core.runtime.launching import Program
+from ddf_core.runtime.plugins import prepare_job, require_backend, run_program
+from ddf_core.runtime.settings import Settings
+from ddf_core.runtime.submission import JobRequest
+
+app = typer.Typer(
+    help="Run DDF programs, on this machine or on a Slurm cluster.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+
+# Launchers such as `runcompss` take a file, not a module.
+_PROGRAMS = Path(__file__).with_name("programs")
+_OPTIONS_END_AT_SCRIPT = {"allow_interspersed_args": False}
+
+Script = Annotated[Path, typer.Argument(exists=True, dir_okay=False, help="The Python program.")]
+Arguments = Annotated[list[str] | None, typer.Argument(help="Passed on unchanged.")]
+BackendName = Annotated[str | None, typer.Option("--backend", help="Overrides DDF_BACKEND.")]
+
+
+@app.command(context_settings=_OPTIONS_END_AT_SCRIPT)
+def run(script: Script, arguments: Arguments = None, backend: BackendName = None) -> None:
+    """Run a script on this machine, under the chosen backend."""
+    raise typer.Exit(run_program(_program(script, arguments), _settings(backend)))
+
+
+@app.command(context_settings=_OPTIONS_END_AT_SCRIPT)
+def submit(
+    script: Script,
+    arguments: Arguments = None,
+    backend: BackendName = None,
+    nodes: Annotated[int, typer.Option(min=1, help="Nodes for the driver and the workers together.")] = 1,
+    time: Annotated[int | None, typer.Option(min=1, help="The time limit, in minutes.")] = None,
+    account: Annotated[str | None, typer.Option(help="The account to charge.")] = None,
+    partition: Annotated[str | None, typer.Option(help="The partition to queue in.")] = None,
+    qos: Annotated[str | None, typer.Option(help="The quality of service.")] = None,
+    sbatch: Annotated[
+        list[str] | None, typer.Option(help="Another option of sbatch, as in --sbatch=--mem=8G. Repeatable.")
+    ] = None,
+    setup: Annotated[
+        Path | None, typer.Option(exists=True, dir_okay=False, help="A shell file to source first.")
+    ] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the job and submit nothing.")] = False,
+) -> None:
+    """Run a script and its workers in one Slurm allocation, and wait for it."""
+    settings = _settings(backend)
+    if settings.address:
+        raise DDFError("A submitted job starts its own cluster. Unset DDF_ADDRESS, or use `ddf run`.")
+    for option in sbatch or ():
+        if not option.startswith("-"):
+            raise DDFError(f"--sbatch takes one whole option, such as --sbatch=--mem=8G, not {option!r}.")
+    folder = os.path.join(settings.shared or os.getcwd(), f"ddf-{uuid.uuid4().hex[:12]}")
+    variables = {name: value for name, value in os.environ.items() if name.startswith("DDF_")}
+    request = JobRequest(
+        program=_program(script, arguments),
+        folder=folder,
+        variables={**variables, "DDF_SHARED": folder},
+        nodes=nodes,
+        minutes=time,
+        account=account,
+        partition=partition,
+        qos=qos,
+        sbatch=tuple(sbatch or ()),
+        setup=str(setup.absolute()) if setup else None,
+    )
+    submission = prepare_job(request, settings)
+    if dry_run:
+        sys.stdout.buffer.write(os.fsencode(jobs.describe(submission)))
+    else:
+        raise typer.Exit(jobs.submit(submission, Path(folder)))
+
+
+@app.command()
+def doctor(backend: BackendName = None) -> None:
+    """Show what is installed, and each worker's CPUs, memory, scratch folder and versions."""
+    diagnosis.show_installation()
+    raise typer.Exit(run_program(_program(_PROGRAMS / "show_workers.py"), _settings(backend)))
+
+
+@app.command(context_settings={"ignore_unknown_options": True})
+def conformance(arguments: Arguments = None, backend: BackendName = None) -> None:
+    """Run the conformance kit on the chosen backend. Other arguments go to pytest."""
+    if not all(map(util.find_spec, ("pytest", "duckdb"))):
+        raise DDFError("The conformance kit needs more packages: pip install 'ddf-core[testing]'")
+    raise typer.Exit(run_program(_program(_PROGRAMS / "run_kit.py", arguments), _settings(backend)))
+
+
+def _program(script: Path, arguments: list[str] | None = None) -> Program:
+    return Program(str(script.absolute()), tuple(arguments or ()))
+
+
+def _settings(backend: str | None) -> Settings:
+    """The settings that the program will find in its environment, checked before anything starts."""
+    settings = Settings.resolve(backend=backend)
+    require_backend(settings.backend)
+    os.environ["DDF_BACKEND"] = settings.backend
+    return settings

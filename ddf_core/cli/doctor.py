@@ -1,0 +1,65 @@
+"""The two halves of `ddf doctor`: this installation, and the chosen backend's workers."""
+
+from __future__ import annotations
+
+import collections
+import shutil
+from collections.abc import Iterable, Sequence
+
+from rich.console import Console
+from rich.filesize import decimal
+from rich.table import Column, Table
+
+from ddf_core.errors import BackendError
+from ddf_core.runtime.plugins import is_installed, registered_backends
+from ddf_core.runtime.session import Session
+from ddf_core.runtime.survey import Worker, survey
+from ddf_core.runtime.versions import installed_versions
+
+
+def show_installation() -> None:
+    rows = list(installed_versions().items())
+    rows += [
+        (f"{name} backend", "installed" if is_installed(name) else "absent") for name in registered_backends()
+    ]
+    rows.append(("sbatch", shutil.which("sbatch") or "absent"))
+    _show(("On this machine", ""), rows)
+
+
+def show_workers() -> None:
+    with Session() as session:
+        backend, settings = session.driver.backend, session.settings
+        engine, workers = backend.describe(), survey(backend, settings.scratch)
+    print(
+        f"\nBackend {settings.backend}: {engine.slots} tasks at once, {decimal(engine.memory)} to plan with."
+    )
+    alike = collections.Counter((worker.host, *_describe(worker)) for worker in workers)
+    rows = [(host, str(count), *facts) for (host, *facts), count in alike.items()]
+    _show(("Host", "Processes", "CPUs", "Memory", "Scratch", "Versions"), rows)
+    if unfit := sorted(
+        {worker.host for worker in workers if _differences(worker) or not worker.scratch_free}
+    ):
+        raise BackendError(
+            f"Jobs would fail on {', '.join(unfit)}: see its scratch folder and versions above."
+        )
+
+
+def _describe(worker: Worker) -> tuple[str, ...]:
+    room = f"{worker.scratch_free / 1e9:.0f} GB free" if worker.scratch_free else "cannot be written"
+    versions = ", ".join(_differences(worker)) or "as here"
+    return str(worker.cpus), decimal(worker.memory), f"{worker.scratch} ({room})", versions
+
+
+def _differences(worker: Worker) -> list[str]:
+    return [
+        f"{name} {worker.versions.get(name)}"
+        for name, own in installed_versions().items()
+        if worker.versions.get(name) != own
+    ]
+
+
+def _show(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    table = Table(*(Column(heading, overflow="fold") for heading in headings), box=None)
+    for row in rows:
+        table.add_row(*row)
+    Console(markup=False, emoji=False, highlight=False).print(table)

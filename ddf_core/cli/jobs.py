@@ -1,0 +1,116 @@
+"""Submitting a Slurm job, and staying with it until it has ended."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import shlex
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+from ddf_core.errors import BackendError
+from ddf_core.runtime.launching import handling
+from ddf_core.runtime.submission import Submission
+
+_POLL_SECONDS = 0.5
+_WIND_DOWN_SECONDS = 60
+
+
+def describe(submission: Submission) -> str:
+    """The command, its script and its files, for a dry run."""
+    variables = [f"{name}={shlex.quote(value)}" for name, value in submission.environment.items()]
+    parts = [" ".join([*variables, shlex.join(submission.command)]) + "\n", submission.script]
+    parts += [f"# File: {name}\n{text}\n" for name, text in submission.files.items()]
+    return "\n".join(filter(None, parts))
+
+
+def submit(submission: Submission, folder: Path) -> int:
+    """Run the job, show its output, and give its exit code. An interruption cancels it."""
+    if not shutil.which(submission.command[0]):
+        raise BackendError(f"{submission.command[0]} is not on PATH. Submit from the cluster's login node.")
+    try:
+        folder.mkdir(mode=0o700, parents=True)
+    except OSError as error:
+        raise BackendError(f"Cannot make the job's folder in {folder.parent}: {error.strerror}.") from error
+    try:
+        for name, text in submission.files.items():
+            (folder / name).write_bytes(os.fsencode(text))
+        return _Job(submission).run()
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+class _Job:
+    def __init__(self, submission: Submission) -> None:
+        self._submission = submission
+        self._id = ""
+        self._shown: dict[Path, int] = {}
+        self._interrupted = False
+
+    def run(self) -> int:
+        with handling(signal.SIGINT, self._interrupt), handling(signal.SIGTERM, self._interrupt):
+            # In a session of its own, Ctrl-C cannot end it between queueing the job and saying its id.
+            submitter = subprocess.Popen(
+                self._submission.command,
+                env={**os.environ, **self._submission.environment},
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                start_new_session=True,
+            )
+            try:
+                self._await_id(submitter)
+                while not self._interrupted and submitter.poll() is None:
+                    self._show_output()
+                    with contextlib.suppress(subprocess.TimeoutExpired):
+                        submitter.communicate(timeout=_POLL_SECONDS)
+            finally:
+                if submitter.poll() is None:
+                    subprocess.run(["scancel", self._id], check=False)
+                    os.killpg(submitter.pid, signal.SIGTERM)
+            code = 128 + signal.SIGINT if self._interrupted else submitter.wait()
+        return self._conclude(code) if self._id else code
+
+    def _interrupt(self) -> None:
+        self._interrupted = True
+
+    def _await_id(self, submitter: subprocess.Popen[bytes]) -> None:
+        assert submitter.stdin and submitter.stdout
+        with contextlib.suppress(BrokenPipeError), submitter.stdin as script:
+            script.write(os.fsencode(self._submission.script))
+        submitter.stdin = None
+        for line in map(os.fsdecode, submitter.stdout):
+            print(line, end="", file=sys.stderr)
+            if match := re.match(r"Submitted batch job (\d+)", line):
+                self._id = match[1]
+                return
+        submitter.wait()
+
+    def _conclude(self, code: int) -> int:
+        """`sbatch --wait` returns while processes still run, and gives 0 for a job cancelled in the queue."""
+        deadline = time.monotonic() + _WIND_DOWN_SECONDS
+        while (state := self._state()) == "COMPLETING" and time.monotonic() < deadline:
+            time.sleep(_POLL_SECONDS)
+        self._show_output()
+        if state in ("", "COMPLETED", "FAILED"):
+            return code
+        print(f"ddf: Slurm reports job {self._id} as {state}.", file=sys.stderr)
+        return code if state == "COMPLETING" else code or 1
+
+    def _state(self) -> str:
+        """Empty once Slurm has forgotten the job."""
+        query = ["squeue", "--noheader", "--states=all", "--format=%T", f"--jobs={self._id}"]
+        return subprocess.run(query, capture_output=True, text=True, check=False).stdout.strip()
+
+    def _show_output(self) -> None:
+        for pattern in self._submission.outputs:
+            path = Path(pattern.replace("%j", self._id))
+            with contextlib.suppress(FileNotFoundError), path.open("rb") as output:
+                output.seek(self._shown.get(path, 0))
+                shutil.copyfileobj(output, sys.stdout.buffer)
+                self._shown[path] = output.tell()
+        sys.stdout.buffer.flush()

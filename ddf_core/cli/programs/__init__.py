@@ -1,0 +1,1 @@
+"""Scripts that commands hand to a backend's launcher."""

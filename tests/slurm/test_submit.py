@@ -1,0 +1,161 @@
+"""`ddf submit` on a real Slurm."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pyarrow.parquet as pq
+import pytest
+
+pytestmark = pytest.mark.xdist_group("slurm")
+
+TITANIC = Path(__file__).parents[2] / "examples" / "titanic.py"
+# Starting a cluster takes most of a test's time, so one job looks at several things, and then fails.
+INSPECTION = """
+import json, os, stat, subprocess, sys
+import ddf_core as ddf
+import beside
+
+shared, scratch = os.environ["DDF_SHARED"], os.environ["DDF_SCRATCH"]
+folders = [shared, *(entry.path for entry in os.scandir(scratch))]
+with ddf.Session() as session:
+    doubled = ddf.range(4).select(x=ddf.udf(int)(beside.double)(ddf.col("id")))
+    report = {
+        "doubled": doubled.to_arrow()["x"].to_pylist(),
+        "slots": session.driver.backend.describe().slots,
+        "modes": sorted({stat.S_IMODE(os.stat(folder).st_mode) for folder in folders}),
+        "shared": os.path.dirname(shared),
+        "stranger": subprocess.check_output([sys.executable, "stranger.py"], text=True).strip(),
+    }
+with open("report.json", "w") as file:
+    json.dump(report, file)
+sys.exit(7)
+"""
+# Tries the job's own cluster as a client that was given the address but not the secret.
+WITHOUT_THE_SECRET = {
+    "dask": """
+import os
+from distributed import Client, Security
+security = Security.temporary()
+security.tls_ca_file = Security().tls_ca_file  # It trusts the scheduler, so any refusal is the scheduler's.
+try:
+    Client(os.environ["DDF_ADDRESS"], security=security, timeout=1)
+except OSError:
+    print("refused")
+""",
+    "ray": """
+import os
+os.environ["RAY_AUTH_TOKEN"] = "another"
+from ray._raylet import GcsClient
+from ray.exceptions import AuthenticationError
+try:
+    GcsClient(address=os.environ["DDF_ADDRESS"]).get_all_node_info(timeout=5)
+except AuthenticationError:
+    print("refused")
+""",
+}
+
+
+@pytest.fixture
+def home(tmp_path):
+    folder = tmp_path / "it's $(a) {folder}"
+    folder.mkdir()
+    return folder
+
+
+@pytest.fixture
+def submit(slurm, home, tmp_path):
+    """Starts `ddf submit` for a script's text. Afterwards, checks that the job left nothing behind."""
+    scratch = tmp_path / "scratch"
+    scratch.mkdir()
+    daemons = slurm.processes()
+
+    def start(source, *options, arguments=(), **variables):
+        (home / "job.py").write_text(source)
+        command = [sys.executable, "-m", "ddf_core", "submit", *options, "job.py", *arguments]
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+        return slurm.start(*command, variables={"DDF_SCRATCH": str(scratch), **variables}, cwd=home, **pipes)
+
+    yield start
+    assert slurm.ask("squeue", "--noheader") == []
+    slurm.wait_until(lambda: slurm.processes() <= daemons)
+    assert list(scratch.iterdir()) == []
+    assert [path for path in home.glob("ddf-*") if path.suffix != ".out"] == []
+
+
+def finish(process, code):
+    output = process.communicate(timeout=150)[0]
+    assert process.returncode == code, output
+    return output
+
+
+@pytest.fixture(scope="module")
+def local_features(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("local")
+    environment = {**os.environ, "DDF_BACKEND": "local"}
+    subprocess.run([sys.executable, TITANIC], cwd=folder, env=environment, check=True, capture_output=True)
+    return pq.read_table(folder / "output" / "titanic-features").to_pydict()
+
+
+@pytest.mark.parametrize("backend", ["dask", "ray"])
+def test_titanic_on_two_nodes_gives_what_local_gives(submit, home, local_features, backend):
+    output = finish(submit(TITANIC.read_text(), "--nodes=2", "--time=5", DDF_BACKEND=backend), 0)
+    features = pq.read_table(home / "output" / "titanic-features").to_pydict()
+    assert len(features["Age"]) > 500
+    assert features == {name: pytest.approx(values, abs=1e-9) for name, values in local_features.items()}
+    assert "Survived" in output
+
+
+@pytest.mark.parametrize("backend", ["dask", "ray"])
+def test_the_cluster_is_private_fits_the_job_and_gives_the_scripts_exit_code(submit, home, backend):
+    (home / "beside.py").write_text("def double(x):\n    return 2 * x\n")
+    (home / "stranger.py").write_text(WITHOUT_THE_SECRET[backend])
+    finish(submit(INSPECTION, "--nodes=2", "--sbatch=--cpus-per-task=1", DDF_BACKEND=backend), 7)
+    assert json.loads((home / "report.json").read_text()) == {
+        "doubled": [0, 2, 4, 6],
+        "slots": 2,  # The nodes have three CPUs.
+        "modes": [0o700],
+        "shared": str(home),
+        "stranger": "refused",
+    }
+
+
+def test_arguments_reach_the_script_as_text(submit, home):
+    arguments = ["a b", "it's", '"', "$(touch ran)", "x\n#SBATCH --nodes=9\n#PBS -l nodes=9\n", "", "--time"]
+    source = "import json, os, sys; print(json.dumps([sys.argv[1:], os.environ['DDF_NOTE']]))"
+    job = submit(source, "--sbatch=--export=NONE", arguments=arguments, DDF_NOTE="`touch ran`")
+    assert json.loads(finish(job, 0).splitlines()[-1]) == [arguments, "`touch ran`"]
+    assert not (home / "ran").exists()
+
+
+def test_a_worker_that_cannot_start_is_named_with_its_log(submit, home):
+    (home / "broken.py").write_text(
+        "import os\nif os.environ['SLURMD_NODENAME'] == 'two': raise OSError('no licence')"
+    )
+    (home / "setup.sh").write_text("export DASK_DISTRIBUTED__NANNY__PRELOAD=\"['broken.py']\"")
+    output = finish(submit("print('the script ran')", "--nodes=2", "--setup=setup.sh", DDF_BACKEND="dask"), 1)
+    assert "The cluster did not start on two." in output
+    assert "no licence" in output
+    assert "the script ran" not in output
+
+
+def test_an_interruption_cancels_the_job(submit):
+    job = submit(
+        "import ddf_core, signal; print(ddf_core.range(9).count()); signal.pause()", DDF_BACKEND="ray"
+    )
+    assert "9\n" in job.stdout
+    job.send_signal(signal.SIGINT)
+    assert "CANCELLED" in finish(job, 130)
+
+
+def test_a_job_cancelled_in_the_queue_is_no_success(submit, slurm):
+    job = submit("", "--sbatch=--hold")
+    slurm.ask("scancel", job.stdout.readline().split()[-1])
+    assert "CANCELLED" in finish(job, 1)
+
+
+def test_slurms_refusal_is_shown(submit):
+    assert "invalid partition" in finish(submit("", "--partition=absent"), 1)
