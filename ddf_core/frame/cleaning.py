@@ -78,6 +78,8 @@ class CleaningMethods(ColumnMethods):
 
         >>> ddf.from_dict({"n": [1, None], "s": [None, "b"]}).fillna(0).to_dict()
         {'n': [1, 0], 's': [None, 'b']}
+        >>> ddf.from_dict({"n": [1, None, 2]}).fillna(strategy="mean").to_dict()
+        {'n': [1.0, 1.5, 2.0]}
         """
         if (value is None) == (strategy is None):
             raise PlanError("fillna takes either value or strategy.")

@@ -20,6 +20,7 @@ OPERATORS = {
     "explode": lambda frame: frame.explode("l", keep_empty=True),
     "sample": lambda frame: frame.sample(1.0),
     "exact sample": lambda frame: frame.distinct().sample(n=5),
+    "fillna": lambda frame: frame.fillna(strategy="mode").fillna(strategy="median"),
     "pivot": lambda frame: frame.pivot("s", ["b"], index="n", agg=col("f").sum()),
     "unpivot": lambda frame: frame.unpivot(["n", "f"], index="s"),
     "map_groups": lambda frame: frame.group_by("s").map_groups(lambda rows: rows, frame.schema, "arrow"),
@@ -62,6 +63,7 @@ def test_an_operator_explains_prunes_and_takes_no_rows(name):
         (lambda: NUMBERS.pivot("id", range(10_001), agg=ddf.count()), "10,000 columns"),
         (lambda: FRAME.unpivot(["n", "s"]), "n is int64, s is string"),
         (lambda: FRAME.fillna(0, subset="s"), "do not mix"),
+        (lambda: FRAME.fillna(strategy="mean", subset="s"), "expected a number"),
         (lambda: FRAME.fillna(strategy="average"), "must be one of"),
     ],
 )
