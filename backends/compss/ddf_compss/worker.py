@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import functools
+import gc
 import os
 import pickle
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -42,6 +44,7 @@ def run(call: Call, futures: Sequence[Outcome], inputs: Sequence[str], outputs: 
     _limit_threads(tuple(call.environment.items()))
     from ddf_core.runtime.backend import run_on_disk
 
+    _spare_modules_from_collection(len(sys.modules))
     arriving = iter(futures)
     upstream = [known or next(arriving) for known in call.upstream]
     failures = (each for each in (*upstream, *map(failure_in, inputs)) if each and each.failed)
@@ -106,6 +109,12 @@ def _attempt(produce: Callable[[], object]) -> Outcome:
         # DDF's errors are plain text, which the driver can always unpickle.
         portable = error if isinstance(error, DDFError) else task_error("A task", error)
         return Outcome(dumps(portable), failed=True)
+
+
+@functools.lru_cache(maxsize=1)
+def _spare_modules_from_collection(loaded_modules: int) -> None:
+    """PyCOMPSs ends each task with a full collection, which would walk every object of every library."""
+    gc.freeze()
 
 
 @functools.cache
