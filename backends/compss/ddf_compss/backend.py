@@ -147,6 +147,9 @@ class CompssBackend(Backend):
             api.compss_delete_file(item.path)
         elif not item.outcome:
             api.compss_delete_object(item.future)
+        elif not item.outcome.failed:
+            # Its FILEs still refer to it, and the summaries of a wide shuffle add up.
+            item.outcome = Outcome(b"")
 
     def cancel(self, futures: Sequence[_Result]) -> None:
         # COMPSs cannot stop tasks safely. Waiting keeps a failed save from writing after its clean-up.
