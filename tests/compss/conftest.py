@@ -43,8 +43,8 @@ class Machine:
         path.write_text(text)
         return path
 
-    def run(self, *command, **variables):
-        options = {"cwd": self.folder, "env": self.variables | variables, "stdin": subprocess.DEVNULL}
+    def run(self, *command, cwd=".", **variables):
+        options = {"cwd": self.folder / cwd, "env": self.variables | variables, "stdin": subprocess.DEVNULL}
         return subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
 
     def ddf(self, *arguments, **variables):

@@ -64,8 +64,10 @@ def run_here(program: Program, settings: Settings) -> int:
         own = [f"--project={folder}/project.xml", f"--resources={folder}/resources.xml"]
         # Automatic affinity would put every job of this machine on its first cores.
         own += ["--master_name=127.0.0.1", "--cpu_affinity=disabled"]
-        redirect = f'exec "$@" {_SCRIPT_OUTPUT}>&1 >&2'
-        return run_to_end(["bash", "-c", redirect, "ddf", "runcompss", *_arguments(scratch.path, own)])
+        # The launcher also pastes the current folder into its options, so it gets there by a plain name.
+        (folder / "here").symlink_to(Path.cwd())
+        start = f'cd {folder}/here && exec runcompss "$@" {_SCRIPT_OUTPUT}>&1 >&2'
+        return run_to_end(["bash", "-c", start, "ddf", *_arguments(scratch.path, own)])
     finally:
         _end_processes_of(scratch.path)
         scratch.remove()
