@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import numbers
 from collections.abc import Sequence
 from typing import Self, TypeAlias
 
@@ -153,6 +154,6 @@ def per_key(parameter: str, value: Flags, count: int) -> list[bool]:
 
 
 def require_fraction(what: str, value: object) -> float:
-    if not isinstance(value, int | float) or not 0 <= value <= 1:
+    if not isinstance(value, numbers.Real) or not 0 <= float(value) <= 1:
         raise PlanError(f"{what} is a number from 0 to 1, not {value!r}.")
     return float(value)

@@ -78,7 +78,7 @@ def sample_keys(
     # The share of the sample that was seen once is about the share of all rows whose key was not seen.
     groups = found.height + int((found[_TIMES] == 1).sum()) * (1 / rate - 1)
     large = found.filter(pl.col(_TIMES) > least).drop(_TIMES)
-    return flow, KeySample(large, groups, found.height <= 0.75 * rows.height)
+    return flow, KeySample(large, groups, found.height < 0.75 * rows.height)
 
 
 def _of_whole_frame(job: Job, flow: Flow, site: Site, states: States, schema: Schema) -> Flow:

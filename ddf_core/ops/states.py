@@ -17,8 +17,9 @@ from ddf_core.expr.functions.sketches import float_codes
 from ddf_core.expr.terms import Call, Column, Function, Term, Typed, columns_of, spans_rows
 from ddf_core.kernels.arranging import group_labels, inverse, sort_order
 from ddf_core.kernels.packing import SortKey, pack
+from ddf_core.kernels.sorting import distinct_rows
 from ddf_core.ops.node import Node
-from ddf_core.tables import column, columns, empty
+from ddf_core.tables import column, columns, empty, keep
 from ddf_core.traversal import bottom_up
 from ddf_core.types import Schema
 
@@ -65,14 +66,21 @@ class _Reduction:
     def __call__(self, frame: pl.DataFrame, keys: Sequence[str]) -> pl.DataFrame:
         if self.rankings:
             frame = frame.with_columns(**{name: by.ranks(frame, keys) for name, by in self.rankings.items()})
-        if keys:
-            grouped = frame.rechunk().lazy().group_by(columns(keys), maintain_order=True)
-            result = grouped.agg(**self.states).collect(engine="in-memory")
-        else:
-            result = frame.select(**self.states) if self.states else pl.DataFrame(height=1)
+        if not self.states:
+            return distinct_rows(keep(frame, keys), keys) if keys else pl.DataFrame(height=1)
+        query = _by_key(frame.rechunk(), keys, self.states) if keys else frame.lazy().select(**self.states)
+        result = query.collect(engine="in-memory")
         for name, compact in self.compactions.items():
             result = result.with_columns(compact(result[name]).alias(name))
         return result
+
+
+def _by_key(frame: pl.DataFrame, keys: Sequence[str], states: Mapping[str, pl.Expr]) -> pl.LazyFrame:
+    packed = pack(frame, [SortKey(key) for key in keys]) if len(keys) > 1 else None
+    if packed is None:
+        return frame.lazy().group_by(columns(keys), maintain_order=True).agg(**states)
+    groups = frame.with_columns(pl.Series(_LABEL, packed)).lazy().group_by(_LABEL, maintain_order=True)
+    return groups.agg(*(key.first() for key in columns(keys)), **states).drop(_LABEL)
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from ddf_core.expr.functions.windows import Windowed, within
 from ddf_core.expr.terms import Call, Column, Kind, Term, columns_of, spans_rows, substitute
 from ddf_core.ops.distinct import decided_by_keys
 from ddf_core.ops.node import Node
-from ddf_core.ops.project import as_columns
+from ddf_core.ops.project import Project, as_columns
 from ddf_core.ops.states import refuse_unordered, tie_columns, with_ties_broken
 from ddf_core.ops.window_levels import Level, Windows, compile_levels, identity, reach_of
 from ddf_core.ops.window_placement import Placement
@@ -124,7 +124,8 @@ def _next_calls(terms: Sequence[Term]) -> list[Windowed]:
 
 
 def _add_window(node: Node, calls: Sequence[Windowed], site: Site) -> tuple[Node, dict[Term, Term]]:
-    prefix = f"window{len(node.schema)}_"
+    # Unique along the plan, since windows of several calls may come to share a node.
+    prefix = f"window{len(bottom_up([node]))}_{len(node.schema)}_"
     placing = list({identity(term): term for term in _placement(calls[0])}.values())
     placed, names = as_columns(node, placing, site, f"{prefix}key")
     keys = tuple(names) if calls[0].keys else ()
@@ -143,7 +144,29 @@ def _add_window(node: Node, calls: Sequence[Windowed], site: Site) -> tuple[Node
         bound[f"__{prefix}{index}"] = (
             Windowed.of(own, (), call.order, call.descending) if is_scan else Windowed.of(own)
         )
-    return Window(site=site, inputs=(placed,), keys=keys, calls=bound, outputs=tuple(bound)), made
+    window = Window(site=site, inputs=(placed,), keys=keys, calls=bound, outputs=tuple(bound))
+    return (_merged(window) if keys and node.ordered else window), made
+
+
+def _merged(window: Window) -> Node:
+    """The window as part of an earlier one with the same keys, if only projections lie between them."""
+    projections: list[Project] = []
+    below = window.input
+    keys = [Column(key) for key in window.keys]
+    terms: list[Term] = [*keys, *window.calls.values()]
+    while isinstance(below, Project) and not below.runs_python:
+        read = [term for term in bottom_up(terms) if isinstance(term, Column) and term.name in below.assigned]
+        inlined: dict[Term, Term] = {term: below.assigned[term.name] for term in read}
+        terms = substitute(terms, inlined.__getitem__, inlined.__contains__)
+        projections.append(below)
+        below = below.input
+    if not isinstance(below, Window) or set(map(identity, terms[: len(keys)])) != set(below.keys):
+        return window
+    calls = {**below.calls, **dict(zip(window.calls, terms[len(keys) :], strict=True))}
+    node: Node = below.over(below.inputs, calls=calls, outputs=(*below.outputs, *window.outputs))
+    for projection in reversed(projections):
+        node = projection.over([node], names=(*projection.names, *window.outputs))
+    return node
 
 
 def _given_order(call: Windowed) -> Call:

@@ -61,6 +61,25 @@ def test_nesting_agrees_with_polars(tiny, rng):
     assert_same(found, table.with_columns(**windows(pl.col)).to_arrow(), ordered=True)
 
 
+def test_consecutive_calls_share_a_shuffle(tiny):
+    frame = (
+        FRAME.with_columns(x=X.cum_sum().over("key") * 10)
+        .rename({"key": "x", "x": "key"})
+        .with_columns(before=col("key").shift().over("x"))
+        .with_columns(top=col("before").max().over("x"))
+    )
+    assert frame.drop("x").to_dict() == {
+        "key": [10, 20, 40, 100, 90],
+        "before": [None, None, 10, 20, 40],
+        "top": [40, 20, 40, 20, 40],
+    }
+    rows = ddf.range(999, partitions=3).with_columns(x=col("id") // 2)
+    text = rows.with_columns(a=col("id").shift().over("x")).filter(col("a").cum_max().over("x") > 0).explain()
+    assert text.count("hash shuffle") == 1
+    rekeyed = FRAME.with_columns(x=X.sum().over("key"), key=ddf.lit(0)).select(X.sum().over("key"))
+    assert rekeyed.to_dict() == {"x": [47] * 5}
+
+
 def test_a_udf_between_windows(tiny):
     doubled = udf(int)(lambda value: 2 * value)(X.shift()).cum_sum()
     assert FRAME.select(whole=doubled, keyed=doubled.over("key")).to_dict() == {

@@ -187,7 +187,7 @@ def _joint(name: str, of_sums: Callable[..., pl.Expr]) -> Function:
             count, _, x_squares, _, _, y_squares, products = (state.expr for state in states)
             return pl.when(count > ddof).then(of_sums(count - ddof, x_squares, y_squares, products))
 
-        products = ((x - x.mean()) * (y - y.mean())).sum()
+        products = pl.cov(x, y, ddof=0) * x.count()
         return Aggregation(
             [*_exact_if_constant(x), *_exact_if_constant(y), products], _merge_co_moments, finish
         )

@@ -60,6 +60,7 @@ HOLISTIC = {
         ([], AGGREGATES),
         (["flag"], AGGREGATES),
         (["word", "odd"], AGGREGATES),
+        (["flag", "key"], AGGREGATES),
         ([], HOLISTIC),
         (["key"], HOLISTIC),
         (["flag"], HOLISTIC),
