@@ -8,6 +8,7 @@ from pathlib import Path
 
 import psutil
 
+_ROOT = Path("/")
 _THREAD_VARIABLES = (
     "POLARS_MAX_THREADS",
     "OMP_NUM_THREADS",  # Arrow reads this one too.
@@ -45,11 +46,11 @@ def usable_memory() -> int:
 
 def _cgroup_values(controller: str, name: str) -> Iterator[str]:
     """A setting of this process's cgroup and of each one above it. Version 2 has the controller ""."""
-    membership = Path("/proc/self/cgroup")
+    membership = _ROOT / "proc/self/cgroup"
     for line in membership.read_text().splitlines() if membership.exists() else []:
         _, controllers, group = line.split(":", 2)
         if controller in controllers.split(","):
             relative = Path(group.lstrip("/"))
             for level in [relative, *relative.parents]:
-                if (file := Path("/sys/fs/cgroup", controller, level, name)).exists():
+                if (file := _ROOT.joinpath("sys/fs/cgroup", controller, level, name)).exists():
                     yield file.read_text().strip()

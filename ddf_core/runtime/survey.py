@@ -47,7 +47,7 @@ class Probe:
     def __call__(self, sources: Sequence[Source], sinks: Sequence[Sink], upstream: Sequence[Any]) -> Any:
         time.sleep(self.hold_seconds)
         nearest = next(folder for folder in Path(self.scratch, "new").parents if os.path.exists(folder))
-        free = shutil.disk_usage(nearest).free if os.access(nearest, os.W_OK) else 0
+        free = shutil.disk_usage(nearest).free if nearest.is_dir() and os.access(nearest, os.W_OK) else 0
         place = socket.gethostname(), os.getpid()
         worker = Worker(*place, usable_cpus(), usable_memory(), self.scratch, free, installed_versions())
         return (*place, threading.get_ident()), worker

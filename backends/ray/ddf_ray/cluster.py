@@ -15,7 +15,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from ddf_core.errors import BackendError
-from ddf_core.runtime.private_cluster import PrivateCluster
+from ddf_core.runtime.private_cluster import START_SECONDS, PrivateCluster
 from ddf_core.runtime.settings import Settings
 
 # Ray returns an object under 100 kB through the driver, which would then hold a wide shuffle's pieces.
@@ -23,13 +23,14 @@ KEEP_FILES_ON_WORKERS = {"RAY_max_direct_call_object_size": "4096"}
 NODE_ENVIRONMENT = {
     **KEEP_FILES_ON_WORKERS,
     "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_raylet_start_wait_time_s": str(START_SECONDS),  # Its own 30 s are too few on a busy machine.
     "RAY_OBJECT_STORE_ALLOW_SLOW_STORAGE": "1",  # Containers have a small /dev/shm.
 }
 _CONNECT_SECONDS = 15
 _SHARE_FOR_OBJECTS = 0.5
 _SMALLEST_OBJECT_STORE = 80 * 2**20
-# A Unix socket's path has about 100 bytes, and Ray adds up to 66 to its folder's.
-_LONGEST_SOCKET_FOLDER = 36
+# A Unix socket's path has about 100 bytes, and Ray adds up to 70 to its folder's.
+_LONGEST_SOCKET_FOLDER = 32
 
 
 @dataclass
@@ -127,7 +128,8 @@ def node_options(cluster: PrivateCluster, settings: Settings) -> dict[str, objec
         "object_store_memory": objects,
         "object_spilling_directory": os.path.join(cluster.folder, "spilled"),
         "_memory": settings.memory,
-        "_temp_dir": cluster.folder if fits else cluster.add_folder("/tmp"),
+        # Ray opens the folder that it is given to every user, so it gets one inside the private one.
+        "_temp_dir": os.path.join(cluster.folder if fits else cluster.add_folder("/tmp"), "ray"),
         "_system_config": {"preload_python_modules": ["ddf_ray.tasks"], "verbose_spill_logs": 0},
     }
 
