@@ -103,6 +103,8 @@ def test_decimal_division_and_overflow(computed):
     values = {"a": [Decimal("-7.5"), Decimal("1.0")], "b": [Decimal("2.00"), Decimal("0.00")]}
     assert computed(a / b, **values) == [-3.75, float("inf")]
     assert computed(a // b, **values) == [-4, None]
+    assert computed(a % 0, **values) == [None, None]
+    assert computed(a * a, a=pa.array([Decimal(99)], pa.decimal128(2, 0))) == [9801]
     assert computed(a % b, **values) == [Decimal("0.5"), None]
     with pytest.raises(ddf.DDFError, match=f"Decimal overflow: {10**20} "):
         computed(a * a, a=[Decimal(1), Decimal(10**20)])

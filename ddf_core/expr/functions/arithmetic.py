@@ -112,22 +112,26 @@ def _decimals(operation: Operation, symbol: str, a: Typed, b: Typed) -> Kernel:
     # Polars rounds a product to the larger scale of the two, so one side takes the full scale first.
     right = pl.Decimal(MAX_PRECISION, scales[1])
     run = functools.partial(_checked_decimals, operation, symbol, dtype, right)
-    return Kernel(run, [a.expr, b.expr], dtype)
+    return _with_constant(run, a, b, dtype)
+
+
+def _at_scale(values: pl.Series, dtype: pl.Decimal) -> pl.Series:
+    return values if getattr(values.dtype, "scale", None) == dtype.scale else values.cast(dtype)
 
 
 def _checked_decimals(
-    operation: Operation, symbol: str, dtype: pl.DataType, right: pl.DataType, a: pl.Series, b: pl.Series
+    operation: Operation, symbol: str, dtype: pl.Decimal, right: pl.Decimal, a: pl.Series, b: pl.Series
 ) -> pl.Series:
     if operation in (operator.floordiv, operator.mod):
         b = b.set(b == 0, None)
     try:
-        return pl.Series(operation(a.cast(dtype), b.cast(right)).cast(dtype))
+        return pl.Series(operation(_at_scale(a, dtype), _at_scale(b, right)).cast(dtype))
     except pl.exceptions.PolarsError:
         rough_a, rough_b = a.cast(pl.Float64), b.cast(pl.Float64)
-        row = (operation(rough_a, rough_b).abs() + rough_a.abs()).arg_max()
+        row = (operation(rough_a, rough_b).abs() + rough_a.abs()).arg_max() or 0
         raise DataError(
-            f"Decimal overflow: {a[row or 0]} {symbol} {b[row or 0]} does not fit in {type_name(dtype)}. "
-            "Cast to float64 first."
+            f"Decimal overflow: {a[row]} {symbol} {b[min(row, b.len() - 1)]} does not fit in "
+            f"{type_name(dtype)}. Cast to float64 first."
         ) from None
 
 
