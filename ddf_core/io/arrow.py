@@ -26,7 +26,7 @@ _FILE_SIGNATURE = b"ARROW1"
 
 @contextlib.contextmanager
 def _opened(file: InputFile) -> Iterator[pa.NativeFile]:
-    """Mapped if it is local, so that counting its rows reads none of them."""
+    """Mapped if it is local, so that the rows which are only counted or skipped are never read."""
     with (
         file.open() as stream,
         pa.memory_map(file.location.path) if file.location.is_local else stream as source,
@@ -86,7 +86,7 @@ def _load(
         return pl.DataFrame()
     skipped, taken = piece.start - first_row, []
     missing = skipped + piece.size.rows
-    with piece.file.open() as stream:
+    with _opened(piece.file) as stream:
         for batch in _batches(stream, fields, first):
             taken.append(batch)
             if (missing := missing - batch.num_rows) <= 0:
@@ -94,7 +94,11 @@ def _load(
     table = pa.Table.from_batches(taken).slice(skipped, piece.size.rows)
     # Arrow trusts the offsets in a file, and damaged ones would crash the worker.
     table.validate(full=True)
-    return from_arrow(table)
+    # Copied, so that the result does not change or vanish with a mapped file.
+    copies = [
+        pa.chunked_array([pa.concat_arrays([chunk]) for chunk in each.chunks]) for each in table.columns
+    ]
+    return from_arrow(pa.table(copies, schema=table.schema))
 
 
 class ArrowDataset(FileDataset):

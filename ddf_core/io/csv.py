@@ -43,7 +43,7 @@ def open_csv(
 
     names = names or list(saved)
     survey = _Survey(Corpus(files), [CsvParser(dialect, options) for dialect in dialects], names)
-    notations = survey.notations({**saved, **declared}, conventions, checked_bytes(inputs))
+    notations = survey.notations({**saved, **declared}, conventions, checked_bytes(inputs), bool(saved))
     own = {name: notations[name].dtype for name in names}
     sources = list(zip(files, survey.parsers(notations), strict=True))
     return TextDataset(inputs, sources, survey.density(own), own, declared)
@@ -86,10 +86,12 @@ class _Survey:
         )
         self._texts = _columns(names, (table for *_, table in self._tables))
 
-    def notations(self, declared: Schema, conventions: Conventions, budget: int) -> dict[str, Notation]:
+    def notations(
+        self, declared: Schema, conventions: Conventions, budget: int, is_saved: bool
+    ) -> dict[str, Notation]:
         texts = dict(self._texts)
         readings = {name: conventions.readings(text, declared.get(name)) for name, text in texts.items()}
-        if not self._is_whole and self._corpus.length <= budget:
+        if not self._is_whole and not is_saved and self._corpus.length <= budget:
             first = {name: found[0] for name, found in readings.items() if found}
             doubtful = {
                 name for name in texts if name not in first or first_in_dispute(texts[name], readings[name])
@@ -101,7 +103,9 @@ class _Survey:
                 tables = (self._parsers[n].cells(block, doubtful) for n, block in self._corpus.blocks(budget))
                 texts |= _columns(doubtful, tables)
                 readings |= {name: conventions.readings(texts[name], declared.get(name)) for name in doubtful}
-        point_is_usual = all(parser.dialect.sep != ";" or parser.dialect.literal for parser in self._parsers)
+        point_is_usual = is_saved or all(
+            each.dialect.sep != ";" or each.dialect.literal for each in self._parsers
+        )
         locate = functools.partial(self._locate, budget)
         return conventions.settle(texts, readings, declared, locate, point_is_usual)
 

@@ -28,6 +28,8 @@ _ENCODINGS = (
     *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
     *("cp1252", "cp1250", "cp1251", "cp1253", "cp1255", "cp1256", "cp932", "gb18030", "cp949", "big5hkscs"),
 )
+# Below this the detector's choice between code pages is chance, and the commonest is the better bet.
+_LEAST_CONFIDENCE = 0.05
 
 
 def compression_of(file: InputFile, start: bytes) -> str | None:
@@ -72,13 +74,18 @@ def encoding_of(evidence: bytes) -> str:
     >>> encoding_of("Zoë".encode()), encoding_of("Zoë".encode("utf-16"))
     ('utf-8', 'utf-16')
     """
-    # Most files are UTF-8, and a small job on one should not pay for loading the detector's models.
-    with contextlib.suppress(UnicodeDecodeError):
-        if "\0" not in codecs.utf_8_decode(evidence)[0][:4]:
-            return "utf-8"
+    # Most files are UTF-8, and a small job should not pay for loading the detector. A few broken
+    # characters among good ones are a fault for reading to report, not another encoding.
+    text = evidence.decode(errors="replace")
+    is_wide = "\0" in text[:4] or evidence.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    if not is_wide and 2 * text.count("\ufffd") <= len(text) - len(text.encode("ascii", "ignore")):
+        return "utf-8"
     import chardet
 
-    return encoding_named(chardet.detect(evidence, include_encodings=_ENCODINGS)["encoding"] or "utf-8")
+    words = b" ".join(word for word in re.split(rb'[\s,;"]+', evidence) if not word.isascii())
+    guess = chardet.detect(evidence if is_wide else words, include_encodings=_ENCODINGS)
+    is_sure = guess["confidence"] >= _LEAST_CONFIDENCE
+    return encoding_named(guess["encoding"] if guess["encoding"] and is_sure else "cp1252")
 
 
 def encoding_named(name: str) -> str:

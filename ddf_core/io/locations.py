@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import fnmatch
 import itertools
+import os
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import TypeAlias, TypeVar
@@ -14,7 +15,7 @@ import pyarrow as pa
 from pyarrow import fs
 
 from ddf_core.errors import DataError, PlanError
-from ddf_core.io.manifest import Manifest, require_published
+from ddf_core.io.manifest import OWN_PART, Manifest, require_published
 from ddf_core.io.storage import Location, PathLike, StorageOptions
 
 Paths: TypeAlias = PathLike | Sequence[PathLike]
@@ -53,7 +54,7 @@ class InputFile:
 class Inputs:
     files: Sequence[InputFile]
     manifest: Manifest | None = None
-    """Present if all the files lie in one folder that DDF saved."""
+    """Present if these are the files of a folder that DDF saved, and no others."""
 
     def each(self, inspect: Callable[[InputFile], _Result]) -> list[_Result]:
         """Look at every file; at several at once where each look waits for a network."""
@@ -102,16 +103,25 @@ def inputs_at(location: Location) -> Inputs:
         found = {each.path: each for match in matches for each in _files_under(root, match)}
         if not found:
             raise DataError(f"There are no data files in {location}.")
-        files = [
-            InputFile(root.at(path), each.size, each.mtime_ns or 0, tuple(root.below(path)[:-1]))
-            for path, each in sorted(found.items())
-        ]
-        return Inputs(files, Manifest.load(root) if is_folder else None)
+        return inputs_under(root, found.values(), is_folder)
+
+
+def inputs_under(root: Location, entries: Iterable[fs.FileInfo], is_whole_folder: bool) -> Inputs:
+    files = [
+        InputFile(root.at(each.path), each.size, each.mtime_ns or 0, tuple(root.below(each.path)[:-1]))
+        for each in sorted(entries, key=lambda each: each.path)
+    ]
+    is_ours = is_whole_folder and all(OWN_PART.match(file.location.name) for file in files)
+    return Inputs(files, Manifest.load(root) if is_ours else None)
 
 
 def _visible(folder: Location, recursive: bool = False) -> list[fs.FileInfo]:
     entries = folder.entries(recursive)
     require_published(folder, (entry.base_name for entry in entries))
+    if folder.is_local and os.path.isdir(folder.path):
+        # Arrow leaves broken links out, which would pass for a dataset with fewer rows.
+        unlisted = set(os.listdir(folder.path)) - {entry.base_name for entry in entries}
+        entries += [fs.FileInfo((folder / name).path, fs.FileType.NotFound) for name in unlisted]
     return [entry for entry in entries if not any(map(is_hidden, folder.below(entry.path)))]
 
 

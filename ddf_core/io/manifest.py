@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import json
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -17,6 +18,8 @@ from ddf_core.types import Schema, from_arrow_schema, to_arrow_schema
 MANIFEST = "_ddf_schema"
 PUBLISHING = "_ddf_publishing-"
 """Starts the name of a marker that stands while a save moves its files in, one by one."""
+OWN_PART = re.compile(r"part-\d{6,}-[0-9a-f]{12}\.")
+"""How the files that a manifest speaks for are named."""
 _VERSION = 1
 
 

@@ -16,6 +16,7 @@ NULL_SPELLINGS = ("", "na", "n/a", "#n/a", "n.a.", "null", "none", "nat", "<na>"
 """Missing values in a column that is not text, in any letter case."""
 NOT_FINITE = "[+-]?(?i:nan|inf|infinity)"
 _MINUS = "\u2212"
+_ACCOUNTANTS_NEGATIVE = r"^(?:\(([0-9.,]+[.,][0-9]+)\)|([0-9.,]+[.,][0-9]+)-)$"
 _THIN_SPACES = "\u00a0\u202f"
 _CLOCK = r"[0-9]{1,2}:[0-9]{2}(:[0-9]{2}(\.[0-9]{1,%d}0*)?)?"
 _CLOCKS = (" %H:%M:%S%.f", "T%H:%M:%S%.f", " %H:%M", "T%H:%M", " %I:%M:%S %p", " %I:%M %p", "")
@@ -68,8 +69,9 @@ class Notation:
 
 
 def tidied(text: pl.Series) -> pl.Series:
-    """Without the spaces around values, and with null for the usual spellings of a missing one."""
+    """Without spaces around values, with a plain minus sign, and with null for a missing value."""
     stripped = pl.first().str.strip_chars().str.replace(_MINUS, "-", literal=True)
+    stripped = stripped.str.replace(_ACCOUNTANTS_NEGATIVE, "-$1$2")
     is_value = ~stripped.str.to_lowercase().is_in(NULL_SPELLINGS)
     return text.to_frame().select(pl.when(is_value).then(stripped)).to_series()
 

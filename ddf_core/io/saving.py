@@ -16,7 +16,7 @@ from pyarrow import fs
 
 from ddf_core.errors import DataError, PlanError, Site, listing
 from ddf_core.io.hive import folder_name, folder_values
-from ddf_core.io.locations import Inputs, inputs_at, is_hidden
+from ddf_core.io.locations import Inputs, inputs_under, is_hidden
 from ddf_core.io.manifest import MANIFEST, PUBLISHING, Manifest
 from ddf_core.io.publishing import move_in, swap_in
 from ddf_core.io.storage import Location
@@ -118,10 +118,10 @@ class Destination:
     def columns(self) -> list[str]:
         """The order in which to save the columns. Refuses now what publishing would refuse later."""
         with self.location.reporting("save to"):
-            names = self._present()
-        if self.mode != "append" or not any(map(_is_data, names)):
-            return list(self.schema)
-        inputs = inputs_at(self.location)
+            data = [entry for name, entry in self._present().items() if _is_data(name)]
+            if self.mode != "append" or not data:
+                return list(self.schema)
+            inputs = inputs_under(self.location, data, is_whole_folder=True)
         old = inputs.manifest.schema if inputs.manifest else self.format.schema_of(inputs)
         keys = list(folder_values(inputs.files[0]))
         # Without a manifest, the types of text and of folder names are only guesses.
@@ -139,17 +139,17 @@ class Destination:
             raise DataError(f"{refusal} it was saved with the options {inputs.manifest.options}.")
         return list(old)
 
-    def _present(self) -> list[str]:
-        """The files in the folder, as paths below it, if the mode allows them to be there."""
+    def _present(self) -> dict[str, fs.FileInfo]:
+        """The files in the folder, by their paths below it, if the mode allows them to be there."""
         location, kind = self.location, self.location.info().type
         if kind == fs.FileType.NotFound:
-            return []
+            return {}
         if kind != (fs.FileType.File if self.single_file else fs.FileType.Directory):
             wanted = "one file" if self.single_file else "a folder. For one file, give single_file=True"
             raise DataError(f"{location} is a {kind.name.lower()}, but this save writes {wanted}.")
         entries = [] if self.single_file else location.entries(recursive=True)
-        paths = (location.below(entry.path) for entry in entries if entry.type != fs.FileType.Directory)
-        names = ["/".join(path) for path in paths if not path[0].startswith(_STAGING)]
+        files = {"/".join(location.below(e.path)): e for e in entries if e.type != fs.FileType.Directory}
+        names = {name: entry for name, entry in files.items() if not name.startswith(_STAGING)}
         if self.mode == "error" and (names or self.single_file):
             raise DataError(
                 f'{location} exists already. Give mode="overwrite" or mode="append", or another path.'
@@ -176,12 +176,11 @@ class Destination:
         is_there = location.is_local and os.path.isdir(location.path)
         # A mount point, or the folder that we are in, has to stay where it is.
         stays = is_there and (
-            self.mode == "append"
-            or os.path.ismount(location.path)
+            os.path.ismount(location.path)
             or os.path.samefile(location.path, ".")
             or not os.access(location.parent.path, os.W_OK)
         )
-        swaps = location.is_local and not stays
+        swaps = location.is_local and not stays and self.mode != "append"
         staging = (location.parent if swaps or self.single_file else location) / f"{_STAGING}{token}"
         with location.reporting("save to"):
             try:
@@ -201,7 +200,7 @@ class Destination:
     def _publish(
         self, staging: Location, token: str, parts: Sequence[tuple[str, Location]], swaps: bool
     ) -> None:
-        present = self._present()
+        present = list(self._present())
         if self.single_file:
             parts[0][1].move_to(self.location)
             return
@@ -219,7 +218,7 @@ class Destination:
             files[MANIFEST] = staging / MANIFEST
             with files[MANIFEST].create() as stream:
                 stream.write(self._manifest.encoded())
-        if swaps and not kept:
+        if swaps:
             swap_in(self.location, staging, files, replaces=self.mode == "overwrite")
         else:
             move_in(self.location, token, files, present if self.mode == "overwrite" else [])

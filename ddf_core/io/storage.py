@@ -19,7 +19,7 @@ PathLike: TypeAlias = str | os.PathLike[str]
 StorageOptions: TypeAlias = Mapping[str, Any] | None
 
 _URI = re.compile(
-    r"(?P<scheme>[a-zA-Z][\w+.-]+)://(?P<user>[^/]*@)?(?P<host>[^/?]*)(?P<path>.*?)(?:\?(?P<query>\w+=[^/]*.*))?",
+    r"(?P<scheme>[a-zA-Z][\w+.-]+)://(?P<user>[^/]*@)?(?P<host>[^/?]*)(?P<path>.*?)(?:\?(?P<query>\w+=.*))?",
     re.DOTALL,
 )
 _ARROW_SCHEMES = ("s3", "gs", "gcs", "hdfs", "viewfs", "abfs", "abfss")
@@ -50,10 +50,9 @@ class Location:
         return cls(filesystem, path.rstrip("/") or "/", prefix)
 
     def __str__(self) -> str:
-        return (
-            self.prefix
-            + self.path.removeprefix(self.prefix).partition("?" if "://" in self.path else "\0")[0]
-        )
+        # Some fsspec file systems keep the whole URL as the path.
+        url = _URI.fullmatch(self.path) if self.prefix else None
+        return f"{url['scheme']}://{url['host']}{url['path']}" if url else self.prefix + self.path
 
     def __truediv__(self, name: str) -> Location:
         return self.at(f"{self.path.rstrip('/')}/{name}")

@@ -77,13 +77,8 @@ class TextFile:
 
         A short `reach` makes seeking cheap, but a block may then start inside a very long quoted field.
         """
-        offset, end = self.first, None
-        if self.is_splittable and isinstance(self.framing, Lines) and (start, stop) != (0, self.length):
-            span, reach = range(self.first, self.file.size), reach or self.framing.longest
-            with self.file.open() as stream:
-                offset, end = (
-                    self.framing.start_from(stream, span, self.first + n, reach) for n in (start, stop)
-                )
+        offset, end = self._start_from(self.first, start, reach), None
+        is_cut_short = self.is_splittable and stop < self.length
         longest, rest = self.framing.longest, b""
         with self._reading(offset) as read:
             while True:
@@ -93,6 +88,8 @@ class TextFile:
                         f"{self.where(offset)}: the record is longer than the limit of {longest >> 20} MiB. "
                         "Look for a quote or a bracket that is never closed."
                     )
+                if is_cut_short and end is None and offset + len(rest) + wanted >= self.first + stop:
+                    end = self._start_from(offset, stop, 0)
                 wanted = wanted if end is None else min(wanted, end - offset - len(rest))
                 if wanted <= 0 or not (more := read(wanted)):
                     break
@@ -103,6 +100,14 @@ class TextFile:
                 offset, rest = offset + cut, text[cut:]
         if rest:
             yield Block(self, offset, rest, is_last=True)
+
+    def _start_from(self, known: int, position: int, reach: int) -> int:
+        """The first record start at or after a position in `length`, given an earlier one."""
+        if not position or not isinstance(self.framing, Lines):
+            return known
+        with self.file.open() as stream:
+            span = range(known, self.file.size)
+            return self.framing.start_from(stream, span, self.first + position, reach or self.framing.longest)
 
     @contextlib.contextmanager
     def _reading(self, offset: int) -> Iterator[Callable[[int], bytes]]:

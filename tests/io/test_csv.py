@@ -54,6 +54,8 @@ SPELLINGS = {
     "thousands points": people(";", ("1.234,5", "\u221220,25", "")),
     "thousands commas": people(",", ("1,234.5", "-20.25", "")),
     "thousands spaces": people(";", ("1\u00a0234,5", "-20,25", "")),
+    "accountants' brackets": people(",", ("1,234.50", "(20.25)", "")),
+    "trailing minus": people(";", ("1234,5", "20,25-", "")),
     "tabs": people("\t"),
     "bars": people("|"),
     "all quoted": people(quoting=csv.QUOTE_ALL),
@@ -84,7 +86,7 @@ def test_files_as_people_save_them(read, spelling):
 @pytest.mark.parametrize(
     ("encoding", "word"),
     [
-        *(("cp1252", word) for word in ("Zoë", "5 €", "São João", "“ok”", "Ångström", "20°", "Ñandú")),
+        *(("cp1252", word) for word in ("Zoë", "5 €", "£5", "São João", "“ok”", "Ångström", "20°", "Ñandú")),
         ("cp1251", "Иван Петров из Москвы"),
         ("cp1250", "Łukasz mieszka w Łodzi, a Paweł w Gdańsku"),
         ("cp932", "東京の山田さんです"),

@@ -1,4 +1,6 @@
-"""Reading and saving CSV and Parquet. The workers must see pytest's temporary folder."""
+"""Reading and saving files. The workers must see pytest's temporary folder."""
+
+import gzip
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -88,3 +90,50 @@ def test_a_failed_save_leaves_the_old_data(session, tmp_path):
     with pytest.raises(ddf.DDFError, match="'oops'"):
         parts(["3"], ["oops"]).cast({"x": int}).save.parquet(tmp_path / "data", mode="overwrite")
     assert_same(ddf.read.parquet(tmp_path / "data"), {"x": [1, 2]}, ordered=True)
+
+
+@pytest.mark.parametrize("kind", ["csv", "json", "arrow"])
+def test_a_saved_folder_keeps_its_types(tiny, rng, tmp_path, kind):
+    table = random_table(rng)
+    getattr(random_split(table, rng).save, kind)(tmp_path / "out")
+    frame = getattr(ddf.read, kind)(tmp_path / "out", partitions=7)
+    assert frame.schema == table.schema
+    assert_same(frame, table, ordered=True)
+
+
+@pytest.mark.parametrize("values", [[None, 1, None, None], ["", None, " ", None]])
+def test_null_rows_of_a_single_column(session, tmp_path, values):
+    parts(values[:1], values[1:]).save.csv(tmp_path / "t.csv", single_file=True)
+    assert_same(ddf.read.csv(tmp_path / "t.csv", partitions=4), {"x": values}, ordered=True)
+
+
+def test_json_lines_and_text_cut_at_every_byte(session, tmp_path):
+    content = '{"a":"é"}\r\n\r\n{"a":"b"}'.encode()
+    (tmp_path / "t").write_bytes(content)
+    assert_same(ddf.read.json(tmp_path / "t", partitions=len(content)), {"a": ["é", "b"]}, ordered=True)
+    lines = ddf.read.text(tmp_path / "t", partitions=len(content))
+    assert_same(lines, {"value": content.decode().splitlines()}, ordered=True)
+
+
+def test_schema_drift_in_text_files(session, tmp_path):
+    (tmp_path / "1.csv").write_text("a\n1\n")
+    (tmp_path / "2.csv").write_bytes(gzip.compress(b"b;a\nz;2.5\n"))
+    (tmp_path / "1.json").write_text('{"a":1}')
+    (tmp_path / "2.json").write_text('[{"b":"z","a":2.5}]')
+    for frame in (ddf.read.csv(tmp_path / "*.csv", partitions=5), ddf.read.json(tmp_path / "*.json")):
+        assert_same(frame, {"a": [1.0, 2.5], "b": [None, "z"]}, ordered=True)
+
+
+@pytest.mark.parametrize("kind", ["parquet", "csv"])
+def test_partition_values(session, tmp_path, kind):
+    frame = parts([("08", 1), ("8", 2)], [], [(None, 3), ("8", 4)], names="k v")
+    getattr(frame.save, kind)(tmp_path / "out", partition_by="k")
+    assert_same(getattr(ddf.read, kind)(tmp_path / "out"), {"k": ["08", "8", None, "8"], "v": [1, 2, 3, 4]})
+
+
+def test_partitioned_saves_append_and_prune(strategy, rng, tmp_path):
+    table = random_table(rng, 60)
+    for _ in range(2):
+        random_split(table, rng).save.parquet(tmp_path / "out", "append", partition_by=["flag", "word"])
+    frame = ddf.read.parquet(tmp_path / "out").filter(col("flag") & (col("word") > "a") & (col("key") > 0))
+    assert_same(frame, sql("from (from t union all from t) where flag and word > 'a' and key > 0", t=table))

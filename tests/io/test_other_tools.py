@@ -1,0 +1,92 @@
+"""pandas and DuckDB read what DDF writes, and DDF reads theirs."""
+
+import datetime as dt
+
+import duckdb
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import ddf_core as ddf
+from ddf_core.testing.oracle import assert_same, sql
+
+TABLE = pa.table(
+    {
+        "n": [1, 2, 3, 4],
+        "real": [1.5, None, -2e-7, 1e20],
+        "text": ['a,"b"', "two\nlines", None, "é"],
+        "flag": [True, False, True, False],
+        "at": [dt.datetime(2020, 1, 2, 3, 4, 5, 600_000), None, dt.datetime(1969, 1, 1), None],
+        "city": ["São Paulo", "a/b", "08", None],
+    }
+)
+
+
+@pytest.mark.parametrize("kind", ["parquet", "csv", "json"])
+@pytest.mark.parametrize("keys", [None, "city"])
+def test_duckdb(tmp_path, kind, keys):
+    getattr(ddf.from_arrow(TABLE, partitions=1).save, kind)(tmp_path / "ours", partition_by=keys)
+    query = f'select * replace ("at"::timestamp as "at") from read_{kind}(\'{tmp_path}/ours/**/*.{kind}\', union_by_name=true)'
+    assert_same(ddf.from_arrow(TABLE), sql(query))
+    duckdb.from_arrow(TABLE).query(
+        "t", f"copy t to '{tmp_path}/theirs' (format {kind}{', partition_by city' * bool(keys)})"
+    )
+    assert_same(getattr(ddf.read, kind)(tmp_path / "theirs").cast({"at": "timestamp[us]"}), TABLE)
+
+
+@pytest.mark.parametrize(
+    ("kind", "theirs", "reading", "writing"),
+    [
+        ("parquet", "parquet", {}, {}),
+        ("arrow", "feather", {}, {}),
+        ("csv", "csv", {"parse_dates": ["at"], "date_format": "ISO8601"}, {"index": False}),
+        (
+            "json",
+            "json",
+            {"lines": True, "convert_dates": ["at"]},
+            {"orient": "records", "date_format": "iso"},
+        ),
+    ],
+)
+def test_pandas(tmp_path, kind, theirs, reading, writing):
+    getattr(ddf.from_arrow(TABLE, partitions=2).save, kind)(tmp_path / "ours", single_file=True)
+    assert_same(
+        ddf.from_pandas(getattr(pd, f"read_{theirs}")(tmp_path / "ours", **reading)), TABLE, ordered=True
+    )
+    getattr(TABLE.to_pandas(), f"to_{theirs}")(tmp_path / "theirs", **writing)
+    assert_same(
+        getattr(ddf.read, kind)(tmp_path / "theirs").cast({"at": "timestamp[us]"}), TABLE, ordered=True
+    )
+
+
+def test_pandas_and_partitioned_folders(tmp_path):
+    table = TABLE.slice(0, 3)
+    ddf.from_arrow(table).save.parquet(tmp_path / "ours", partition_by="city")
+    assert_same(ddf.from_pandas(pd.read_parquet(tmp_path / "ours")), table)
+    table.to_pandas().to_parquet(tmp_path / "theirs", partition_cols=["city"])
+    assert_same(ddf.read.parquet(tmp_path / "theirs"), table)
+
+
+def test_timestamps_as_spark_writes_them(tmp_path):
+    table = pa.table({"at": [dt.datetime(9999, 12, 31), dt.datetime(2020, 1, 2)]})
+    pq.write_table(table, tmp_path / "t", use_deprecated_int96_timestamps=True, store_schema=False)
+    assert_same(ddf.read.parquet(tmp_path / "t", partitions=2), table, ordered=True)
+
+
+@pytest.mark.parametrize("writer", [pa.ipc.new_file, pa.ipc.new_stream])
+def test_arrow_files_and_streams(tmp_path, writer):
+    table = pa.table({"x": range(100), "w": pa.array(["a", "b"] * 50).dictionary_encode()})
+    with writer(str(tmp_path / "t"), table.schema) as out:
+        out.write_table(table, max_chunksize=30)
+    frame = ddf.read.arrow(tmp_path / "t", partitions=10)
+    assert frame.partition_sizes() == [10] * 10
+    assert_same(frame, table, ordered=True)
+
+
+@pytest.mark.parametrize("kind", ["parquet", "arrow"])
+def test_a_truncated_file_is_named(tmp_path, kind):
+    getattr(ddf.from_arrow(TABLE).save, kind)(tmp_path / "cut", single_file=True)
+    (tmp_path / "cut").write_bytes((tmp_path / "cut").read_bytes()[:-30])
+    with pytest.raises(ddf.DDFError, match=f"cut is not a readable {kind.title()} file"):
+        getattr(ddf.read, kind)(tmp_path / "cut")

@@ -1,0 +1,145 @@
+"""Against a MinIO server on loopback, and fsspec's memory file system."""
+
+import os
+import secrets
+import shutil
+import socket
+import subprocess
+import time
+import uuid
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from pyarrow import fs
+
+import ddf_core as ddf
+from ddf_core import col, udf
+from ddf_core.testing.data import parts, random_split, random_table
+from ddf_core.testing.oracle import assert_same
+
+
+@pytest.fixture(scope="module")
+def s3(tmp_path_factory):
+    """The storage options of a fresh server."""
+    if not shutil.which("minio"):
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("minio is not on PATH")
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        address = f"127.0.0.1:{probe.getsockname()[1]}"
+    folder, secret = tmp_path_factory.mktemp("s3"), secrets.token_hex()
+    options = {"endpoint_override": f"http://{address}", "region": "us-east-1", "access_key": "tester"}
+    options["secret_key"] = secret
+    settings = {"MINIO_ROOT_USER": "tester", "MINIO_ROOT_PASSWORD": secret, "MINIO_UPDATE": "off"}
+    settings |= {"MINIO_BROWSER": "off", "HOME": str(folder), "PATH": os.environ["PATH"]}
+    command = ["minio", "server", "--quiet", "--address", address, folder / "data"]
+    with pytest.MonkeyPatch.context() as patch, subprocess.Popen(command, env=settings) as server:
+        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+        try:
+            make_bucket(options, server)
+            yield options
+        finally:
+            server.kill()
+
+
+def make_bucket(options, server):
+    deadline = time.monotonic() + 120
+    while True:
+        try:
+            return fs.S3FileSystem(**options, allow_bucket_creation=True).create_dir("bucket")
+        except OSError:
+            if server.poll() is not None or time.monotonic() > deadline:
+                raise
+            time.sleep(0.1)
+
+
+@pytest.fixture
+def key():
+    return f"bucket/{uuid.uuid4().hex}"
+
+
+def keys_under(options, key):
+    entries = fs.S3FileSystem(**options).get_file_info(fs.FileSelector(key, recursive=True))
+    return sorted(entry.path.removeprefix(f"{key}/") for entry in entries)
+
+
+@pytest.mark.parametrize("kind", ["parquet", "csv", "json", "arrow"])
+def test_round_trip(s3, key, rng, kind):
+    table = random_table(rng)
+    getattr(random_split(table, rng).save, kind)(f"s3://{key}", storage_options=s3)
+    assert_same(getattr(ddf.read, kind)(f"s3://{key}", partitions=7, storage_options=s3), table, ordered=True)
+
+
+def test_modes_partitions_and_globs(s3, key):
+    def save(frame, mode):
+        frame.save.parquet(f"s3://{key}", mode, partition_by="k", storage_options=s3)
+
+    save(parts([("a/b", 1)], [("08", 2)], names="k v"), "error")
+    save(parts([("08", 3)], names="k v"), "append")
+    with pytest.raises(ddf.DDFError, match=f"s3://{key} exists already"):
+        save(parts([("c", 4)], names="k v"), "error")
+    frame = ddf.read.parquet(f"s3://{key}", storage_options=s3)
+    before = keys_under(s3, key)
+    with pytest.raises(ddf.DDFError, match="'a/b'"):
+        save(frame.with_columns(v=col("k").cast(int)), "overwrite")
+    assert keys_under(s3, key) == before
+    save(frame.filter(col("k") == "08").with_columns(v=col("v") + 10), "overwrite")
+    assert {name.split("/")[0] for name in keys_under(s3, key)} == {"_ddf_schema", "k=08"}
+    assert ddf.read.parquet(f"s3://{key}/*/*.parquet", storage_options=s3).to_dict() == {
+        "v": [12, 13],
+        "k": ["08"] * 2,
+    }
+
+
+def test_worker_processes_read_and_write(s3, key):
+    ddf.range(50).save.csv(f"s3://{key}/in.csv.gz", single_file=True, storage_options=s3)
+    frame = ddf.read.csv(f"s3://{key}/in.csv.gz", storage_options=s3)
+    frame.select(id=udf(int)(lambda n: -n)(col("id"))).save.json(f"s3://{key}/out", storage_options=s3)
+    assert ddf.read.json(f"s3://{key}/out", storage_options=s3).to_dict() == {"id": list(range(0, -50, -1))}
+
+
+def test_settings_from_the_environment(s3, key, monkeypatch):
+    variables = ("AWS_ENDPOINT_URL_S3", "AWS_REGION", "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY")
+    for variable, value in zip(variables, s3.values(), strict=True):
+        monkeypatch.setenv(variable, value)
+    ddf.range(3).save.parquet(f"s3://{key}")
+    assert ddf.read.parquet(f"s3://{key}").count() == 3
+
+
+def test_errors_do_not_show_credentials(s3, key):
+    query = f"endpoint_override={s3['endpoint_override']}&region={s3['region']}"
+    for secret in (s3["secret_key"], "wrong-secret"):
+        with pytest.raises(ddf.DDFError, match=f"s3://{key}") as caught:
+            ddf.read.csv(f"s3://tester:{secret}@{key}?{query}")
+        assert secret not in str(caught.value)
+
+
+@pytest.mark.parametrize("kind", ["parquet", "csv"])
+def test_only_the_needed_ranges_are_fetched(monkeypatch, kind):
+    import fsspec
+    from fsspec.implementations.memory import MemoryFile
+
+    uri, fetched = f"memory://{uuid.uuid4().hex}/t", []
+    table = pa.table({"x": range(10**6)})
+    with fsspec.open(uri, "wb") as file:
+        if kind == "csv":
+            ddf.from_arrow(table).to_polars().write_csv(file)
+        else:
+            pq.write_table(table, file, row_group_size=10**4)
+    frame, read = getattr(ddf.read, kind)(uri), MemoryFile.read
+    monkeypatch.setattr(
+        MemoryFile, "read", lambda file, size: fetched.append(size) or read(file, size), raising=False
+    )
+    assert frame.limit(2).to_dict() == {"x": [0, 1]}
+    assert 0 < sum(fetched) < fsspec.filesystem("memory").size(uri) / 4
+
+
+def test_saving_through_fsspec():
+    uri = f"memory://{uuid.uuid4().hex}"
+    for mode in ("error", "overwrite", "append"):
+        parts([(1, 2)], names="k v").save.csv(uri, mode, partition_by="k")
+    assert ddf.read.csv(uri).to_dict() == {"k": [1, 1], "v": [2, 2]}
+
+
+def test_an_unknown_scheme():
+    with pytest.raises(ddf.DDFError, match="Cannot reach nosuch://place"):
+        ddf.read.csv("nosuch://place/t.csv")
