@@ -30,6 +30,7 @@ def csv(
     decimal: Literal[".", ","] | None = None,
     date_format: str | None = None,
     quote: str | None = '"',
+    backslashes: bool | None = None,
     skip_rows: int | None = None,
     empty_rows: Literal["keep", "drop"] | None = None,
     short_rows: Literal["error", "pad"] = "error",
@@ -51,8 +52,8 @@ def csv(
     from ddf_core.io.inference import Conventions
 
     inputs = find_inputs(path, storage_options)
-    given = {"sep": sep, "header": header, "escape_formulas": escape_formulas}
-    chosen = dict(inputs.manifest.options if inputs.manifest else {})
+    given = {"sep": sep, "header": header, "backslashes": backslashes, "escape_formulas": escape_formulas}
+    chosen = {"backslashes": False, **inputs.manifest.options} if inputs.manifest else {}
     chosen |= {name: value for name, value in given.items() if value is not None}
     options = CsvOptions(
         quote=quote,

@@ -31,6 +31,7 @@ class CsvOptions:
     sep: str | None = None
     header: bool = True
     quote: str | None = '"'
+    backslashes: bool | None = None
     skip_rows: int | None = None
     null_values: tuple[str, ...] = ()
     empty_rows: str | None = None
@@ -65,12 +66,14 @@ class Dialect:
     quote: str | None
     padded: bool = False
     """Whether spaces follow the separators."""
+    backslashes: bool = False
+    """Whether a backslash escapes a quote inside quotes, as Spark writes it."""
     names: tuple[str, ...] = ()
     literal: bool = False
     """Whether the header is all in quotes, as DDF, Arrow and R write it, and no spreadsheet does."""
 
     def records(self, text: str) -> Iterator[Record]:
-        record, field = _patterns(self.sep, self.quote, self.padded)
+        record, field = _patterns(self.sep, self.quote, self.padded, self.backslashes)
         for match in record.finditer(text):
             line = match[1]
             if self.padded or (self.quote and self.quote in line):
@@ -82,19 +85,43 @@ class Dialect:
         """Raises ValueError if the field opens a quote and does not end with closing it."""
         if not self.quote or not field.startswith(self.quote):
             return field or None
-        inner, closing, rest = field[1:].rpartition(self.quote)
+        body = field[1:]
+        if self.backslashes:
+            body = re.sub(
+                rf"\\(\\)|\\{re.escape(self.quote)}", lambda found: found[1] or 2 * found[0][1], body
+            )
+        inner, closing, rest = body.rpartition(self.quote)
         if not closing or rest.strip(" ") or self.quote in inner.replace(2 * self.quote, ""):
             raise ValueError(field)
         return inner.replace(2 * self.quote, self.quote)
 
+    def faults(self, text: str) -> int:
+        """How many fields have their quotes wrong."""
+        count = 0
+        for field in itertools.chain.from_iterable(record.fields for record in self.records(text)):
+            try:
+                self.value(field)
+            except ValueError:
+                count += 1
+        return count
+
     def framing(self) -> Lines:
-        return QuotedLines(self.sep.encode(), self.quote.encode(), self.padded) if self.quote else Lines()
+        return (
+            QuotedLines(self.sep.encode(), self.quote.encode(), self.padded, self.backslashes)
+            if self.quote
+            else Lines()
+        )
 
 
 @functools.cache
-def _patterns(sep: str, quote: str | None, padded: bool) -> tuple[re.Pattern[str], re.Pattern[str]]:
+def _patterns(
+    sep: str, quote: str | None, padded: bool, backslashes: bool
+) -> tuple[re.Pattern[str], re.Pattern[str]]:
     mark, between, pad = re.escape(quote or ""), re.escape(sep), " *+" * padded
-    quoted = f"(?:{mark}[^{mark}]*+(?:{mark}{mark}[^{mark}]*+)*+{mark}?)?+" if quote else ""
+    if backslashes:
+        quoted = rf"(?:{mark}(?:[^{mark}\\]++|\\[\s\S]?|{mark}{mark})*+{mark}?)?+"
+    else:
+        quoted = f"(?:{mark}[^{mark}]*+(?:{mark}{mark}[^{mark}]*+)*+{mark}?)?+" if quote else ""
     field = f"{quoted}[^{between}\r\n]*+"
     record = f"(?!\\Z)([^{mark}\r\n]*+(?=[\r\n])|{pad}{field}(?:{between}{pad}{field})*+)(?:\r\n|\r|\n|\\Z)"
     return re.compile(record), re.compile(f"(?!\\Z){pad}({field})(?:{between}|\\Z)")
@@ -173,7 +200,11 @@ def _table(text: str, is_whole: bool, sep: str, options: CsvOptions) -> _Table:
             records = list(itertools.dropwhile(lambda record: not record.filled, records))
         return records[_title_rows(records) :] if options.header and options.skip_rows is None else records
 
-    dialect = Dialect(sep, options.quote)
+    dialect = Dialect(sep, options.quote, backslashes=bool(options.quote and options.backslashes))
+    if options.quote and options.backslashes is None and f"\\{options.quote}" in text:
+        escaping = replace(dialect, backslashes=True)
+        whole_lines = text if is_whole else text[: text.rfind("\n")]
+        dialect = escaping if escaping.faults(whole_lines) < dialect.faults(whole_lines) else dialect
     records = head(dialect)
     later_fields = records[0].fields[1:] if records else []
     if later_fields and all(field.startswith(" ") for field in later_fields):
@@ -204,7 +235,9 @@ def _title_rows(records: Sequence[Record]) -> int:
     if any(_NUMERIC.fullmatch(name) for name in header.fields if name not in may_be_numbers):
         return 0
     columns = zip(*(row.fields for row in rows if row.start >= header.start), strict=True)
-    return count if not records[count - 1].filled or any(map(_names_numbers, columns)) else 0
+    is_set_apart = not records[count - 1].filled
+    is_brief = all(record.filled < width for record in records[:count])
+    return count if is_set_apart or (is_brief and any(map(_names_numbers, columns))) else 0
 
 
 def _names_numbers(column: Sequence[str]) -> bool:

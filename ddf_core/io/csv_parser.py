@@ -12,6 +12,7 @@ import polars as pl
 from ddf_core.errors import DataError
 from ddf_core.io.csv_dialect import CsvOptions, Dialect
 from ddf_core.io.csv_grid import Grid
+from ddf_core.io.dataset import table_of
 from ddf_core.io.formulas import unescaped
 from ddf_core.io.inference import misfit, shortened
 from ddf_core.io.notation import Notation, Number
@@ -40,7 +41,7 @@ class CsvParser:
                 if row is not None:
                     raise misfit(self.where(block, row), text.name, text[row], schema[text.name])
             columns.append(values)
-        return pl.DataFrame(columns) if columns else table
+        return table_of(columns, table.height)
 
     def cells(self, block: Block, wanted: Collection[str]) -> pl.DataFrame:
         """The wanted columns that this file has: as text, but for those that could be read directly."""
@@ -53,10 +54,13 @@ class CsvParser:
             columns = [
                 pl.Series(name, [row[index] for row in rows], pl.String) for name, index in places.items()
             ]
-            table = pl.DataFrame(columns) if columns else pl.DataFrame(height=len(rows))
+            table = table_of(columns, len(rows))
         is_escaped = self.options.escape_formulas and (self.dialect.literal or not self.options.header)
         if table.width and (self.options.null_values or (is_escaped and b"'" in block.content)):
-            return pl.DataFrame([self._restored(values, is_escaped) for values in table])
+            return table_of(
+                (self._restored(each.alias("text"), is_escaped).alias(each.name) for each in table),
+                table.height,
+            )
         return table
 
     def _restored(self, values: pl.Series, is_escaped: bool) -> pl.Series:
@@ -75,6 +79,8 @@ class CsvParser:
     def _grid(self, block: Block, places: Mapping[str, int]) -> pl.DataFrame | None:
         dialect, text = self.dialect, block.utf8()
         text = text if text.endswith(b"\n") else text + b"\n"
+        if dialect.backslashes and b"\\" in text:
+            return None
         grid = Grid(text, len(dialect.names), dialect.sep, dialect.quote)
         if not grid.is_plain or (not self._keeps_empty_rows and grid.has_empty_row()):
             return None
@@ -113,7 +119,8 @@ class CsvParser:
                 name = self.dialect.names[min(fields.index(error.args[0]), width - 1)]
                 raise DataError(
                     f"{block.where(start)}, column {name!r}: {shortened(error.args[0])} opens a quote and "
-                    "does not end by closing it. Close it and double the quotes inside, or give quote=None."
+                    "does not end by closing it. Close it and double the quotes inside, or give "
+                    "backslashes=True if they are escaped that way, or quote=None."
                 ) from None
             if len(values) < width and self.options.short_rows == "pad":
                 values += [None] * (width - len(values))

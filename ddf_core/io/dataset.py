@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol
 
@@ -62,6 +62,12 @@ class FileDataset:
         return partitions
 
 
+def table_of(columns: Iterable[pl.Series], height: int) -> pl.DataFrame:
+    """Keeps an empty name, and the row count if there are no columns."""
+    named = {values.name: values for values in columns}
+    return pl.DataFrame(named) if named else pl.DataFrame(height=height)
+
+
 def total_size(pieces: Sequence[Piece]) -> Size:
     return sum((piece.size for piece in pieces), Size(0, 0))
 
@@ -94,5 +100,5 @@ class _ReadPieces:
                         if name not in present
                     ]
                     if table.height:
-                        table = pl.DataFrame([*table, *added]) if added else table
+                        table = table_of([*table, *added], table.height) if added else table
                         yield cast_to(keep(table, self.schema), self.schema)

@@ -24,16 +24,18 @@ def folder_name(name: str, value: str | None) -> str:
     """Percent-encoded, so that no value can lead out of the folder or pass for null."""
     key = _escaped(name, name.startswith(("_", ".")))
     folder = f"{key}={_NULL if value is None else _escaped(value, value.upper() in (_NULL, 'NULL'))}"
-    if len(folder) > _LONGEST_NAME:
+    if len(folder.encode()) > _LONGEST_NAME:
         raise DataError(
             f"The value {shortened(value)} of {name!r} makes a folder name of more than {_LONGEST_NAME} "
-            "characters. Partition by a shorter column."
+            "bytes. Partition by a shorter column."
         )
     return folder
 
 
 def _escaped(text: str, is_reserved: bool) -> str:
-    return f"%{ord(text[0]):02X}{quote(text[1:], safe='')}" if is_reserved else quote(text, safe="")
+    # Only ASCII is encoded, because Spark decodes each byte as a character of its own.
+    encoded = "".join(quote(each, safe="") if each.isascii() else each for each in text)
+    return f"%{ord(text[0]):02X}{encoded[1:]}" if is_reserved else encoded
 
 
 def folder_values(file: InputFile) -> dict[str, str | None]:

@@ -47,7 +47,7 @@ class Conventions:
         """The notation that all this text fits, and its rival if that fits too. None for lack of values."""
         if declared == pl.String:
             return [TEXT]
-        values = tidied(text.drop_nulls().unique(maintain_order=True)).drop_nulls()
+        values = tidied(text.alias("text").drop_nulls().unique(maintain_order=True)).drop_nulls()
         if values.is_empty():
             return []
         candidates = [
@@ -109,6 +109,7 @@ def _is_code(notation: Notation, values: pl.Series) -> bool:
 
 def first_in_dispute(text: pl.Series, rivals: Sequence[Notation]) -> str | None:
     """The first value to which two readings give different meanings."""
+    text = text.alias("text")
     if len(rivals) < 2 or (isinstance(rivals[0], Number) and not text.str.contains("[.,]").any()):
         return None
     one, other = (each.read(text)[0] for each in rivals)

@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.json as arrow_json
 
 from ddf_core.errors import DataError, first_line
+from ddf_core.io.dataset import table_of
 from ddf_core.io.hive import folder_values
 from ddf_core.io.inference import Conventions, declared_types, misfit
 from ddf_core.io.json_records import as_text, framed, object_stream, records, too_deep
@@ -36,7 +37,7 @@ class _JsonParser:
         stream = object_stream(block)
         table = keep(self.values(stream), schema)
         columns = [self._converted(stream, values, schema[values.name]) for values in table]
-        return pl.DataFrame(columns) if columns else table
+        return table_of(columns, table.height)
 
     def values(self, stream: Block) -> pl.DataFrame:
         table = self.strictly(stream)

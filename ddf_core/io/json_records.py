@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from ddf_core.errors import DataError
 from ddf_core.io.inference import shortened
-from ddf_core.io.records import LONGEST_LINE
+from ddf_core.io.records import LONGEST_LINE, without_escapes
 from ddf_core.io.text_files import Block, TextFile
 
 DEEPEST = 64
@@ -44,7 +44,7 @@ class Objects:
 
 def _outermost(text: bytes) -> tuple[NDArray[np.intp], NDArray[np.uint8]]:
     """The brackets and commas that are inside no string, object or array, and their positions."""
-    plain = text.replace(b"\\\\", b"__").replace(b'\\"', b"__")
+    plain = without_escapes(text, b'"')
     positions = np.flatnonzero(np.frombuffer(plain.translate(_IS_STRUCTURAL), np.bool_))
     marks = np.frombuffer(plain, np.uint8)[positions]
     is_quote = marks == ord('"')

@@ -47,7 +47,7 @@ class InputFile:
 
     def open(self) -> pa.NativeFile:
         self.require_unchanged()
-        return self.location.filesystem.open_input_file(self.location.path)
+        return self.location.open()
 
 
 @dataclass(frozen=True)

@@ -35,7 +35,7 @@ class Manifest:
         file = folder / MANIFEST
         if not file.info().is_file:
             return None
-        with file.filesystem.open_input_stream(file.path) as stream:
+        with file.open() as stream:
             content = stream.read()
         try:
             stored = json.loads(content)

@@ -42,13 +42,15 @@ class Notation:
 
     def parse(self, text: pl.Series) -> pl.Series:
         """Null where the text is not in this notation."""
+        # Polars would take a name such as `*` for a pattern.
+        name, text = text.name, text.alias("text")
         if self.pattern:
             fits = text.str.contains(f"^(?:{self.pattern})$")
             text = text if fits.all() else text.set(~fits.fill_null(False), None)
-        return self._convert(text)
+        return self._convert(text).alias(name)
 
     def _convert(self, text: pl.Series) -> pl.Series:
-        return text.to_frame("text").select(parse_text(pl.col("text"), self.dtype)).to_series()
+        return text.to_frame().select(parse_text(pl.col("text"), self.dtype)).to_series()
 
     def fits(self, values: pl.Series) -> bool:
         if self.pattern and not all(re.fullmatch(self.pattern, value) for value in values.head(8)):
@@ -65,7 +67,7 @@ class Notation:
             values = self.parse(text)
             if values.null_count() > text.null_count():
                 return values, (values.is_null() & text.is_not_null()).arg_max()
-        return values.alias(text.name), None
+        return values, None
 
 
 def tidied(text: pl.Series) -> pl.Series:
@@ -73,7 +75,7 @@ def tidied(text: pl.Series) -> pl.Series:
     stripped = pl.first().str.strip_chars().str.replace(_MINUS, "-", literal=True)
     stripped = stripped.str.replace(_ACCOUNTANTS_NEGATIVE, "-$1$2")
     is_value = ~stripped.str.to_lowercase().is_in(NULL_SPELLINGS)
-    return text.to_frame().select(pl.when(is_value).then(stripped)).to_series()
+    return text.to_frame("text").select(pl.when(is_value).then(stripped)).to_series().alias(text.name)
 
 
 @dataclass(frozen=True)

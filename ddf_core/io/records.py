@@ -68,14 +68,20 @@ class QuotedLines(Lines):
     quote: bytes
     padded: bool
     """Whether spaces may stand between a separator and an opening quote."""
+    backslashes: bool
+
+    def _unescaped(self, text: bytes) -> bytes:
+        return without_escapes(text, self.quote) if self.backslashes else text
 
     def last_end(self, text: bytes) -> int:
+        text = self._unescaped(text)
         end = super().last_end(text)
         while (opening := self._opening(text, end, True)) != _OUTSIDE:
             end = _last_line_end(text, opening or 0)
         return end
 
     def _end_after(self, window: bytes, position: int, starts_outside: bool) -> int | None:
+        window = self._unescaped(window)
         while position > 0 and window[position] == self.quote[0]:
             position -= 1
         opening = self._opening(window, position, starts_outside)
@@ -115,6 +121,11 @@ class QuotedLines(Lines):
 
 
 _LINE_END = re.compile(rb"\r\n|\r|\n")
+
+
+def without_escapes(text: bytes, quote: bytes) -> bytes:
+    """The text at the same length, with no quote that a backslash escapes."""
+    return text.replace(b"\\\\", b"__").replace(b"\\" + quote, b"__")
 
 
 def _last_line_end(text: bytes, before: int) -> int:

@@ -46,7 +46,8 @@ class Location:
         except (pa.ArrowException, OSError, ImportError, TypeError, ValueError) as error:
             reason = first_line(error).replace(uri["user"] or "\0", "").replace(uri["query"] or "\0", "")
             raise DataError(f"Cannot reach {uri['scheme']}://{uri['host']}: {reason}") from None
-        prefix = f"{uri['scheme']}://{uri['host'] if path.startswith('/') else ''}"
+        has_host = path.lstrip("/").startswith(uri["host"] + uri["path"].rstrip("/"))
+        prefix = f"{uri['scheme']}://{'' if has_host else uri['host']}"
         return cls(filesystem, path.rstrip("/") or "/", prefix)
 
     def __str__(self) -> str:
@@ -87,6 +88,12 @@ class Location:
         # An object store has no folders to make.
         if self.filesystem.type_name not in ("s3", "gcs"):
             self.filesystem.create_dir(self.path)
+
+    def open(self) -> pa.NativeFile:
+        if self.prefix.startswith("memory://"):
+            # There all who open a file share one position in it.
+            return pa.BufferReader(self.filesystem.handler.fs.cat_file(self.path))
+        return self.filesystem.open_input_file(self.path)
 
     def create(self, compression: str | None = None) -> pa.NativeFile:
         return self.filesystem.open_output_stream(self.path, compression=compression)

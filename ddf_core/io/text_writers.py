@@ -10,6 +10,7 @@ import polars as pl
 import pyarrow as pa
 
 from ddf_core.errors import PlanError
+from ddf_core.io.dataset import table_of
 from ddf_core.io.formulas import escaped
 from ddf_core.tables import Batches
 from ddf_core.types import Schema, type_name
@@ -20,7 +21,9 @@ _NOT_FINITE = {"NaN": "NaN", "inf": "Infinity", "-inf": "-Infinity"}
 def require_writable(schema: Schema, kind: str, nested: bool) -> None:
     for name, dtype in schema.items():
         leaves = [values.dtype for values in _leaves(pl.Series(dtype=dtype))]
-        if (dtype.is_nested() and not nested) or pl.Binary in leaves or pl.Duration in leaves:
+        if (dtype.is_nested() and not nested) or any(
+            each in (pl.Binary, pl.Duration, pl.Map) for each in leaves
+        ):
             raise PlanError(
                 f"{kind} cannot hold {name!r} of type {type_name(dtype)}. Cast it, or save as Parquet."
             )
@@ -34,10 +37,14 @@ def write_csv(batches: Batches, stream: pa.NativeFile, sep: str, header: bool, e
             quoted = '"' + (escaped(names) if escape_formulas else names).str.replace_all('"', '""') + '"'
             stream.write(f"{sep.join(quoted)}\n".encode())
         if escape_formulas:
-            batch = pl.DataFrame([escaped(each) if each.dtype == pl.String else each for each in batch])
+            batch = table_of(map(_escaped_cells, batch), batch.height)
         # Other readers skip a blank line. In a column of text, though, quotes would mean the empty string.
         null = '""' if batch.width == 1 and batch.dtypes[0] != pl.String else ""
         batch.write_csv(stream, separator=sep, include_header=False, null_value=null)
+
+
+def _escaped_cells(values: pl.Series) -> pl.Series:
+    return escaped(values.alias("text")).alias(values.name) if values.dtype == pl.String else values
 
 
 def write_json(batches: Batches, stream: pa.NativeFile) -> None:
@@ -47,16 +54,17 @@ def write_json(batches: Batches, stream: pa.NativeFile) -> None:
             batch.write_ndjson(stream)
             continue
         # JSON has no NaN or infinity, and Polars would write null. They become strings, as in Spark.
-        spelled = pl.DataFrame([values.cast(_floats_as_text(values.dtype)) for values in batch])
+        spelled = table_of((values.cast(_floats_as_text(values.dtype)) for values in batch), batch.height)
         lines = (each.write_ndjson().split("\n")[:-1] for each in (batch, spelled))
         stream.write("".join(f"{_mended_line(*pair)}\n" for pair in zip(*lines, strict=True)).encode())
 
 
 def _leaves(values: pl.Series) -> Iterator[pl.Series]:
+    values = values.alias("values")
     if values.dtype == pl.Struct:
         for each in values.struct.unnest():
             yield from _leaves(each)
-    elif values.dtype.is_nested():
+    elif values.dtype in (pl.List, pl.Array):
         yield from _leaves(values.explode())
     else:
         yield values

@@ -153,6 +153,7 @@ def test_other_types(read, value, expected):
             {"sep": ";"},
             ["Lee, Ann", "Roe, Bo"],
         ),
+        ("n,x,z\nu,v\nw,1\ny,2\n", "line 2.*pad", {"short_rows": "pad"}, ["v", "1", "2"]),
         ("Towns\nn,x\nRome,big\n", "line 2.*skip_rows=", {"skip_rows": 1}, ["big"]),
     ],
 )
@@ -165,6 +166,13 @@ def test_a_refusal_names_the_place_and_a_fix_that_works(read, content, message, 
 def test_other_columns_settle_an_ambiguous_one(read):
     found = read("a;b;c;d\n1.234;2,5;03/04/2017;25/04/2017\n")
     assert (found["a"], found["c"]) == ([1234], [dt.date(2017, 4, 3)])
+
+
+@pytest.mark.parametrize("partitions", [1, 40])
+def test_backslashes_as_spark_writes_them(read, partitions):
+    content = 'n,t\n1,"a,\\"b\\"\n"\n2,"c,\\\\"\n3,d\\e\n4,""\n'
+    assert read(content, partitions=partitions)["t"] == ['a,"b"\n', "c,\\", "d\\e", ""]
+    assert read('n,t\n1,"C:\\"\n2,"D:\\"\n', partitions=partitions)["t"] == ["C:\\", "D:\\"]
 
 
 def test_one_column_of_decimal_commas(read):

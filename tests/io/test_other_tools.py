@@ -27,8 +27,8 @@ TABLE = pa.table(
 @pytest.mark.parametrize("keys", [None, "city"])
 def test_duckdb(tmp_path, kind, keys):
     getattr(ddf.from_arrow(TABLE, partitions=1).save, kind)(tmp_path / "ours", partition_by=keys)
-    query = f'select * replace ("at"::timestamp as "at") from read_{kind}(\'{tmp_path}/ours/**/*.{kind}\', union_by_name=true)'
-    assert_same(ddf.from_arrow(TABLE), sql(query))
+    ours = f"read_{kind}('{tmp_path}/ours/**/*.{kind}', union_by_name=true)"
+    assert_same(ddf.from_arrow(TABLE), sql(f'select * replace ("at"::timestamp as "at") from {ours}'))
     duckdb.from_arrow(TABLE).query(
         "t", f"copy t to '{tmp_path}/theirs' (format {kind}{', partition_by city' * bool(keys)})"
     )
@@ -44,7 +44,7 @@ def test_duckdb(tmp_path, kind, keys):
         (
             "json",
             "json",
-            {"lines": True, "convert_dates": ["at"]},
+            {"lines": True, "dtype": {"at": "datetime64[us]"}},
             {"orient": "records", "date_format": "iso"},
         ),
     ],

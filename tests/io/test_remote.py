@@ -1,4 +1,4 @@
-"""Against a MinIO server on loopback, and fsspec's memory file system."""
+"""Against a MinIO server on loopback, and fsspec's own file systems."""
 
 import os
 import secrets
@@ -11,6 +11,7 @@ import uuid
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from fsspec.implementations.local import LocalFileOpener
 from pyarrow import fs
 
 import ddf_core as ddf
@@ -114,23 +115,17 @@ def test_errors_do_not_show_credentials(s3, key):
 
 
 @pytest.mark.parametrize("kind", ["parquet", "csv"])
-def test_only_the_needed_ranges_are_fetched(monkeypatch, kind):
-    import fsspec
-    from fsspec.implementations.memory import MemoryFile
-
-    uri, fetched = f"memory://{uuid.uuid4().hex}/t", []
+def test_only_the_needed_ranges_are_fetched(monkeypatch, tmp_path, kind):
+    path, fetched, read = tmp_path / "t", [], LocalFileOpener.read
     table = pa.table({"x": range(10**6)})
-    with fsspec.open(uri, "wb") as file:
-        if kind == "csv":
-            ddf.from_arrow(table).to_polars().write_csv(file)
-        else:
-            pq.write_table(table, file, row_group_size=10**4)
-    frame, read = getattr(ddf.read, kind)(uri), MemoryFile.read
-    monkeypatch.setattr(
-        MemoryFile, "read", lambda file, size: fetched.append(size) or read(file, size), raising=False
-    )
+    if kind == "csv":
+        ddf.from_arrow(table).save.csv(path, single_file=True)
+    else:
+        pq.write_table(table, path, row_group_size=10**4)
+    frame = getattr(ddf.read, kind)(f"local://{path}")
+    monkeypatch.setattr(LocalFileOpener, "read", lambda file, size: fetched.append(size) or read(file, size))
     assert frame.limit(2).to_dict() == {"x": [0, 1]}
-    assert 0 < sum(fetched) < fsspec.filesystem("memory").size(uri) / 4
+    assert 0 < sum(fetched) < path.stat().st_size / 4
 
 
 def test_saving_through_fsspec():

@@ -209,3 +209,13 @@ def test_saved_types_are_not_forced_on_files_added_by_others(tmp_path):
     parts([1]).save.csv(tmp_path)
     (tmp_path / "z.csv").write_text("x;y\n2.5;a\n")
     assert ddf.read.csv(tmp_path).to_dict() == {"x": [1.0, 2.5], "y": [None, "a"]}
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_names_that_polars_takes_for_patterns(tmp_path, kind):
+    values = {"*": [1.5, None], "^a$": ["=1+1", "b"], "^d$": [dt.date(2020, 1, 2), None]}
+    table = pa.table({name: each * 200 for name, each in values.items()})
+    save(ddf.from_arrow(table), kind, tmp_path / "folder")
+    save(ddf.from_arrow(table), kind, tmp_path / "file", single_file=True)
+    assert getattr(ddf.read, kind)(tmp_path / "folder").to_arrow() == table
+    assert getattr(ddf.read, kind)(tmp_path / "file").to_dict()["*"] == table["*"].to_pylist()
