@@ -81,6 +81,7 @@ class Estimator(storage.Storable):
         for prefix, values in nested.items():
             changed._inner()[prefix].set_params(**values)
         self.__dict__ = changed.__dict__
+        self._forget()
         return self
 
     def clone(self) -> Self:

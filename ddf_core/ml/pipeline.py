@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ddf_core.errors import PlanError
+from ddf_core.errors import PlanError, require_option
 from ddf_core.frame import DDF
 from ddf_core.ml.base import Estimator
 from ddf_core.ml.batchwise import cached
@@ -40,7 +40,9 @@ class Pipeline(Estimator):
         return dict(self.steps)
 
     def __getitem__(self, key: int | str) -> Any:
-        return self.named_steps[key] if isinstance(key, str) else self.steps[key][1]
+        if isinstance(key, str):
+            return self.named_steps[require_option("The step", key, self.named_steps)]
+        return self.steps[key][1]
 
     def _inner(self) -> Mapping[str, Estimator]:
         return self.named_steps

@@ -25,7 +25,8 @@ from ddf_core.types import Schema, require_columns, require_unique
 class Predictor(Estimator):
     """Runs a fitted scikit-learn model on the workers. It needs no `fit`, and cannot be saved.
 
-    A model that was fitted on a pandas DataFrame gets one, so its features may be of any type.
+    A model that was fitted on a pandas DataFrame gets one, so its features may be of any type. Another
+    gets a matrix, or a list of texts if `features` is one string column.
 
     >>> from sklearn.tree import DecisionTreeClassifier
     >>> tree = DecisionTreeClassifier().fit([[0], [10]], ["low", "high"])
@@ -73,6 +74,8 @@ class Predictor(Estimator):
         require_columns(schema, self.features)
         require_unique(self.features)
         names = list(getattr(self.model, "feature_names_in_", []))
+        if not names and [schema[name] for name in self.features] == [pl.String]:
+            return _as_texts
         if not names:
             features = Features.of(schema, self.features, getattr(self.model, "n_features_in_", None))
             if self.nulls == "keep" and features.kind == "columns":
@@ -81,6 +84,11 @@ class Predictor(Estimator):
         if set(names) != set(self.features):
             raise PlanError(f"The model was fitted on {listing(names)}, not on {listing(self.features)}.")
         return functools.partial(_as_pandas, names, self.nulls == "error")
+
+
+def _as_texts(batch: pl.DataFrame) -> list[str]:
+    refuse_nulls(texts := batch.to_series())
+    return texts.to_list()
 
 
 def _as_pandas(names: list[str], strict: bool, batch: pl.DataFrame) -> Any:

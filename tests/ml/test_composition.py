@@ -4,11 +4,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn import cluster, compose, linear_model, model_selection, pipeline, preprocessing
+from sklearn.feature_extraction import text
 
 import ddf_core as ddf
 from ddf_core import col, ml
 from ddf_core.testing.data import parts
-from ddf_core.testing.matrices import frame_of
+from ddf_core.testing.matrices import frame_of, random_texts
 
 
 @pytest.fixture
@@ -160,6 +161,20 @@ def test_a_model_of_a_data_frame_gets_its_columns_by_name(tmp_path):
     with pytest.raises(ddf.PlanError, match="cannot be saved"):
         predictor.save(tmp_path / "model")
     assert not list(tmp_path.iterdir())
+
+
+def test_a_model_of_text_gets_a_list():
+    model = pipeline.make_pipeline(text.CountVectorizer(), linear_model.LogisticRegression())
+    predictor = ml.Predictor(model.fit(["good day", "bad day"], [True, False]), "x")
+    assert predictor.transform(parts(["so bad"], ["so good"])).to_dict()["prediction"] == [False, True]
+
+
+def test_folds_of_a_frame_with_vectors_and_no_order(rng):
+    table = ddf.from_dict({"t": random_texts(rng), "y": rng.integers(2, size=120)})
+    vectors = ml.CountVectorizer("t", "v").fit_transform(table).select("v", "y")
+    search = ml.CrossValidator(ml.LogisticRegression("v", "y"))
+    one, several = (search.with_folds(vectors.hash_partition("v", partitions=n)).to_dict() for n in (1, 3))
+    assert one == several
 
 
 def test_clusters_are_whole_numbers():

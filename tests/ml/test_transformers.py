@@ -37,6 +37,7 @@ def vectors(matrix, rng):
     [
         ("StandardScaler", {}, np.asarray),
         ("StandardScaler", {"with_std": False}, np.asarray),
+        ("StandardScaler", {"with_mean": False}, sparse.csr_array),
         ("MinMaxScaler", {"feature_range": (-2, 5), "clip": True}, np.asarray),
         ("MaxAbsScaler", {}, sparse.csr_array),
         ("Binarizer", {"threshold": 2}, sparse.csr_array),
@@ -182,6 +183,7 @@ def test_mistakes_are_raised_before_any_task(use, message):
         use(ddf.from_arrow(table))
 
 
+@pytest.mark.filterwarnings("ignore:overflow")
 @pytest.mark.parametrize(
     ("frame", "message"), [(parts([1e200], [-1e200]), "overflows"), (parts([[1.0]], [[1.0, 2.0]]), "size")]
 )
