@@ -11,7 +11,7 @@ import polars as pl
 from ddf_core.errors import DataError, DDFError, PlanError, require_count
 from ddf_core.expr.terms import Term
 from ddf_core.ml.batchwise import computed, vector_type
-from ddf_core.ml.columnwise import Names, VectorTransformer
+from ddf_core.ml.columnwise import Names, VectorTransformer, require_library
 from ddf_core.ml.vectors import Features, is_number, vector_column
 from ddf_core.types import Schema
 
@@ -111,6 +111,7 @@ class PolynomialExpansion(VectorTransformer):
 
     def _term(self, schema: Schema) -> Term:
         features = Features.of(schema, self.columns)
+        require_library("sklearn")
         sparse = features.kind == "sparse"
         degree, distinct, bias = self.degree, self.interaction_only, self.include_bias
 

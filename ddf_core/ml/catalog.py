@@ -5,7 +5,7 @@ from __future__ import annotations
 import importlib
 from typing import Any
 
-from ddf_core.errors import PlanError
+from ddf_core.errors import needing_extra
 
 _CLASSES_BY_MODULE = {
     "ml.base": "Estimator NotFittedError",
@@ -36,7 +36,5 @@ MODULES = {
 
 
 def built_in(name: str) -> Any:
-    try:
+    with needing_extra("ml"):
         return getattr(importlib.import_module(MODULES[name]), name)
-    except ModuleNotFoundError as error:
-        raise PlanError(f'{name} needs {error.name}. Install it with: pip install "ddf-core[ml]"') from error

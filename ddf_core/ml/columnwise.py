@@ -2,20 +2,28 @@
 
 from __future__ import annotations
 
+import importlib
 from collections.abc import Sequence
 
 import polars as pl
 
-from ddf_core.errors import PlanError, Site
+from ddf_core.errors import PlanError, Site, needing_extra
 from ddf_core.expr.terms import Term
 from ddf_core.frame import DDF
 from ddf_core.frame.base import flattened
 from ddf_core.ml.base import Estimator
 from ddf_core.ml.batchwise import with_room_for
+from ddf_core.ml.vectors import SPARSE
 from ddf_core.ops.project import assign
 from ddf_core.types import Schema, require_columns, require_unique
 
 Names = str | Sequence[str]
+
+
+def require_library(name: str) -> None:
+    """Find a missing library on the user's line, and not in a task."""
+    with needing_extra("ml"):
+        importlib.import_module(name)
 
 
 class Transformer(Estimator):
@@ -74,6 +82,8 @@ class VectorTransformer(Transformer):
         self._check(node.schema)
         terms = {self.output: self._term(node.schema)}
         result = assign(node, terms, site)
+        if result.schema[self.output] == SPARSE:
+            require_library("scipy")
         if isinstance(dtype := result.schema[self.output], pl.Array):
             result = result.over([with_room_for(node, dtype.size)])
         return DDF(result)

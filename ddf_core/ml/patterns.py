@@ -16,6 +16,7 @@ from ddf_core.expr.expression import col
 from ddf_core.frame import DDF
 from ddf_core.ml.base import Estimator
 from ddf_core.ml.batchwise import cached, expanded
+from ddf_core.ml.columnwise import require_library
 from ddf_core.ml.frequencies import frequencies, require_share
 from ddf_core.ml.growth import BASES, Miner, conditional_bases
 from ddf_core.ml.lists import as_lists, unnested
@@ -42,6 +43,7 @@ class FPGrowth(Estimator):
         min_confidence: float = 0.8,
         prediction: str = "prediction",
     ) -> None:
+        require_library("scipy")
         self.items, self.prediction = items, prediction
         self.min_support = require_share("min_support", min_support, positive=True)
         self.max_len = None if max_len is None else require_count("max_len", max_len, 1)

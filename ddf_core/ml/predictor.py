@@ -8,6 +8,9 @@ from typing import Any, Literal
 
 import numpy as np
 import polars as pl
+from sklearn import exceptions
+from sklearn.base import is_clusterer, is_outlier_detector
+from sklearn.utils.validation import check_is_fitted
 
 from ddf_core.errors import DataError, PlanError, Site, listing, require_option
 from ddf_core.frame import DDF
@@ -16,10 +19,14 @@ from ddf_core.ml.base import Estimator, NotFittedError
 from ddf_core.ml.batchwise import computed
 from ddf_core.ml.indexing import refuse_nan
 from ddf_core.ml.model import require_outputs
+from ddf_core.ml.threads import one_blas_thread
 from ddf_core.ml.vectors import Features, dense_type, refuse_nulls, vector_column
 from ddf_core.ops.project import assign
 from ddf_core.tables import to_arrow, to_pandas
 from ddf_core.types import Schema, require_columns, require_unique
+
+# These predict in compiled code that releases the GIL, so they need no processes on the local backend.
+_NATIVE_MODULES = ("sklearn.linear_model.", "sklearn.naive_bayes", "sklearn.svm.", "sklearn.tree.")
 
 
 class Predictor(Estimator):
@@ -45,9 +52,6 @@ class Predictor(Estimator):
         probability: str | None = None,
         nulls: Literal["error", "keep"] = "error",
     ) -> None:
-        from sklearn import exceptions
-        from sklearn.utils.validation import check_is_fitted
-
         require_outputs(prediction, probability)
         for method in ["fit", "predict"] + ["predict_proba"] * (probability is not None):
             if not hasattr(model, method):
@@ -66,7 +70,8 @@ class Predictor(Estimator):
         if self.probability is not None:
             probabilities = functools.partial(_probabilities, model, read)
             outputs[self.probability] = probabilities, dense_type(len(model.classes_))
-        terms = {name: computed(run, self.features, dtype, True) for name, (run, dtype) in outputs.items()}
+        python = not type(model).__module__.startswith(_NATIVE_MODULES)
+        terms = {name: computed(run, self.features, dtype, python) for name, (run, dtype) in outputs.items()}
         return DDF(assign(frame._plan, terms, Site.here("Predictor")))
 
     def _reader(self, schema: Schema) -> Callable[[pl.DataFrame], Any]:
@@ -80,7 +85,7 @@ class Predictor(Estimator):
             features = Features.of(schema, self.features, getattr(self.model, "n_features_in_", None))
             if self.nulls == "keep" and features.kind == "columns":
                 return lambda batch: batch.cast(pl.Float64).to_numpy()
-            return features.matrix
+            return functools.partial(features.matrix, any_order=True)
         if set(names) != set(self.features):
             raise PlanError(f"The model was fitted on {listing(names)}, not on {listing(self.features)}.")
         return functools.partial(_as_pandas, names, self.nulls == "error")
@@ -99,8 +104,6 @@ def _as_pandas(names: list[str], strict: bool, batch: pl.DataFrame) -> Any:
 
 
 def _prediction_type(model: Any) -> pl.DataType:
-    from sklearn.base import is_clusterer, is_outlier_detector
-
     if hasattr(model, "classes_") and np.ndim(model.classes_[0]) == 0:
         return _series(np.asarray(model.classes_)).dtype
     return pl.Int64() if is_clusterer(model) or is_outlier_detector(model) else pl.Float64()
@@ -111,11 +114,13 @@ def _series(values: Any) -> pl.Series:
 
 
 def _predicted(model: Any, read: Callable[[pl.DataFrame], Any], batch: pl.DataFrame) -> pl.Series:
-    predictions = np.asarray(model.predict(read(batch)))
+    with one_blas_thread():
+        predictions = np.asarray(model.predict(read(batch)))
     if predictions.size != batch.height:
         raise DataError(f"{type(model).__name__} predicts several values for a row; Predictor takes one.")
     return _series(predictions.ravel())
 
 
 def _probabilities(model: Any, read: Callable[[pl.DataFrame], Any], batch: pl.DataFrame) -> pl.Series:
-    return vector_column(model.predict_proba(read(batch)))
+    with one_blas_thread():
+        return vector_column(model.predict_proba(read(batch)))

@@ -17,6 +17,7 @@ from ddf_core.expr.expression import col
 from ddf_core.frame import DDF
 from ddf_core.ml.base import Estimator
 from ddf_core.ml.batchwise import computed, expanded_frame
+from ddf_core.ml.columnwise import require_library
 from ddf_core.ml.frequencies import require_share
 from ddf_core.ml.indexing import occurrences, refuse_nan, require_comparable
 from ddf_core.ml.labels import check_label
@@ -68,6 +69,7 @@ class AssociationRules(Estimator):
         max_consequents: int | None = None,
         prediction: str = "prediction",
     ) -> None:
+        require_library("scipy")
         self.items, self.prediction = items, prediction
         self.min_confidence = require_share("min_confidence", min_confidence)
         most = max_consequents

@@ -8,7 +8,7 @@ from typing import Literal, TypeAlias
 
 import polars as pl
 
-from ddf_core.errors import PlanError, require_count, require_option
+from ddf_core.errors import PlanError, needing_extra, require_count, require_option
 from ddf_core.expr.functions.text import require_pattern
 from ddf_core.expr.terms import Term
 from ddf_core.ml.batchwise import computed
@@ -39,7 +39,8 @@ def checked_stop_words(stop_words: StopWords) -> StopWords:
 
 def stop_list(stop_words: StopWords) -> pl.Series:
     if stop_words == "english":
-        from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
+        with needing_extra("ml"):
+            from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
         stop_words = sorted(ENGLISH_STOP_WORDS)
     return pl.Series(stop_words, dtype=pl.String)

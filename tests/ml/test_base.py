@@ -11,7 +11,7 @@ import polars as pl
 import pytest
 
 import ddf_core as ddf
-from ddf_core.ml import Estimator, NotFittedError, StandardScaler, StringIndexer, load
+from ddf_core.ml import Estimator, NotFittedError, OneHotEncoder, StandardScaler, StringIndexer, load
 
 
 class Holder(Estimator):
@@ -124,6 +124,12 @@ def test_a_wrong_manifest_is_refused(change, message, frame, tmp_path):
     manifest.write_text(json.dumps(json.loads(manifest.read_text()) | change))
     with pytest.raises(ddf.DataError, match=message):
         load(tmp_path)
+
+
+def test_a_missing_library_names_its_extra(frame, monkeypatch):
+    monkeypatch.setitem(sys.modules, "scipy", None)
+    with pytest.raises(ddf.PlanError, match=r"needs scipy.*ddf-core\[ml\]"):
+        OneHotEncoder("word", "v").fit_transform(frame)
 
 
 def test_the_basic_transformers_import_nothing_heavy():
