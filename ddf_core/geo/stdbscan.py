@@ -29,7 +29,7 @@ class STDBSCAN(DensityModel):
     `lon` and `lat` are in degrees. For a `time` of timestamps or dates, `time_eps` is a timedelta; for one of
     numbers, it is a number in their unit.
 
-    >>> from ddf_core.geo.stdbscan import STDBSCAN
+    >>> from ddf_core.geo import STDBSCAN
     >>> events = ddf.from_dict({"lon": [179.9999, -179.9999, 179.9999], "lat": [0, 0, 0], "hour": [1, 2, 9]})
     >>> model = STDBSCAN(lon="lon", lat="lat", time="hour", eps=100, time_eps=1, min_samples=2)
     >>> model.fit_transform(events).to_dict()["prediction"]

@@ -14,7 +14,7 @@ from ddf_core.errors import PlanError
 from ddf_core.frame import DDF
 from ddf_core.frame.base import plan_of
 from ddf_core.ml.labels import all_classes, check_label, classes_in, codes_of
-from ddf_core.ml.model import Classifier, matrix_term, require_number, softmax
+from ddf_core.ml.model import Classifier, require_number, softmax
 from ddf_core.ml.moments import Moments
 from ddf_core.ml.training import require_finite, summarize
 from ddf_core.ml.vectors import Floats, Matrix, is_sparse
@@ -46,8 +46,7 @@ def _log_joint(priors: Floats, means: Floats, variances: Floats, x: Matrix) -> F
         squares = np.array(
             [(x - mean) ** 2 @ (1 / each) for mean, each in zip(means, variances, strict=True)]
         ).T
-    with np.errstate(divide="ignore"):
-        scores: Floats = np.log(priors) - (np.log(2 * np.pi * variances).sum(axis=1) + squares) / 2
+    scores: Floats = np.log(priors) - (np.log(2 * np.pi * variances).sum(axis=1) + squares) / 2
     return scores
 
 
@@ -73,7 +72,9 @@ class GaussianNB(Classifier):
     ) -> None:
         self._name_columns(features, prediction, probability)
         self.label, self.probability = label, probability
-        self.priors = None if priors is None else [require_number("A prior", each) for each in priors]
+        self.priors = (
+            None if priors is None else [require_number("A prior", each, positive=True) for each in priors]
+        )
         if self.priors is not None and not np.isclose(sum(self.priors), 1):
             raise PlanError(f"priors must sum to 1, not {sum(self.priors)}.")
         self.var_smoothing = require_number("var_smoothing", var_smoothing, positive=True)
@@ -101,5 +102,4 @@ class GaussianNB(Classifier):
 
     def _transform(self, frame: DDF) -> DDF:
         function = functools.partial(_log_joint, self.class_prior_, self.theta_, self.var_)
-        scores = matrix_term(self._features(frame), function, self._score_type)
-        return self._classified(frame, scores, {self.probability: softmax})
+        return self._classified(self._scored(frame, function), self.probability, softmax)

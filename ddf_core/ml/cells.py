@@ -114,6 +114,8 @@ def map_cells(
     cells = next(numbers)
     tasks = min(cells, max(job.partition_count(everything.size), job.slots))
     job.decide(shared.site, "overlapping cells", f"a sample of {everything.size} cuts space into {cells:,}")
+    if cells == 1 and rows > cell_rows:
+        job.decide(shared.site, "one cell", "nearly all the points would be within reach of any cut")
     placed = everything[: len(shared)].map(functools.partial(_placed, tree, axes, overlap, tasks))
     placed += everything[len(shared) :].map(
         lambda batch: _placed(tree, axes, 0 * overlap, tasks, batch).filter(HOME)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import numpy.typing as npt
 
-from ddf_core.ml.training import TrainingSet, add_each
+from ddf_core.ml.training import TrainingSet, add_each, refuse_overflow
 from ddf_core.ml.vectors import Floats, Matrix, csr, dense, is_sparse
 
 
@@ -55,7 +55,9 @@ def tally(data: TrainingSet, centres: Floats, *, pulls: bool = False) -> Tally:
         found = nearest(centres, x, pulls=pulls)
         return np.bincount(found.labels, minlength=len(centres)), float(found.squares.sum()), found.pulls
 
-    return Tally(*data.reduce(of_tile, add_each, centres.size))
+    total = Tally(*data.reduce(of_tile, add_each, centres.size))
+    refuse_overflow(total.inertia, data.features)
+    return total
 
 
 def draw(data: TrainingSet, count: int, seed: int, centres: Floats | None = None) -> Floats:

@@ -122,8 +122,6 @@ def _given_centres(init: Any, count: int) -> Floats:
 def _lloyd(data: TrainingSet, centres: Floats, tolerance: float, max_iter: int) -> _Clustering:
     def advance(old: Floats) -> tuple[Floats, bool]:
         counts, inertia, pulls = tally(data, old, pulls=True)
-        if not np.isfinite(inertia):
-            raise DataError(f"The values in {data.features} are too large to be squared. Rescale them.")
         empty = np.flatnonzero(counts == 0)
         origins = old.copy()
         for number, row in zip(empty, farthest(data, len(empty), old) if len(empty) else (), strict=False):

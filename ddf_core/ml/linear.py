@@ -9,10 +9,9 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from ddf_core.errors import DataError, require_count, require_option
-from ddf_core.expr.terms import Term
 from ddf_core.frame import DDF
 from ddf_core.ml import losses
-from ddf_core.ml.model import Classifier, matrix_term, require_number, softmax
+from ddf_core.ml.model import Classifier, require_number, softmax
 from ddf_core.ml.objective import Objective, Penalty
 from ddf_core.ml.optimiser import minimize
 from ddf_core.ml.training import TrainingSet, training
@@ -63,11 +62,11 @@ class _LinearClassifier(Classifier):
             raise DataError(f"class_weight names {unknown[0]!r}, which column {self.label!r} does not hold.")
         return np.array([self.class_weight.get(value, 1.0) for value in classes])
 
-    def _scores(self, frame: DDF, binary: tuple[float, float]) -> Term:
+    def _scores(self, frame: DDF, binary: tuple[float, float]) -> DDF:
         """A score for each class. With one output, they are the `binary` multiples of it."""
         factors = np.array(binary) if len(self.coef_) == 1 else 1.0
         function = functools.partial(affine, self.coef_.T * factors, self.intercept_ * factors)
-        return matrix_term(self._features(frame), function, self._score_type)
+        return self._scored(frame, function)
 
 
 def affine(weights: Floats, intercepts: Floats | float, x: Matrix) -> Any:
@@ -117,7 +116,7 @@ class LogisticRegression(_LinearClassifier):
         return np.diff(logs) if len(logs) == 2 else logs - logs.mean()
 
     def _transform(self, frame: DDF) -> DDF:
-        return self._classified(frame, self._scores(frame, (0, 1)), {self.probability: softmax})
+        return self._classified(self._scores(frame, (0, 1)), self.probability, softmax)
 
 
 class LinearSVC(_LinearClassifier):
@@ -156,4 +155,4 @@ class LinearSVC(_LinearClassifier):
         self._train(frame, hinges if self.loss == "hinge" else [losses.squared_hinge], against_the_rest=True)
 
     def _transform(self, frame: DDF) -> DDF:
-        return self._classified(frame, self._scores(frame, (-1, 1)), {self.decision: np.asarray})
+        return self._classified(self._scores(frame, (-1, 1)), self.decision, np.asarray)

@@ -66,18 +66,34 @@ def _measure(columns: Floats, first: int, stop: int, centres: Floats, squares: F
 
 @_compiled
 def _add_offsets(columns: Floats, first: int, labels: Integers, centres: Floats, pulls: Floats) -> None:
+    """Rows are taken centre by centre, so that the sums stay in registers."""
     width, stop = len(columns), first + len(labels)
     # Unsigned indices spare the checks for negative ones.
+    order, starts = np.empty(len(labels), np.uint64), np.zeros(len(centres) + 1, np.uint64)
+    _group(labels, order, starts)
     for axis in range(0, width - 3, 4):
-        i, j, k, m = np.uint64(axis), np.uint64(axis + 1), np.uint64(axis + 2), np.uint64(axis + 3)
         a, b = columns[axis, first:stop], columns[axis + 1, first:stop]
         c, d = columns[axis + 2, first:stop], columns[axis + 3, first:stop]
-        for row in range(len(labels)):
-            centre, pull = centres[np.uint64(labels[row])], pulls[np.uint64(labels[row])]
-            e, f, g, h = a[row] - centre[i], b[row] - centre[j], c[row] - centre[k], d[row] - centre[m]
-            pull[i], pull[j], pull[k], pull[m] = pull[i] + e, pull[j] + f, pull[k] + g, pull[m] + h
+        for index in range(len(centres)):
+            centre, pull = centres[index], pulls[index]
+            p, q, r, s = centre[axis], centre[axis + 1], centre[axis + 2], centre[axis + 3]
+            e, f, g, h = pull[axis], pull[axis + 1], pull[axis + 2], pull[axis + 3]
+            for place in range(starts[index], starts[index + 1]):
+                row = order[place]
+                e, f, g, h = e + (a[row] - p), f + (b[row] - q), g + (c[row] - r), h + (d[row] - s)
+            pull[axis], pull[axis + 1], pull[axis + 2], pull[axis + 3] = e, f, g, h
     for axis in range(width - width % 4, width):
-        i, a = np.uint64(axis), columns[axis, first:stop]
-        for row in range(len(labels)):
-            label = np.uint64(labels[row])
-            pulls[label, i] += a[row] - centres[label, i]
+        for row, label in enumerate(labels):
+            pulls[label, axis] += columns[axis, first + row] - centres[label, axis]
+
+
+@_compiled
+def _group(labels: Integers, order: Integers, starts: Integers) -> None:
+    """A counting sort: the rows of label `i` become `order[starts[i] : starts[i + 1]]`."""
+    for label in labels:
+        starts[label] += 1
+    for index in range(1, len(starts)):
+        starts[index] += starts[index - 1]
+    for row, label in enumerate(labels):
+        starts[label] -= 1
+        order[starts[label]] = row

@@ -13,15 +13,18 @@ import numpy as np
 import polars as pl
 
 from ddf_core.errors import PlanError, Site
-from ddf_core.expr.terms import Call, Column, Kernel, Term, Typed, row_wise
+from ddf_core.expr.terms import Term
 from ddf_core.frame import DDF
 from ddf_core.frame.base import flattened, plan_of
 from ddf_core.ml.base import Estimator
+from ddf_core.ml.batchwise import computed, with_room_for
 from ddf_core.ml.threads import one_blas_thread
 from ddf_core.ml.training import pieces
 from ddf_core.ml.vectors import Features, Floats, Matrix, dense_type, vector_column
 from ddf_core.ops.project import assign
 from ddf_core.types import require_unique
+
+SCORES = "__scores"
 
 
 class ConvergenceWarning(UserWarning):
@@ -44,23 +47,16 @@ def require_outputs(*names: str | None) -> None:
     require_unique(given)
 
 
-@row_wise("model")
-def _OF_MATRIX(*values: Typed, run: Callable[..., pl.Series], dtype: pl.DataType) -> Kernel:
-    return Kernel(run, [value.expr for value in values], dtype)
+def matrix_term(features: Features, function: Callable[[Matrix], Any], dtype: pl.DataType) -> Term:
+    """An expression for a function from the feature matrix to an array with as many rows."""
+    return computed(functools.partial(_apply, features, function), features.names, dtype)
 
 
-def _apply(features: Features, function: Callable[[Matrix], Any], *columns: pl.Series) -> pl.Series:
-    batch = pl.DataFrame(dict(zip(features.names, columns, strict=True)))
+def _apply(features: Features, function: Callable[[Matrix], Any], batch: pl.DataFrame) -> pl.Series:
     with one_blas_thread():
         results = [function(features.matrix(piece, any_order=True)) for piece in pieces(batch, features)]
     values = np.concatenate(results)
     return vector_column(values) if values.ndim == 2 else pl.Series(values)
-
-
-def matrix_term(features: Features, function: Callable[[Matrix], Any], dtype: pl.DataType) -> Term:
-    """An expression for a function from the feature matrix to an array with as many rows."""
-    run = functools.partial(_apply, features, function)
-    return Call(_OF_MATRIX, tuple(map(Column, features.names)), {"run": run, "dtype": dtype})
 
 
 class Model(Estimator):
@@ -103,30 +99,31 @@ class Classifier(Model):
     def _learn_classes(self, classes: pl.Series) -> None:
         self._classes_, self.classes_ = classes, classes.to_numpy()
 
-    def _classified(
-        self, frame: DDF, scores: Term, outputs: Mapping[str | None, Callable[[Floats], Floats]]
-    ) -> DDF:
-        """Add the prediction, and a vector for each named function of the scores."""
+    def _scored(self, frame: DDF, function: Callable[[Matrix], Floats]) -> DDF:
+        """The frame with SCORES, from a function of the feature matrix."""
+        scores = matrix_term(self._features(frame), function, self._score_type)
+        return self._with_columns(self._with_room(frame), {SCORES: scores})
+
+    def _with_room(self, frame: DDF) -> DDF:
+        return DDF(with_room_for(plan_of(frame), self._classes_.len()))
+
+    def _classified(self, scored: DDF, output: str | None, function: Callable[[Floats], Floats]) -> DDF:
+        """Replace SCORES with the prediction and, if `output` is named, with `function(scores)`."""
         classes = self._classes_
-        terms = {
-            self.prediction: _of_scores(scores, lambda s: classes.gather(s.argmax(axis=1)), classes.dtype)
-        }
-        for name, function in outputs.items():
-            if name is not None:
-                terms[name] = _of_scores(scores, functools.partial(_as_vectors, function), self._score_type)
-        return self._with_columns(frame, terms)
+
+        def best(batch: pl.DataFrame) -> pl.Series:
+            return classes.gather(batch[SCORES].to_numpy().argmax(axis=1))
+
+        terms = {self.prediction: computed(best, [SCORES], classes.dtype)}
+        if output is not None:
+            terms[output] = matrix_term(
+                Features((SCORES,), "dense", classes.len()), function, self._score_type
+            )
+        return self._with_columns(scored, terms).drop(SCORES)
 
     @property
     def _score_type(self) -> pl.DataType:
         return dense_type(self._classes_.len())
-
-
-def _of_scores(scores: Term, function: Callable[[Floats], pl.Series], dtype: pl.DataType) -> Term:
-    return Call(_OF_MATRIX, (scores,), {"run": lambda values: function(values.to_numpy()), "dtype": dtype})
-
-
-def _as_vectors(function: Callable[[Floats], Floats], scores: Floats) -> pl.Series:
-    return vector_column(function(scores))
 
 
 def softmax(scores: Floats) -> Floats:

@@ -2,16 +2,22 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ddf_core.ml.labels import Integers
-from ddf_core.ml.threads import one_blas_thread
+from ddf_core.ml.threads import one_blas_thread, one_openmp_thread
 from ddf_core.ml.vectors import Floats, Matrix, is_sparse
 
 WIDEST_TREE = 15
 """With more features, a k-d tree visits most of its rows, and comparing all pairs is faster."""
+
+
+def kd_tree(points: Floats) -> Any:
+    from scipy.spatial import KDTree
+
+    return KDTree(points, leafsize=16, balanced_tree=False)
 
 
 class Neighbours(NamedTuple):
@@ -30,11 +36,7 @@ class Neighbours(NamedTuple):
 class Index:
     def __init__(self, x: Matrix, classes: Integers) -> None:
         self._x, self._classes = x, classes
-        self._tree = None
-        if not is_sparse(x) and x.shape[1] <= WIDEST_TREE:
-            from scipy.spatial import KDTree
-
-            self._tree = KDTree(x, leafsize=16, balanced_tree=False)
+        self._tree = None if is_sparse(x) or x.shape[1] > WIDEST_TREE else kd_tree(x)
 
     def neighbours(self, queries: Matrix, count: int) -> Neighbours:
         """Of rows at the same distance, the first class is nearer, so no split changes the answer."""
@@ -64,11 +66,10 @@ class Index:
     def _compare_all(self, queries: Matrix, count: int) -> tuple[Floats, Integers]:
         """scikit-learn ranks by dot products, which round unevenly, so the winners are measured again."""
         from sklearn.neighbors import NearestNeighbors
-        from threadpoolctl import threadpool_limits
 
         x = self._x
         centred, asked = (x, queries) if is_sparse(x) else (x - x[0], queries - x[0])
-        with one_blas_thread(), threadpool_limits(1, "openmp"):
+        with one_blas_thread(), one_openmp_thread():
             rows = (
                 NearestNeighbors(algorithm="brute")
                 .fit(centred)

@@ -13,16 +13,15 @@ import polars as pl
 
 from ddf_core.dataflow import Partitions, broadcast, derived
 from ddf_core.errors import DataError, require_count, require_option
-from ddf_core.expr.terms import Column
 from ddf_core.frame import DDF
 from ddf_core.frame.base import plan_of
 from ddf_core.ml.labels import all_classes, check_label, classes_in, codes_of
-from ddf_core.ml.model import Classifier
+from ddf_core.ml.model import SCORES, Classifier
 from ddf_core.ml.nearest import Index, Neighbours
-from ddf_core.ml.training import summarize, used_columns
+from ddf_core.ml.training import summarize, used_names
 from ddf_core.ml.vectors import Features, Matrix, vector_column
 
-_VOTES, _FOUND, _OTHER = "__votes", "__found", "__other"
+_FOUND, _OTHER = "__found", "__other"
 
 
 class KNeighborsClassifier(Classifier):
@@ -56,8 +55,7 @@ class KNeighborsClassifier(Classifier):
     def _fit(self, frame: DDF) -> None:
         features, label = self._features(frame), self.label
         check_label(plan_of(frame).schema, label, classes=True)
-        # Selecting makes a frame of the model's own, which the user cannot unpersist.
-        known = frame.select(*used_columns(frame, features, label).columns).cache()
+        known = frame.select(*used_names(features, label)).cache()
 
         def describe(x: Matrix, rows: pl.DataFrame) -> tuple[int, int, pl.Series]:
             return rows.height, x.shape[1], classes_in(rows[label])
@@ -78,11 +76,16 @@ class KNeighborsClassifier(Classifier):
     def _transform(self, frame: DDF) -> DDF:
         features = self._features(frame), self._features(self._known_)
         vote = _Vote(*features, self.label, self._classes_, self.n_neighbors, self.weights == "distance")
-        schema = {**plan_of(frame).schema, _VOTES: self._score_type}
+        schema = {**plan_of(frame).schema, SCORES: self._score_type}
         voted = derived(
-            [frame, self._known_], vote.run, schema, type(self).__name__, ordered=True, python=False
+            [self._with_room(frame), self._known_],
+            vote.run,
+            schema,
+            type(self).__name__,
+            ordered=True,
+            python=False,
         )
-        return self._classified(voted, Column(_VOTES), {self.probability: np.asarray}).drop(_VOTES)
+        return self._classified(voted, self.probability, np.asarray)
 
 
 @dataclass(frozen=True)
@@ -155,7 +158,7 @@ class _Vote:
         rows, width = len(weights), self.classes.len()
         cells = found.classes.astype(np.int64) + width * np.arange(rows)[:, None]
         votes = np.bincount(cells.ravel(), weights.ravel(), rows * width).reshape(rows, width)
-        return vector_column(votes / votes.sum(axis=1, keepdims=True), _VOTES).to_frame()
+        return vector_column(votes / votes.sum(axis=1, keepdims=True), SCORES).to_frame()
 
 
 def _packed(found: Neighbours) -> pl.DataFrame:

@@ -9,11 +9,12 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from ddf_core.ml.labels import Integers
-from ddf_core.ml.nearest import WIDEST_TREE
+from ddf_core.ml.nearest import WIDEST_TREE, kd_tree
 from ddf_core.ml.vectors import Floats
 
 _PAIRS_AT_ONCE = 2**21
 _QUERIES_AT_ONCE = 2**13
+_CACHED_PAIRS = 2**18
 _Candidates: TypeAlias = Iterator[tuple[Integers, Integers, Integers, Any]]
 """A block of queries; for each pair, its place in the block and its point; and which pairs need checking."""
 
@@ -42,8 +43,9 @@ class Neighbourhoods:
 
     def __init__(self, points: Floats, reach: Reach) -> None:
         self._points, self._reach = points, reach
+        self._origin = points.mean(axis=0)
         self._scaled = self._in_radii(points)
-        self._tree = _tree(self._scaled) if points.shape[1] <= WIDEST_TREE else None
+        self._tree = kd_tree(self._scaled) if points.shape[1] <= WIDEST_TREE else None
 
     def pairs(self, queries: Floats) -> Iterator[tuple[Integers, Integers, Integers]]:
         """Blocks of query numbers, each with all its pairs: the query's place in the block, and the point."""
@@ -59,16 +61,16 @@ class Neighbourhoods:
             yield block, places, points
 
     def _in_radii(self, points: Floats) -> Floats:
-        scaled: Floats = (points - self._points[0]) / self._reach.by_axis
+        scaled: Floats = (points - self._origin) / self._reach.by_axis
         return scaled
 
     def _by_tree(self, queries: Floats) -> _Candidates:
         margin = 1e-9 + 1e-14 * np.abs(self._scaled).max()
         radius = np.sqrt(len(self._reach.radii)) + margin
         # In a tree's order, a block of queries is compact.
-        waiting = np.array_split(_tree(queries).indices, -(-len(queries) // _QUERIES_AT_ONCE))
+        waiting = np.array_split(kd_tree(queries).indices, -(-len(queries) // _QUERIES_AT_ONCE))
         while waiting:
-            tree = _tree(queries[block := waiting.pop()])
+            tree = kd_tree(queries[block := waiting.pop()])
             pieces = min(-(-tree.count_neighbors(self._tree, radius) // _PAIRS_AT_ONCE), len(block))
             if pieces > 1:
                 waiting += np.array_split(block, min(2 * pieces, len(block)))
@@ -79,20 +81,22 @@ class Neighbourhoods:
     def _by_products(self, queries: Floats) -> _Candidates:
         """With two more columns, one matrix product gives the squared distances."""
         norms = (self._scaled**2).sum(axis=1)
-        others = np.column_stack([-2 * self._scaled, np.ones(len(norms)), norms])
-        margin = 1e-9 + 1e-15 * others.shape[1] * norms.max()
-        step = max(_PAIRS_AT_ONCE // len(others), 32)
+        others = np.vstack([-2 * self._scaled.T, np.ones(len(norms)), norms])
+        # Single precision is twice as fast, and is enough where it leaves few pairs in doubt.
+        error = 8 * len(others) * (norms.max() + 2)
+        dtype = np.float32 if error * np.finfo(np.float32).eps < 0.01 else np.float64
+        margin, others = 1e-9 + float(error * np.finfo(dtype).eps), others.astype(dtype)
+        step = max(4 * _PAIRS_AT_ONCE // len(norms), 32)
         for block in np.array_split(np.arange(len(queries)), -(-len(queries) // step)):
-            own = queries[block]
-            squares = (np.column_stack([own, (own**2).sum(axis=1), np.ones(len(own))]) @ others.T).ravel()
-            near = np.flatnonzero(squares <= len(self._reach.radii) + margin)
-            yield block, *np.divmod(near, len(others)), squares[near] > 1 - margin
-
-
-def _tree(points: Floats) -> Any:
-    from scipy.spatial import KDTree
-
-    return KDTree(points, leafsize=16, balanced_tree=False)
+            own = np.column_stack([queries[block], (queries[block] ** 2).sum(axis=1), np.ones(len(block))])
+            own, span, found = own.astype(dtype), max(_CACHED_PAIRS // len(block), 256), []
+            for first in range(0, len(norms), span):
+                squares = own @ others[:, first : first + span]
+                near = np.flatnonzero(squares <= len(self._reach.radii) + margin)
+                places, points = np.divmod(near, squares.shape[1])
+                found.append((places, points + first, squares.ravel()[near] > 1 - margin))
+            places, points, is_doubtful = map(np.concatenate, zip(*found, strict=True))
+            yield block, places, points, is_doubtful
 
 
 def components(count: int, first: Integers, second: Integers) -> Integers:

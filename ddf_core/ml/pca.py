@@ -13,6 +13,7 @@ from ddf_core.errors import DataError, PlanError, Site, require_count
 from ddf_core.frame import DDF
 from ddf_core.frame.base import flattened, plan_of
 from ddf_core.ml.base import Estimator
+from ddf_core.ml.batchwise import with_room_for
 from ddf_core.ml.model import matrix_term, require_outputs
 from ddf_core.ml.moments import WIDEST_SCATTER, Moments
 from ddf_core.ml.training import TrainingSet, require_finite, summarize, training
@@ -96,7 +97,9 @@ class PCA(Estimator):
         spreads = np.maximum(np.sqrt(self.explained_variance_), np.finfo(float).eps) if self.whiten else 1
         project = functools.partial(_centred_product, self.mean_, self.components_.T / spreads)
         term = matrix_term(features, project, dense_type(self.n_components_))
-        return DDF(assign(plan_of(frame), {self.output: term}, Site.here("PCA")))
+        return DDF(
+            assign(with_room_for(plan_of(frame), self.n_components_), {self.output: term}, Site.here("PCA"))
+        )
 
 
 def _scatter(x: Matrix, _: object) -> Moments:

@@ -1,4 +1,4 @@
-"""Keeping BLAS to one thread for each task, where tasks are threads of one process."""
+"""Keeping libraries to one thread for each task, where tasks are threads of one process."""
 
 from __future__ import annotations
 
@@ -14,10 +14,16 @@ _limit: Any = None
 
 
 @functools.cache
-def _blas() -> Any:
+def _pools(kind: str) -> Any:
+    """Of the libraries that are loaded by the first call. Finding them takes milliseconds."""
     from threadpoolctl import ThreadpoolController
 
-    return ThreadpoolController().select(user_api="blas")
+    return ThreadpoolController().select(user_api=kind)
+
+
+def one_openmp_thread() -> Any:
+    """A context for calls of scikit-learn, once that is imported. The limit is this thread's alone."""
+    return _pools("openmp").limit(limits=1)
 
 
 @contextlib.contextmanager
@@ -26,7 +32,7 @@ def one_blas_thread() -> Iterator[None]:
     global _users, _limit
     with _lock:
         if not _users:
-            _limit = _blas().limit(limits=1)
+            _limit = _pools("blas").limit(limits=1)
         _users += 1
     try:
         yield

@@ -25,7 +25,7 @@ from ddf_core.frame.base import plan_of
 from ddf_core.ml.labels import all_classes, check_label, classes_in, codes_of
 from ddf_core.ml.moments import Moments
 from ddf_core.ml.threads import one_blas_thread
-from ddf_core.ml.vectors import Features, Matrix, csr, is_sparse, numbers
+from ddf_core.ml.vectors import Features, Floats, Matrix, csr, is_sparse, numbers
 from ddf_core.ops.project import choose
 from ddf_core.runtime.shuffle import hash_keys
 from ddf_core.tables import Batches, slices
@@ -84,15 +84,17 @@ def summarize(
     def of_batch(batch: pl.DataFrame) -> tuple[int, _Value]:
         return functools.reduce(merge_checked, map(of_piece, pieces(batch, features)))
 
-    with one_blas_thread(), partitioned(used_columns(frame, features, label), site, python=False) as rows:
+    with (
+        one_blas_thread(),
+        partitioned(DDF(choose(frame._plan, used_names(features, label))), site, python=False) as rows,
+    ):
         found = tree_reduce(rows, of_batch, merge_checked, value_bytes=value_bytes)
     common_width(found[:1] if found else [], features)
     return found[1]  # type: ignore[index]
 
 
-def used_columns(frame: DDF, features: Features, label: str | None) -> DDF:
-    names = dict.fromkeys(features.names if label is None else [*features.names, label])
-    return DDF(choose(plan_of(frame), names))
+def used_names(features: Features, label: str | None) -> list[str]:
+    return list(dict.fromkeys(features.names if label is None else [*features.names, label]))
 
 
 @dataclass(frozen=True)
@@ -204,9 +206,13 @@ class TrainingSet:
 
 
 def require_finite(moments: Moments, features: Features) -> Moments:
-    if not np.isfinite(moments.scatter).all():
-        raise DataError(f"The values in {features} are too large to be squared. Rescale them.")
+    refuse_overflow(moments.scatter, features)
     return moments
+
+
+def refuse_overflow(squares: Floats | float, features: Features) -> None:
+    if not np.isfinite(squares).all():
+        raise DataError(f"The values in {features} are too large to be squared. Rescale them.")
 
 
 @contextlib.contextmanager
@@ -217,7 +223,10 @@ def training(
     plan = plan_of(frame)
     if label is not None:
         check_label(plan.schema, label, classes=target == "classes")
-    with one_blas_thread(), partitioned(used_columns(frame, features, label), site, python=False) as rows:
+    with (
+        one_blas_thread(),
+        partitioned(DDF(choose(frame._plan, used_names(features, label))), site, python=False) as rows,
+    ):
         tiles, notes = rows.stream(_Encoder(features, label, target, plan.ordered)).stored_noting(_note)
         del rows  # Frees the FILEs of the stages before.
         classes = label if target == "classes" else None

@@ -8,7 +8,7 @@ from sklearn import cluster, datasets
 
 import ddf_core as ddf
 from ddf_core import ml
-from ddf_core.geo.stdbscan import STDBSCAN
+from ddf_core.geo import STDBSCAN
 from ddf_core.runtime.settings import Tuning
 from ddf_core.testing.data import parts
 from ddf_core.testing.samples import columns_frame, vector_frame

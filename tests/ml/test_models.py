@@ -137,12 +137,12 @@ def test_sparse_features_in_bayes_and_neighbours(rng):
 
 
 @pytest.mark.parametrize("width", [2, 20])
-@pytest.mark.parametrize(("partition_size", "workers"), [(None, 2), (2000, 2), (2000, 15)])
+@pytest.mark.parametrize(("partition_size", "workers"), [(None, 2), (100, 2), (100, 15)])
 def test_tied_neighbours_go_to_the_first_class(rng, width, partition_size, workers):
     x, y = rng.integers(3, size=(300, width)).astype(float), rng.integers(3, size=300)
     squares = ((x[:40, None] - x) ** 2).sum(axis=2)
     expected = [np.bincount(y[np.lexsort((y, row))[:5]], minlength=3) / 5 for row in squares]
-    with ddf.Session(partition_size=partition_size, workers=workers):
+    with ddf.Session(partition_size=partition_size and partition_size * (width + 1) * 5, workers=workers):
         model = make("KNeighborsClassifier", "v", probability="p").fit(vector_frame(x, rng, y=y))
         assert_allclose(model.transform(vector_frame(x[:40], rng)).to_polars()["p"].to_numpy(), expected)
 

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import cluster, metrics
 
 from ddf_core import ml
-from ddf_core.geo.stdbscan import STDBSCAN
+from ddf_core.geo import STDBSCAN
 from ddf_core.testing.data import parts
 from ddf_core.testing.samples import FEATURES, awkward_rows, columns_frame
 
