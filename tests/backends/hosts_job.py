@@ -68,8 +68,9 @@ def start_ray():
     address = f"{HEAD}:6379"
     subprocess.run([*node(HEAD), "--head", "--num-cpus=0", "--include-dashboard=false"], check=True, **QUIET)
     joining = [f"--address={address}", "--num-cpus=1"]
-    for host in [start_host(*host, lambda own: [*node(own), *joining]) for host in enumerate(HOSTS)]:
-        assert host.wait() == 0
+    # One at a time: on a busy machine, nodes that start together miss Ray's own deadlines.
+    for host in enumerate(HOSTS):
+        assert start_host(*host, lambda own: [*node(own), *joining]).wait() == 0
     return address
 
 
