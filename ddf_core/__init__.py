@@ -5,7 +5,7 @@ from ddf_core.errors import BackendError, DataError, DDFError, PlanError, TaskEr
 from ddf_core.expr.combining import arctan2, coalesce, concat_list, concat_str, date, greatest, least, struct
 from ddf_core.expr.expression import Expr, col, count, lit, row_number, when
 from ddf_core.expr.udf import udf
-from ddf_core.frame import DDF
+from ddf_core.frame import DDF, space
 from ddf_core.frame import readers as read
 from ddf_core.frame.actions import collect
 from ddf_core.frame.sources import from_arrow, from_dict, from_pandas, from_partitions, range
@@ -39,6 +39,7 @@ __all__ = [
     "range",
     "read",
     "row_number",
+    "space",
     "struct",
     "udf",
     "when",

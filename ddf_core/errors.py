@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import contextlib
 import difflib
+import functools
 import os
 import sys
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from typing import TypeVar
 
-_PACKAGE = os.path.dirname(__file__) + os.sep
+_NOT_THE_USERS = os.path.dirname(__file__) + os.sep, functools.__file__, contextlib.__file__
 _Option = TypeVar("_Option")
 
 
@@ -48,7 +49,7 @@ class Site:
     @classmethod
     def here(cls, operator: str) -> Site:
         frame = sys._getframe(1)
-        while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):
+        while frame.f_back and frame.f_code.co_filename.startswith(_NOT_THE_USERS):
             frame = frame.f_back
         return cls(operator, f"{frame.f_code.co_filename}:{frame.f_lineno}")
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -17,7 +16,7 @@ from ddf_core.ops.limit import Limit
 from ddf_core.ops.node import Node
 from ddf_core.ops.project import choose
 from ddf_core.runtime.files import Sink
-from ddf_core.runtime.flow import Context, Flow
+from ddf_core.runtime.flow import Context
 from ddf_core.runtime.primitives import store, storing
 from ddf_core.runtime.session import current_session
 from ddf_core.runtime.stage import Ending, make_task
@@ -145,7 +144,7 @@ class Actions(FrameBase):
 
 
 def collect(*frames: FrameBase) -> list[pa.Table]:
-    """Several frames as Arrow tables, in one run that does their shared work once.
+    """Several frames as Arrow tables, in one run: side by side, and with shared work done once.
 
     >>> numbers = ddf.range(10)
     >>> [table.num_rows for table in ddf.collect(numbers.limit(2), numbers.filter(col("id") > 6))]
@@ -155,13 +154,8 @@ def collect(*frames: FrameBase) -> list[pa.Table]:
 
 
 def fetch(plans: Sequence[Node], site: Site) -> list[pl.DataFrame]:
-    with running(*plans) as (job, flows):
-        counts = [len(flow) for flow in flows]
-        together = Flow(tuple(partition for flow in flows for partition in flow.partitions))
-        flows.clear()
-        together = store(job, together, site)
-        stored = iter(together.partitions)
-        return [concat(job.open(Flow(tuple(itertools.islice(stored, count))).files)) for count in counts]
+    with running(*plans, stored_by=site) as (job, flows):
+        return [concat(job.open(flow.files)) for flow in flows]
 
 
 def _row_counts(plan: Node, site: Site) -> list[int]:

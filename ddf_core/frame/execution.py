@@ -1,50 +1,100 @@
-"""From plans to flows: optimize, then lower each node once, inputs first."""
+"""From plans to flows: optimize, then lower each node once, and several plans side by side."""
 
 from __future__ import annotations
 
 import contextlib
+import itertools
+import threading
+from collections import deque
 from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, as_completed
 
 from ddf_core.errors import Site
-from ddf_core.ops.cache import resolve_caches
+from ddf_core.ops.cache import Stored, resolve_caches
 from ddf_core.ops.node import Node
 from ddf_core.optimizer import optimize
 from ddf_core.runtime.flow import Flow
 from ddf_core.runtime.job import Job
-from ddf_core.runtime.primitives import store
+from ddf_core.runtime.primitives import store, store_on_disk
 from ddf_core.runtime.session import Session, current_session
 from ddf_core.traversal import bottom_up, use_counts
 
+_MOST_BRANCHES = 8
+
 
 @contextlib.contextmanager
-def running(*plans: Node) -> Iterator[tuple[Job, list[Flow]]]:
-    """One action: its job, and each plan's flow with all but the last stage run."""
+def running(*plans: Node, stored_by: Site | None = None) -> Iterator[tuple[Job, list[Flow]]]:
+    """One action: its job, and each plan's flow with all but the last stage run; or all, with `stored_by`."""
     session = current_session()
     with session.job() as job:
-        yield job, lower(session, job, plans)
+        yield job, lower(session, job, plans, stored_by)
 
 
-def lower(session: Session, job: Job, plans: Sequence[Node]) -> list[Flow]:
+def kept(plan: Node, site: Site, *, on_disk: bool = False) -> Stored:
+    """Run a plan now, and give a leaf with its rows, which stay on the workers while it is referred to."""
+    with running(plan) as (job, [flow]):
+        flow = (store_on_disk if on_disk else store)(job, flow, site)
+        return Stored.keeping(job, flow, site, plan.schema, plan.ordered)
+
+
+def lower(session: Session, job: Job, plans: Sequence[Node], stored_by: Site | None = None) -> list[Flow]:
     roots: Sequence[Node] = resolve_caches(plans, session)
-    roots = optimize(roots) if job.tuning.optimize else roots
-    order = bottom_up(roots)
-    uses = use_counts(roots)
-    before_python = _before_python(order)
-    flows: dict[Node, Flow] = {}
+    lowering = _Lowering(optimize(roots) if job.tuning.optimize else roots, stored_by)
+    if len(plans) == 1:
+        return [lowering.branch(0, job)]
+    jobs = [job.branch() for _ in plans]
+    with ThreadPoolExecutor(_MOST_BRANCHES, "ddf-branch") as threads:
+        branches = [threads.submit(lowering.branch, *each) for each in enumerate(jobs)]
+        try:
+            for branch in as_completed(branches):
+                branch.result()
+        except BaseException:
+            job.abandoned.set()
+            raise
+    for each in jobs:
+        job.report.include(each.report)
+    return [branch.result() for branch in branches]
 
-    def take(node: Node) -> Flow:
-        # Forgetting a flow at its last use is what frees its FILEs.
-        uses[node] -= 1
-        return flows[node] if uses[node] else flows.pop(node)
 
-    for node in order:
-        job.python_ahead = node in before_python
-        flows[node] = node.lower(job, *map(take, node.inputs))
-        if uses[node] > 1:
-            flows[node] = store(
-                job, flows[node], Site(f"share between {uses[node]} branches", node.site.line)
-            )
-    return [take(root) for root in roots]
+class _Lowering:
+    """Each root's branch lowers the nodes that no earlier root needs, and waits for the rest."""
+
+    def __init__(self, roots: Sequence[Node], stored_by: Site | None) -> None:
+        order = bottom_up(roots)
+        self._roots, self._stored_by = roots, stored_by
+        self._uses, self._before_python = use_counts(roots), _before_python(order)
+        self._flows: dict[Node, Future[Flow]] = {node: Future() for node in order}
+        self._lock = threading.Lock()
+        ends = {node: index + 1 for index, node in enumerate(order)}
+        edges = [0, *itertools.accumulate((ends[root] for root in roots), max)]
+        self._own = [order[start:stop] for start, stop in itertools.pairwise(edges)]
+
+    def branch(self, index: int, job: Job) -> Flow:
+        waiting = deque(self._own[index])
+        try:
+            while waiting:
+                self._flows[waiting[0]].set_result(self._lowered(waiting[0], job))
+                waiting.popleft()
+        except BaseException as error:
+            for node in waiting:
+                self._flows.get(node, Future()).set_exception(error)
+            raise
+        flow = self._take(self._roots[index])
+        return store(job, flow, self._stored_by) if self._stored_by else flow
+
+    def _lowered(self, node: Node, job: Job) -> Flow:
+        job.python_ahead = node in self._before_python
+        flow = node.lower(job, *map(self._take, node.inputs))
+        uses = self._uses[node]
+        return store(job, flow, Site(f"share between {uses} branches", node.site.line)) if uses > 1 else flow
+
+    def _take(self, node: Node) -> Flow:
+        flow = self._flows[node].result()
+        with self._lock:
+            self._uses[node] -= 1
+            if not self._uses[node]:
+                del self._flows[node]  # Forgetting a flow at its last use is what frees its FILEs.
+        return flow
 
 
 def _before_python(order: Sequence[Node]) -> set[Node]:

@@ -6,11 +6,12 @@ columns. A column that some files lack is null in their rows. `storage_options` 
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Literal
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, Literal, TypeVar, cast
 
-from ddf_core.errors import Site, needing_extra
-from ddf_core.frame import DDF
+from ddf_core.errors import PlanError, Site, needing_extra
+from ddf_core.frame import DDF, space
 from ddf_core.frame.base import flattened
 from ddf_core.frame.layout import require_partitions
 from ddf_core.io.locations import Paths, find_inputs
@@ -18,7 +19,27 @@ from ddf_core.io.scan import Dataset, Scan
 from ddf_core.io.storage import StorageOptions
 from ddf_core.types import TypeLike
 
+_Reader = TypeVar("_Reader", bound=Callable[..., DDF])
 
+
+def _or_from_the_space(read: _Reader) -> _Reader:
+    """The session's own URIs keep rows as they are, so of the options only `partitions` applies."""
+
+    @functools.wraps(read)
+    def reading(path: Paths, **options: Any) -> DDF:
+        parsed = [space.Address.parse(each) for each in flattened([path])]
+        addresses = [address for address in parsed if address]
+        if not addresses:
+            return read(path, **options)
+        if len(addresses) < len(parsed):
+            raise PlanError("One read cannot mix files with the session's URIs. Read them apart, and union.")
+        frame = DDF(space.read(addresses))
+        return frame if options.get("partitions") is None else frame.repartition(options["partitions"])
+
+    return cast(_Reader, reading)
+
+
+@_or_from_the_space
 def csv(
     path: Paths,
     *,
@@ -67,6 +88,7 @@ def csv(
     return _scan("read.csv", dataset, partitions)
 
 
+@_or_from_the_space
 def json(
     path: Paths,
     *,
@@ -93,6 +115,7 @@ def json(
     return _scan("read.json", dataset, partitions)
 
 
+@_or_from_the_space
 def text(
     path: Paths,
     *,
@@ -112,6 +135,7 @@ def text(
     return _scan("read.text", open_lines(find_inputs(path, storage_options), encoding), partitions)
 
 
+@_or_from_the_space
 def parquet(path: Paths, *, partitions: int | None = None, storage_options: StorageOptions = None) -> DDF:
     """Read Parquet files. Only the columns, folders and row groups that a query needs are read.
 
@@ -125,6 +149,7 @@ def parquet(path: Paths, *, partitions: int | None = None, storage_options: Stor
     return _scan("read.parquet", ParquetDataset(find_inputs(path, storage_options)), partitions)
 
 
+@_or_from_the_space
 def arrow(path: Paths, *, partitions: int | None = None, storage_options: StorageOptions = None) -> DDF:
     """Read Arrow IPC files (Feather) or streams.
 
@@ -138,6 +163,7 @@ def arrow(path: Paths, *, partitions: int | None = None, storage_options: Storag
     return _scan("read.arrow", ArrowDataset(find_inputs(path, storage_options)), partitions)
 
 
+@_or_from_the_space
 def shapefile(path: Paths, *, encoding: str | None = None, partitions: int | None = None) -> DDF:
     """Read shapefiles, zipped or not: their attributes, then `geometry` as WKB. Needs the `geo` extra.
 

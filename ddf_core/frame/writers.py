@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import functools
 import os
-from collections.abc import Sequence
-from typing import TypedDict, Unpack, get_args
+from collections.abc import Callable, Sequence
+from typing import Any, TypedDict, TypeVar, Unpack, cast, get_args
 
 from ddf_core.errors import PlanError, Site, require_option, suggest
+from ddf_core.frame import space
 from ddf_core.frame.base import FrameBase, flattened
 from ddf_core.frame.execution import running
 from ddf_core.io.inference import Conventions
@@ -29,6 +30,20 @@ class Placement(TypedDict, total=False):
     storage_options: StorageOptions
 
 
+_Method = TypeVar("_Method", bound=Callable[..., None])
+
+
+def _or_to_the_space(save: _Method) -> _Method:
+    """The session's own URIs keep rows as they are, so the format and its options do not apply."""
+
+    @functools.wraps(save)
+    def saving(saver: Saver, path: PathLike, mode: Mode = "error", **options: Any) -> None:
+        address = space.Address.parse(path)
+        return space.save(saver._plan, address, mode) if address else save(saver, path, mode, **options)
+
+    return cast(_Method, saving)
+
+
 class Saver:
     """Each method runs the frame and publishes its files once all are written.
 
@@ -38,6 +53,7 @@ class Saver:
     def __init__(self, plan: Node) -> None:
         self._plan = plan
 
+    @_or_to_the_space
     def parquet(
         self,
         path: PathLike,
@@ -61,6 +77,7 @@ class Saver:
             path, Format("parquet", write, lambda inputs: ParquetDataset(inputs).schema), mode, placement
         )
 
+    @_or_to_the_space
     def arrow(
         self,
         path: PathLike,
@@ -83,6 +100,7 @@ class Saver:
         write = functools.partial(write_arrow, compression=compression)
         self._save(path, Format("arrow", write, lambda inputs: ArrowDataset(inputs).schema), mode, placement)
 
+    @_or_to_the_space
     def csv(
         self,
         path: PathLike,
@@ -119,6 +137,7 @@ class Saver:
         )
         self._save(path, file_format, mode, placement)
 
+    @_or_to_the_space
     def json(
         self,
         path: PathLike,

@@ -6,7 +6,7 @@ import contextlib
 import os
 import re
 import uuid
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
 
@@ -129,12 +129,7 @@ class Destination:
         refusal = f"Cannot append to {self.location}:"
         if keys != list(self.keys):
             raise DataError(f"{refusal} it was saved with partition_by={keys}.")
-        if set(old) != set(self.schema):
-            raise DataError(f"{refusal} it has the columns {listing(old)}, not {listing(self.schema)}.")
-        for name in typed:
-            if old[name] != self.schema[name]:
-                types = f"{type_name(old[name])} there and {type_name(self.schema[name])} here"
-                raise DataError(f"{refusal} column {name!r} is {types}. Cast it first.")
+        require_appendable(refusal, old, self.schema, typed)
         if inputs.manifest and inputs.manifest.options != self.format.options:
             raise DataError(f"{refusal} it was saved with the options {inputs.manifest.options}.")
         return list(old)
@@ -147,27 +142,15 @@ class Destination:
         if kind != (fs.FileType.File if self.single_file else fs.FileType.Directory):
             wanted = "one file" if self.single_file else "a folder. For one file, give single_file=True"
             raise DataError(f"{location} is a {kind.name.lower()}, but this save writes {wanted}.")
-        entries = [] if self.single_file else location.entries(recursive=True)
-        files = {"/".join(location.below(e.path)): e for e in entries if e.type != fs.FileType.Directory}
-        names = {name: entry for name, entry in files.items() if not name.startswith(_STAGING)}
+        names = {} if self.single_file else _files_in(location)
         if self.mode == "error" and (names or self.single_file):
             raise DataError(
                 f'{location} exists already. Give mode="overwrite" or mode="append", or another path.'
             )
-        for name in names:
-            *folders, base = name.split("/")
-            is_ours = all("=" in each for each in folders) and (
-                _PART.fullmatch(base) or _MARKER.fullmatch(base)
-            )
-            if self.mode == "overwrite" and not is_ours:
-                raise DataError(
-                    f"Refusing to overwrite {location}: it holds {name}, which is not part of a dataset."
-                )
-            if (
-                self.mode == "append"
-                and _is_data(name)
-                and self.format.name not in base.lower().split(".")[1:]
-            ):
+        if self.mode == "overwrite":
+            _require_only_a_dataset(location, names, "overwrite")
+        for name in filter(_is_data, names if self.mode == "append" else ()):
+            if self.format.name not in name.rpartition("/")[2].lower().split(".")[1:]:
                 raise DataError(f"Cannot append {self.format.name} files to {location}, which holds {name}.")
         return names
 
@@ -226,3 +209,40 @@ class Destination:
 
 def _is_data(name: str) -> bool:
     return not any(map(is_hidden, name.split("/")))
+
+
+def _files_in(folder: Location) -> dict[str, fs.FileInfo]:
+    entries = (entry for entry in folder.entries(recursive=True) if entry.type != fs.FileType.Directory)
+    files = {"/".join(folder.below(entry.path)): entry for entry in entries}
+    return {name: entry for name, entry in files.items() if not name.startswith(_STAGING)}
+
+
+def _require_only_a_dataset(folder: Location, names: Iterable[str], action: str) -> None:
+    for name in names:
+        *folders, base = name.split("/")
+        if not (all("=" in each for each in folders) and (_PART.fullmatch(base) or _MARKER.fullmatch(base))):
+            raise DataError(
+                f"Refusing to {action} {folder}: it holds {name}, which is not part of a dataset."
+            )
+
+
+def require_appendable(refusal: str, old: Schema, new: Schema, typed: Iterable[str]) -> None:
+    if set(old) != set(new):
+        raise DataError(f"{refusal} it has the columns {listing(old)}, not {listing(new)}.")
+    for name in typed:
+        if old[name] != new[name]:
+            types = f"{type_name(old[name])} there and {type_name(new[name])} here"
+            raise DataError(f"{refusal} column {name!r} is {types}. Cast it first.")
+
+
+def dataset_names(folder: Location) -> list[str]:
+    with folder.reporting("list"):
+        return sorted(str(folder.at(each.path)) for each in folder.entries() if not is_hidden(each.base_name))
+
+
+def remove_dataset(folder: Location) -> None:
+    with folder.reporting("remove"):
+        if folder.info().type != fs.FileType.Directory:
+            raise DataError(f"There is no folder {folder}.")
+        _require_only_a_dataset(folder, _files_in(folder), "remove")
+        folder.remove()

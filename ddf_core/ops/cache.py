@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ddf_core.errors import Site
+from ddf_core.errors import PlanError, Site
 from ddf_core.ops.node import Node
 from ddf_core.runtime.driver import Driver
 from ddf_core.runtime.flow import Flow
@@ -21,10 +21,10 @@ class Shelf:
     """What a cache holds. Every copy of its node shares it."""
 
     wanted: bool = True
-    held: tuple[Driver, Flow] | None = None
+    held: Stored | None = None
 
     def clear(self) -> None:
-        driver = self.held[0] if self.held else None
+        driver = self.held.owner if self.held else None
         self.wanted, self.held = False, None
         if driver:
             driver.free()
@@ -37,11 +37,7 @@ class Cache(Node):
     def lower(self, job: Job, *flows: Flow) -> Flow:
         flow = store(job, flows[0], self.site)
         if job.driver and self.shelf.wanted:
-            job.keep(flow)
-            cached = (
-                stored_partition(part.files, part.size, Site("cached rows")) for part in flow.partitions
-            )
-            self.shelf.held = job.driver, Flow(tuple(cached), flow.layout)
+            self.shelf.held = Stored.keeping(job, flow, Site("cached rows"), self.schema, self.ordered)
         return flow
 
 
@@ -52,6 +48,16 @@ class Stored(Node):
     flow: Flow
     declared: Schema
     has_order: bool
+    owner: Driver | None
+
+    @classmethod
+    def keeping(cls, job: Job, flow: Flow, site: Site, schema: Schema, ordered: bool) -> Stored:
+        """A stored flow, made to outlive its action."""
+        job.keep(flow)
+        named = Flow(
+            tuple(stored_partition(part.files, part.size, site) for part in flow.partitions), flow.layout
+        )
+        return cls(site=site, flow=named, declared=schema, has_order=ordered, owner=job.driver)
 
     def derive_schema(self) -> Schema:
         return self.declared
@@ -60,21 +66,25 @@ class Stored(Node):
         return self.has_order
 
     def lower(self, job: Job, *flows: Flow) -> Flow:
+        if job.driver not in (None, self.owner):
+            raise PlanError(
+                f"This frame reads {self.site.operator} of another session, which alone can use it."
+            )
         return self.flow
 
 
 def resolve_caches(roots: Sequence[Node], session: Session) -> list[Node]:
     """The plans with filled caches as leaves, and without the caches that were unpersisted."""
-    filled: dict[Node, Flow] = {}
+    filled: dict[Node, Stored] = {}
 
     def is_filled(node: Node) -> bool:
-        if isinstance(node, Cache) and (held := node.shelf.held) and session.owns(held[0]):
-            filled[node] = held[1]
+        if isinstance(node, Cache) and (held := node.shelf.held) and session.owns(held.owner):
+            filled[node] = held
         return node in filled
 
     def rebuild(node: Node, inputs: list[Node]) -> Node:
         if node in filled:
-            return Stored(site=node.site, flow=filled[node], declared=node.schema, has_order=node.ordered)
+            return filled[node]
         return inputs[0] if isinstance(node, Cache) and not node.shelf.wanted else node.over(inputs)
 
     return fold(roots, rebuild, stop=is_filled)

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
@@ -26,29 +27,54 @@ TableFormat: TypeAlias = Literal["pandas", "arrow", "polars"]
 
 @dataclass(frozen=True)
 class TableFunction:
-    """Calls a user's function on a table in their format, and holds its result to the declared schema."""
+    """Calls a user's function on tables in their format, and holds its result to the declared schema."""
 
-    function: Callable[[Any], Any]
+    function: Callable[..., Any]
     schema: Schema
     format: TableFormat
 
     def __post_init__(self) -> None:
         require_option("format", self.format, ("pandas", "arrow", "polars"))
 
-    def __call__(self, table: pl.DataFrame) -> pl.DataFrame:
-        if not table.height:
+    @property
+    def name(self) -> str:
+        return getattr(self.function, "__name__", type(self.function).__name__)
+
+    def __call__(self, *tables: pl.DataFrame) -> pl.DataFrame:
+        if not any(table.height for table in tables):
             return empty(self.schema)
-        name = getattr(self.function, "__name__", type(self.function).__name__)
-        argument = table.clone() if self.format == "polars" else to_arrow(table)
+        result = self.unchecked(*tables)
+        with self._judging():
+            return conform(result, self.schema)
+
+    def unchecked(self, *tables: pl.DataFrame) -> pl.DataFrame:
+        result = call_user(self.function, *map(self._in_format, tables))
+        with self._judging():
+            return from_table(result)
+
+    def _in_format(self, table: pl.DataFrame) -> Any:
+        if self.format == "polars":
+            return table.clone()
+        return to_pandas(to_arrow(table)).copy() if self.format == "pandas" else to_arrow(table)
+
+    @contextlib.contextmanager
+    def _judging(self) -> Iterator[None]:
         try:
-            result = self.function(to_pandas(argument).copy() if self.format == "pandas" else argument)
-        except Exception as error:
-            cause = "".join(traceback.format_exception_only(error)).strip()
-            raise DataError(f"The function {name} raised {cause}") from error
-        try:
-            return conform(from_table(result), self.schema)
+            yield
         except DDFError as error:
-            raise DataError(f"The result of {name} does not match its schema. {error}") from None
+            raise DataError(f"The result of {self.name} does not match its schema. {error}") from None
+
+
+def call_user(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Call a user's function, and name it in its errors."""
+    try:
+        return function(*arguments)
+    except DDFError:
+        raise
+    except Exception as error:
+        cause = "".join(traceback.format_exception_only(error)).strip()
+        name = getattr(function, "__name__", type(function).__name__)
+        raise DataError(f"The function {name} raised {cause}") from error
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)

@@ -51,6 +51,8 @@ class Task:
     cpus: int = 1
     python: bool = False
     """Whether it runs Python code that holds the GIL."""
+    on_disk: bool = False
+    """Whether its outputs belong on disk, where the backend has the choice."""
     light: bool = False
     """Whether its stage is so small that starting processes for it may cost more than it saves."""
 

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+import copy
+import threading
 import weakref
 from collections import deque
 from collections.abc import Generator, Iterable, Sequence
+from concurrent.futures import CancelledError
 from typing import NamedTuple
 
 import polars as pl
@@ -50,6 +53,8 @@ class Job:
         self.partition_bytes = tuning.partition_bytes or settings.partition_size or max(roomy, 1)
         self.python_ahead = False
         """Whether the rows being planned will pass through Python code, which makes small tasks pay."""
+        self.abandoned = threading.Event()
+        """Set when one branch fails, so that the others stop."""
         self._split_few_rows = False
         self._rehearse = settings.rehearse
         worthwhile = int(engine.task_seconds * _WORTHWHILE_BYTES_PER_TASK_SECOND)
@@ -71,6 +76,12 @@ class Job:
             count = max(count, 3) | 1
         return min(count, max(size.rows, 1))
 
+    def branch(self) -> Job:
+        """The same job for another thread, with a report of its own."""
+        branch = copy.copy(self)
+        branch.report = RunReport()
+        return branch
+
     def decide(self, site: Site, strategy: str, reason: str) -> None:
         self.report.entries.append(Decision(site.operator, strategy, reason))
 
@@ -90,6 +101,8 @@ class Job:
         with contextlib.closing(self.driver.run(tasks, self.slots, ahead)) as finished:
             for summary, files, retries in finished:
                 self._handles.update(files)
+                if self.abandoned.is_set():
+                    raise CancelledError
                 stage.size += summary.size
                 stage.seconds += summary.seconds
                 self.report.counters.update(summary.counters, retries=retries)
@@ -114,7 +127,8 @@ class Job:
 
     def keep(self, flow: Flow) -> None:
         """Let a stored flow outlive this action."""
-        self._handles -= set(flow.files)
+        for handle in flow.files:
+            self._handles.discard(handle)
 
     def finish(self) -> None:
         # A traceback may hold handles for long, so they are dropped here and not left to the collector.

@@ -74,6 +74,11 @@ def store(job: Job, flow: Flow, site: Site) -> Flow:
     return Flow(tuple(old if old.stored else next(fresh) for old in flow.partitions), flow.layout)
 
 
+def store_on_disk(job: Job, flow: Flow, site: Site) -> Flow:
+    done = job.run(flow, replace(storing(site), on_disk=True))
+    return Flow(tuple(stored_partition(files, summary.size) for summary, files in done), flow.layout)
+
+
 def store_noting(
     job: Job, flow: Flow, site: Site, note: Callable[[pl.DataFrame, int, Context], Any]
 ) -> tuple[Flow, list[Any]]:

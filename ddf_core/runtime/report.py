@@ -68,6 +68,10 @@ class RunReport:
     def retries(self) -> int:
         return self.counters["retries"]
 
+    def include(self, other: RunReport) -> None:
+        self.entries += other.entries
+        self.counters.update(other.counters)
+
     def outline(self) -> str:
         lines, number = [], 0
         for entry in self.entries:

@@ -8,7 +8,7 @@ import os
 import threading
 import time
 from collections.abc import Iterator
-from typing import Self
+from typing import Any, Self
 
 from ddf_core.errors import BackendError
 from ddf_core.runtime.backend import Backend, Capabilities
@@ -60,6 +60,8 @@ class Session:
         require_backend(self.settings.backend)
         self.tuning = Tuning()
         self.last_run = RunReport()
+        self.space: dict[Any, Any] = {}
+        """What `ddf.space` holds."""
         self._driver: Driver | None = None
         self._closed = False
         self._lock = threading.Lock()
@@ -101,11 +103,17 @@ class Session:
     def owns(self, driver: Driver | None) -> bool:
         return driver is not None and driver is self._driver and not self._closed
 
+    def free(self) -> None:
+        """Release now the FILEs that nothing refers to any more."""
+        if self._driver:
+            self._driver.free()
+
     def close(self) -> None:
         with self._lock:
             was_open, self._closed = not self._closed, True
         if was_open and self._driver:
             atexit.unregister(self.close)
+            self.space.clear()
             self._driver.close()
 
     @contextlib.contextmanager

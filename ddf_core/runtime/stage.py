@@ -30,6 +30,7 @@ class Ending:
     finish: Finish
     outputs: int = 0
     python: bool = False
+    on_disk: bool = False
     bare: bool = False
     """Whether the task's result is the note alone, for futures that are handed to the user."""
 
@@ -67,6 +68,7 @@ def make_task(index: int, partition: Partition, ending: Ending, batch_rows: int,
         after=partition.after,
         outputs=ending.outputs,
         python=partition.python or ending.python or any(step.python for step in steps),
+        on_disk=ending.on_disk,
         light=light,
     )
 

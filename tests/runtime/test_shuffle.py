@@ -43,7 +43,7 @@ def test_a_rerun_that_gives_other_rows_is_noticed():
     with ddf.Session() as session:
         cached = ddf.range(10).cache()
         cached.count()
-        [handle] = cached._plan.shelf.held[1].files
+        [handle] = cached._plan.shelf.held.flow.files
         handle.file = session.driver.backend.put(MemoryFile([Run.whole(ddf.range(9).to_polars())]))
         with pytest.raises(ddf.TaskError, match="Expected 10 rows"):
             cached.with_columns(x=1).to_arrow()

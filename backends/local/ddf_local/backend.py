@@ -49,7 +49,7 @@ class LocalBackend(Backend):
         return [self._start(task) for task in tasks]
 
     def _start(self, task: Task) -> Submitted:
-        outputs = [LocalFile(self._store) for _ in range(task.outputs)]
+        outputs = [LocalFile(self._store, on_disk=task.on_disk) for _ in range(task.outputs)]
         used = [*task.inputs, *outputs]
         for file in used:
             file.hold()

@@ -43,7 +43,8 @@ class Store:
 class LocalFile(Source, Sink):
     """Freed when the driver and every task that uses it have let go."""
 
-    def __init__(self, store: Store, data: MemoryFile | None = None) -> None:
+    def __init__(self, store: Store, data: MemoryFile | None = None, on_disk: bool = False) -> None:
+        self._on_disk = on_disk
         self.writer: Future[Any] | None = None
         self._store = store
         self._memory: MemoryFile | None = data or MemoryFile()
@@ -55,7 +56,7 @@ class LocalFile(Source, Sink):
 
     def write(self, run: Run) -> None:
         size = run.nbytes
-        if self._memory is not None and self._store.reserve(size):
+        if self._memory is not None and not self._on_disk and self._store.reserve(size):
             self._reserved += size
             self._memory.write(run)
             return
@@ -65,7 +66,7 @@ class LocalFile(Source, Sink):
             self._spill = DiskSink(self.path_to_write())
             for earlier in held:
                 self._spill.write(earlier)
-        self.spilled_bytes += size
+        self.spilled_bytes += 0 if self._on_disk else size
         self._spill.write(run)
 
     def finish_writing(self) -> None:
