@@ -24,7 +24,7 @@ class Broadcast:
     """Rows that every task of a stage reads. A task calls `prepare` on them once."""
 
     files: tuple[Handle, ...]
-    prepare: Callable[[pl.DataFrame], Any]
+    prepare: Callable[[pl.DataFrame], Any] = lambda table: table
 
 
 @dataclass(frozen=True)
@@ -66,8 +66,7 @@ class Partitions:
         """Fuse `function(batch)` into the next stage, or `function(batch, prepared rows)` with `shared`."""
         if shared is None:
             return self._then(Step.each(self.site, function, self.python))
-        apply = functools.partial(_map_sharing, function, shared.prepare)
-        return self._then(Step.stream(self.site, apply, self.python, shared.files))
+        return self.zip(function, shared, by_batch=True)
 
     def stream(self, function: Callable[[Batches, int], Batches]) -> Partitions:
         """Fuse `function(a partition's batches, its index)`, which yields at least one batch."""
@@ -79,6 +78,40 @@ class Partitions:
         )
         pairs = zip(self.flow.partitions, steps, strict=True)
         return self.with_flow(Flow(tuple(part.then(step, "changed") for part, step in pairs)))
+
+    def zip(
+        self,
+        function: Callable[..., pl.DataFrame],
+        *others: Partitions | Broadcast,
+        by_batch: bool = False,
+        numbered: bool = False,
+    ) -> Partitions:
+        """Fuse `function(a whole partition, the others' of the same index, or their prepared rows)`.
+
+        With `by_batch` it gets one batch at a time, and with `numbered` the index comes first.
+        """
+        for other in others:
+            if isinstance(other, Partitions) and len(other) != len(self):
+                raise PlanError(
+                    f"{len(other)} partitions cannot be paired with {len(self)}. Repartition one side."
+                )
+        sides = [
+            [other] * len(self)
+            if isinstance(other, Broadcast)
+            else [Broadcast(p.files) for p in other.stored().flow.partitions]
+            for other in others
+        ]
+        shipped, zipped = Shipped(self.site, function), []
+        for index, (own, *rest) in enumerate(zip(self.flow.partitions, *sides, strict=True)):
+            call = functools.partial(shipped, index) if numbered else shipped
+            apply = functools.partial(
+                _zipped, call, [(len(each.files), each.prepare) for each in rest], by_batch
+            )
+            files = [file for each in rest for file in each.files]
+            # A stored partition is not cut into batches, only to be joined again by a copy.
+            own = replace(own, read=_read_uncut) if own.stored and not by_batch else own
+            zipped.append(own.then(Step.stream(self.site, apply, self.python, files), "changed"))
+        return self.with_flow(Flow(tuple(zipped)))
 
     def beside(self, other: Partitions) -> Partitions:
         """With the columns of `other`, whose partitions have as many rows as these, and fit in memory."""
@@ -120,14 +153,20 @@ class Partitions:
         return self.with_flow(self.flow.then(step, "changed").with_layout(None))
 
 
-def _map_sharing(
+def _zipped(
     function: Callable[..., pl.DataFrame],
-    prepare: Callable[[pl.DataFrame], Any],
+    sides: Sequence[tuple[int, Callable[[pl.DataFrame], Any]]],
+    by_batch: bool,
     batches: Batches,
     context: Context,
 ) -> Batches:
-    prepared = prepare(concat(batches_of(context.sources)))
-    return (function(batch, prepared) for batch in batches)
+    sources = iter(context.sources)
+    others = [prepare(concat(batches_of(list(itertools.islice(sources, count))))) for count, prepare in sides]
+    return (function(table, *others) for table in (batches if by_batch else [concat(batches)]))
+
+
+def _read_uncut(context: Context) -> Batches:
+    return batches_of(context.sources)
 
 
 def _stream(

@@ -10,7 +10,10 @@ from typing import Any, Generic, NamedTuple, TypeVar
 import polars as pl
 
 from ddf_core.dataflow.partitions import Broadcast, Partitions
-from ddf_core.errors import DataError, require_count
+from ddf_core.errors import DataError, Site, require_count
+from ddf_core.frame import DDF
+from ddf_core.frame.base import plan_of
+from ddf_core.frame.execution import kept
 from ddf_core.runtime import primitives
 from ddf_core.runtime.flow import Step
 from ddf_core.runtime.pickling import dumps
@@ -73,10 +76,14 @@ def broadcast(rows: Partitions, prepare: Callable[[pl.DataFrame], Any] = lambda 
     return Broadcast(primitives.broadcast(rows.job, rows.flow, rows.site), prepare)
 
 
-def shuffle(rows: Partitions, keys: str | Sequence[str]) -> Partitions:
-    """Bring the rows with equal keys into one batch, in the order that they had."""
+def shuffle(rows: Partitions, keys: str | Sequence[str], count: int | None = None) -> Partitions:
+    """Bring the rows with equal keys into one batch, in the order that they had.
+
+    Shuffles to the same `count` of partitions put equal keys of equal types in the same one.
+    """
     names = [keys] if isinstance(keys, str) else keys
-    return rows.with_flow(hash_shuffle(rows.job, rows.flow, rows.site, names))
+    fanout = None if count is None else even_fanout(count, count)
+    return rows.with_flow(hash_shuffle(rows.job, rows.flow, rows.site, names, fanout=fanout))
 
 
 def route(rows: Partitions, target: str, count: int) -> Partitions:
@@ -101,7 +108,7 @@ class Outcome(NamedTuple, Generic[_Value]):
 def iterate(step: Callable[[_Value], tuple[_Value, bool]], state: _Value, max_iter: int) -> Outcome[_Value]:
     """Repeat `state, done = step(state)` until done, at most `max_iter` times.
 
-    A state that is `Partitions` is stored after each round, so neither recipes nor FILEs pile up.
+    A state that is `Partitions` or a frame is stored after each round, so neither plans nor FILEs pile up.
 
     >>> iterate(lambda n: (2 * n, n > 10), 1, max_iter=9)
     Outcome(state=32, rounds=5, converged=True)
@@ -110,6 +117,8 @@ def iterate(step: Callable[[_Value], tuple[_Value, bool]], state: _Value, max_it
         state, done = step(state)
         if isinstance(state, Partitions):
             state = state.stored()  # type: ignore[assignment]
+        elif isinstance(state, DDF):
+            state = DDF(kept(plan_of(state), Site.here("iterate")))  # type: ignore[assignment]
         if done:
             return Outcome(state, index + 1, True)
     return Outcome(state, max_iter, False)
