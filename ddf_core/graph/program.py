@@ -1,0 +1,202 @@
+"""A vertex program, and its two halves on one partition: edges make messages, and vertices take them."""
+
+from __future__ import annotations
+
+from collections import ChainMap
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from ddf_core.errors import DataError
+from ddf_core.graph.batches import Array, Batch, Columns, Turn, as_column
+from ddf_core.graph.combining import Combiner
+from ddf_core.graph.index import DST, SRC
+from ddf_core.ops.custom import call_user
+from ddf_core.tables import conform_column
+from ddf_core.types import Schema
+
+ACTIVE = "active"
+NewState = Mapping[str, Any]
+EdgeFunction = Callable[[Batch, Batch, Batch], Any]
+VertexFunction = Callable[[Batch, Array], NewState]
+Totals = Callable[[Batch], Mapping[str, Any]]
+
+
+@dataclass(frozen=True)
+class Phase:
+    """Messages go from source to destination along the edges that leave, or that enter, an active vertex."""
+
+    entering: bool
+    send: EdgeFunction
+    combiner: Combiner
+    receive: VertexFunction
+    message_type: pl.DataType
+    source_columns: Sequence[str]
+    destination_columns: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Program:
+    initial: Callable[[Batch], NewState]
+    phases: Sequence[Phase]
+    schema: Schema
+    """Of the state, without ACTIVE."""
+    aggregate: Totals | None
+    until: Callable[[Mapping[str, Any]], bool] | None
+    max_iter: int
+
+
+class Edges:
+    """One partition's edges, sorted by source, over vertices numbered from 0."""
+
+    def __init__(self, table: pl.DataFrame, degrees: Mapping[str, Array]) -> None:
+        self._columns, self._count = Columns(table), table.height
+        self._out_degree, self._has_in_edge = degrees["out_degree"], degrees["in_degree"] > 0
+        self._ends: Array | None = None
+
+    def send(
+        self, phase: Phase, vertices: Mapping[str, Array], active: Array | None, turn: Turn
+    ) -> tuple[Array, Array]:
+        """Combined messages, with their destinations. `active` is None if all vertices are."""
+        rows = None if active is None else self._entering(active) if phase.entering else self._leaving(active)
+        sources, targets = (
+            self._columns[end] if rows is None else self._columns[end][rows] for end in (SRC, DST)
+        )
+        count, combiner = len(sources), phase.combiner
+        if not count:
+            return targets, np.empty(0, combiner.dtype)
+        edge = Batch(self._columns, rows, count, turn)
+        result = call_user(
+            phase.send, Batch(vertices, sources, count, turn), edge, Batch(vertices, targets, count, turn)
+        )
+        messages = _checked(result, count, phase.send)
+        if not np.can_cast(messages.dtype, combiner.dtype, "same_kind"):
+            raise DataError(
+                f"Messages must keep one type, but they were {combiner.dtype} and are {messages.dtype}."
+            )
+        hit = self._has_in_edge if rows is None else None
+        return combiner(targets, messages.astype(combiner.dtype, copy=False), len(self._out_degree), hit)
+
+    def _leaving(self, active: Array) -> Array:
+        self._ends = self._out_degree.cumsum() if self._ends is None else self._ends
+        counts = self._out_degree[active]
+        reached = counts.cumsum()
+        rows: Array = np.arange(reached[-1] if len(reached) else 0) + np.repeat(
+            self._ends[active] - reached, counts
+        )
+        return rows
+
+    def _entering(self, active: Array) -> Array:
+        marked = np.zeros(len(self._out_degree), dtype=bool)
+        marked[active] = True
+        return np.flatnonzero(marked[self._columns[DST]])
+
+
+class Vertices:
+    """One partition's vertices and their state. A round takes time only for those that take part in it."""
+
+    def __init__(self, program: Program, fixed: pl.DataFrame, state: pl.DataFrame | None, turn: Turn) -> None:
+        self._program, self._count = program, fixed.height
+        self._changed: dict[str, Array] = {}
+        self._writable: set[str] = set()
+        stored = Columns(pl.DataFrame(schema=dict(program.schema)) if state is None else state)
+        self._state: Mapping[str, Array] = ChainMap(self._changed, stored)  # type: ignore[arg-type]
+        self.columns: Mapping[str, Array] = ChainMap(self._state, Columns(fixed))  # type: ignore[arg-type]
+        self.active = None if state is None else self._chosen(None, stored[ACTIVE])
+        """Positions; None for all."""
+        if state is None and self._count:
+            self._take(
+                program.initial,
+                call_user(program.initial, Batch(Columns(fixed), None, self._count, turn)),
+                None,
+            )
+
+    def receive(self, phase: Phase, positions: Array, messages: Array, turn: Turn) -> None:
+        """Update the vertices that are active or have a message."""
+        rows = self.active
+        if rows is not None:
+            is_few = 16 * (len(rows) + len(positions)) < self._count
+            rows = np.union1d(rows, positions) if is_few else self._chosen(None, self._marks(positions))
+        count = self._count if rows is None else len(rows)
+        if not count:
+            return
+        if len(positions) < count:
+            shape = (count, *phase.combiner.shape)
+            given, messages = messages, np.full(shape, phase.combiner.nothing, phase.combiner.dtype)
+            if len(positions):
+                messages[positions if rows is None else np.searchsorted(rows, positions)] = given
+        self._take(
+            phase.receive, call_user(phase.receive, Batch(self.columns, rows, count, turn), messages), rows
+        )
+
+    def _take(self, function: Callable[..., Any], result: Any, rows: Array | None) -> None:
+        count = self._count if rows is None else len(rows)
+        unknown = [name for name in result if name not in self._program.schema and name != ACTIVE]
+        if unknown:
+            raise DataError(
+                f"{unknown[0]!r} is not a column of the state, which has those that initial returns."
+            )
+        arrays = {
+            name: self._typed(name, _checked(values, count, function)) for name, values in result.items()
+        }
+        for name in arrays.keys() - {ACTIVE}:
+            if rows is None:
+                self._changed[name] = arrays[name]
+                self._writable.clear()  # The result may share memory with any column.
+            else:
+                if name not in self._writable:
+                    self._changed[name] = self._state[name].copy()
+                    self._writable.add(name)
+                self._changed[name][rows] = arrays[name]
+        self.active = self._chosen(rows, arrays[ACTIVE]) if ACTIVE in arrays else rows
+
+    def _typed(self, name: str, values: Array) -> Array:
+        if name == ACTIVE:
+            return values.astype(bool, copy=False)
+        if values.dtype == self._state[name].dtype and values.ndim == 1:
+            return values
+        return conform_column(series(name, values), self._program.schema[name]).to_numpy()
+
+    @staticmethod
+    def _chosen(rows: Array | None, flags: Array) -> Array | None:
+        return rows if flags.all() else np.flatnonzero(flags) if rows is None else rows[flags]
+
+    def _marks(self, *more: Array) -> Array:
+        marks = np.full(self._count, self.active is None)
+        for positions in more if self.active is None else (self.active, *more):
+            marks[positions] = True
+        return marks
+
+    def totals(self, turn: Turn) -> dict[str, Any]:
+        """This partition's share of `aggregate`, and under ACTIVE how many of its vertices are."""
+        aggregate = self._program.aggregate
+        sums = (
+            call_user(aggregate, Batch(self._state, None, self._count, turn))
+            if aggregate and self._count
+            else {}
+        )
+        active = self._count if self.active is None else len(self.active)
+        return {
+            **{name: np.sum(values, axis=0 if np.ndim(values) else None) for name, values in sums.items()},
+            ACTIVE: active,
+        }
+
+    def table(self) -> pl.DataFrame:
+        schema = self._program.schema
+        state = [conform_column(series(name, self._state[name]), dtype) for name, dtype in schema.items()]
+        return pl.DataFrame([*state, pl.Series(ACTIVE, self._marks())])
+
+
+def series(name: str, values: Array) -> pl.Series:
+    return pl.Series(name, values.tolist() if values.dtype == object else values)
+
+
+def _checked(result: Any, count: int, function: Callable[..., Any]) -> Array:
+    values = as_column(result, count)
+    if len(values) != count:
+        name = getattr(function, "__name__", function)
+        raise DataError(f"The function {name} was given {count:,} rows and returned {len(values):,}.")
+    return values
