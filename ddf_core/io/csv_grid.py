@@ -6,6 +6,7 @@ takes a fraction of its time because it works on bit masks, 64 bytes to a word.
 
 from __future__ import annotations
 
+import functools
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -48,30 +49,49 @@ class Grid:
             )
             self.is_plain &= not stray.any() and not inside[-1] >> _TOP
             separators, feeds, returns = separators & ~inside, feeds & ~inside, returns & ~inside
+        self._feeds, self._returns = feeds, returns
         self._delimiters = separators | feeds
-        counts = np.bitwise_count(self._delimiters)
-        self._before = np.cumsum(counts, dtype=np.int32) - counts
-        self._ends = _positions(feeds)
-        self.rows = len(self._ends)
-        self.is_plain &= not (_after(returns) & ~feeds).any() and np.array_equal(
-            self._field_numbers(self._ends), np.arange(width - 1, self.rows * width, width)
-        )
+        self.rows = int(np.bitwise_count(feeds).sum())
+        fields = np.bitwise_count(self._delimiters).sum()
+        self.is_plain &= bool(fields == self.rows * width and not (_after(returns) & ~feeds).any())
+
+    def has_uneven_rows(self) -> bool:
+        """Whether long and short records make up for each other in the number of fields."""
+        expected = np.arange(self._width - 1, self.rows * self._width, self._width)
+        return not np.array_equal(self._field_numbers(self._ends), expected)
 
     def has_empty_row(self) -> bool:
         """Whether a record is nothing but separators."""
+        if not (_after(self._feeds, first=True) & (self._delimiters | self._returns)).any():
+            return False
         lengths = np.diff(self._ends, prepend=-1) - (self._bytes[self._ends - 1] == ord("\r"))
         return bool((lengths == self._width).any())
 
     def zero_padded_columns(self) -> set[int]:
-        """The columns in which some run of digits has a zero before it."""
+        """The columns in which some run of digits, other than an exponent, has a zero before it."""
         np.less(self._bytes - np.uint8(ord("0")), 10, out=self._scratch)
         digits = self._packed()
         padded = _after(self._equal("0") & ~_after(digits | self._equal("."))) & digits
         if not padded.any():
             return set()
-        return set(
-            np.flatnonzero(np.bincount(self._field_numbers(_positions(padded)) % self._width)).tolist()
+        positions = _positions(padded)
+        is_exponent = np.isin(self._bytes[positions - 3], list(b"eE")) & np.isin(
+            self._bytes[positions - 2], list(b"+-")
         )
+        return set(
+            np.flatnonzero(np.bincount(self._field_numbers(positions[~is_exponent]) % self._width)).tolist()
+        )
+
+    @functools.cached_property
+    def _ends(self) -> Positions:
+        return _positions(self._feeds)
+
+    @functools.cached_property
+    def _before(self) -> Positions:
+        """The number of delimiters before each word."""
+        counts = np.bitwise_count(self._delimiters)
+        before: Positions = np.cumsum(counts, dtype=np.int32) - counts
+        return before
 
     def _equal(self, character: str) -> Bits:
         np.equal(self._bytes, ord(character), out=self._scratch)

@@ -84,6 +84,9 @@ class CsvParser:
         grid = Grid(text, len(dialect.names), dialect.sep, dialect.quote)
         if not grid.is_plain or (not self._keeps_empty_rows and grid.has_empty_row()):
             return None
+        # Polars refuses a long record itself, but only when it reads every column.
+        if len(places) < len(dialect.names) and grid.has_uneven_rows():
+            return None
         if not places:
             return pl.DataFrame(height=grid.rows)
         direct = {index: self.direct[name] for name, index in places.items() if name in self.direct}

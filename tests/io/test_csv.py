@@ -218,8 +218,17 @@ def test_past_the_checked_size_a_late_value_is_refused_not_misread(tmp_path, mon
         frame.to_arrow()
 
 
+@pytest.mark.parametrize("names", [["n"], ["y"], ["n", "x", "y"]])
+@pytest.mark.parametrize("rows", ["1,2\n1,2,3,4", "1,2,3,4\n1,2", "1,2,3,\n1,2"])
+def test_a_long_and_a_short_row_do_not_hide_each_other(tmp_path, monkeypatch, rows, names):
+    monkeypatch.setattr(text, "CHECKED_BYTES", 1000)
+    frame = ddf.read.csv(with_late(tmp_path / "t.csv", rows)).select(names)
+    with pytest.raises(ddf.DDFError, match=r"line 10000[56]: .* fields, not 3"):
+        frame.to_arrow()
+
+
 def test_a_record_past_the_limit(tmp_path):
-    (tmp_path / "t.csv").write_text('a,b\n1,"' + "x\n" * (5 * 2**20) + '"\n')
+    (tmp_path / "t.csv").write_text('a,b\n1,"' + ("x" * 1023 + "\n") * 9000 + '"\n')
     with pytest.raises(ddf.DDFError, match="line 2: the record is longer than the limit of 8 MiB"):
         ddf.read.csv(tmp_path / "t.csv").count()
 
