@@ -12,6 +12,17 @@ import ddf_core.testing
 KIT = Path(ddf_core.testing.__file__).with_name("__main__.py")
 TITANIC = Path(__file__).parents[2] / "examples" / "titanic.py"
 
+# A short job can end before a NIO worker has joined, and the runtime may then hang as it stops.
+ONCE_BOTH_WORKERS_ARE_UP = """
+import runpy, sys
+import ddf_core as ddf
+from ddf_core.runtime.survey import survey
+while len(survey(ddf.current_session().driver.backend, "/tmp")) < 2:
+    pass
+del sys.argv[0]
+runpy.run_path(sys.argv[0], run_name="__main__")
+"""
+
 
 @pytest.fixture(params=["master-local", "two-workers", "shared-disk", "shared-folder"])
 def launch(request, real):
@@ -34,7 +45,9 @@ def test_the_kit(real, launch):
 
 def test_titanic_gives_what_the_local_backend_gives(real, launch):
     assert real.run(sys.executable, TITANIC).returncode == 0
-    ended = launch(TITANIC, "output/titanic-passengers", "by-compss")
+    ended = launch(
+        real.write("job.py", ONCE_BOTH_WORKERS_ARE_UP), TITANIC, "output/titanic-passengers", "by-compss"
+    )
     assert ended.returncode == 0, ended.stdout + ended.stderr
     ours, expected = (pq.read_table(real.folder / name) for name in ("by-compss", "output/titanic-features"))
     assert ours.schema == expected.schema
