@@ -17,8 +17,8 @@ from ddf_core.ml.model import Model, matrix_term, require_number, warn
 from ddf_core.ml.training import TrainingSet, training
 from ddf_core.ml.vectors import Floats
 
-_DRAWING_ROUNDS, _CANDIDATES_PER_CLUSTER = 3, 2
-_SEEDINGS, _SEEDING_ROUNDS = 5, 10
+_DRAWING_ROUNDS = 3
+_SEEDINGS, _SEEDING_ROUNDS = 5, 20
 
 
 class _Clustering(NamedTuple):
@@ -94,8 +94,10 @@ class KMeans(Model):
         count, seeds = self.n_clusters, rng.integers(2**63, size=1 + _DRAWING_ROUNDS).tolist()
         drawn = draw(data, count if self.init == "random" else 1, seeds[0])
         if self.init == "k-means||":
+            # More candidates give a better start, and cost little where the rows are narrow.
+            each_round = count * (4 if data.width * count <= 256 else 2)
             for seed in seeds[1:]:
-                drawn = np.vstack([drawn, draw(data, _CANDIDATES_PER_CLUSTER * count, seed, drawn)])
+                drawn = np.vstack([drawn, draw(data, each_round, seed, drawn)])
             counts, _, pulls = tally(data, drawn, pulls=True)
             # The mean of a candidate's rows stands for them better than the candidate does.
             weights = counts[counts > 0].astype(float)

@@ -36,7 +36,7 @@ class Moments:
             return cls(count, mean, (centred.T @ centred).toarray() - count * np.outer(rest, rest))
         # Measured from the first row, a constant column has exactly its value as mean, and no scatter.
         deviations = x - x[0]
-        rest = np.ones(count) @ deviations / count
+        rest = np.einsum("ij->j", deviations) / count
         deviations -= rest
         scatter = deviations.T @ deviations if whole else np.einsum("ij,ij->j", deviations, deviations)
         return cls(count, x[0] + rest, scatter)
