@@ -18,3 +18,11 @@ def backend_session(backend_name):
         opened = contextlib.closing(ddf.Session(backend_name))
     with opened as session:
         yield session
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """With several test processes, one of them takes all of a backend's tests, so each engine starts once."""
+    for item in items:
+        if name := getattr(item, "callspec", None) and item.callspec.params.get("backend_name"):
+            item.add_marker(pytest.mark.xdist_group(name))
