@@ -12,7 +12,18 @@ from ddf_core.errors import Site
 from ddf_core.kernels.joining import How, Joiner
 from ddf_core.ops.positions import repartitioned
 from ddf_core.runtime.files import batches_of
-from ddf_core.runtime.flow import Context, Fanout, Flow, Layout, Partition, Reader, Size, Step, format_bytes
+from ddf_core.runtime.flow import (
+    Context,
+    Fanout,
+    Flow,
+    Layout,
+    Partition,
+    Reader,
+    RowEffect,
+    Size,
+    Step,
+    format_bytes,
+)
 from ddf_core.runtime.job import Job
 from ddf_core.runtime.primitives import broadcast, readable, single, store
 from ddf_core.runtime.shuffle import (
@@ -98,8 +109,17 @@ class JoinRun:
                 return Layout(keys, fanout)
         return None
 
+    @property
+    def _effect(self) -> RowEffect:
+        return "changed" if self.joiner.how in ("semi", "anti") else "multiplied"
+
+    def _fits_one_task(self) -> bool:
+        return all(len(flow) == 1 for flow in self.flows) and self._size.bytes <= self.job.partition_bytes
+
     def _in_place(self) -> Flow | None:
-        if all(len(flow) == 1 for flow in self.flows) and self._size.bytes <= self.job.partition_bytes:
+        if self._fits_one_task() and self.flows[RIGHT].size.may_grow:
+            self.flows[RIGHT] = store(self.job, self.flows[RIGHT], half(self.site, "right side"))
+        if self._fits_one_task():
             reason = "both sides are one small partition"
         elif self._placement(LEFT) and self._placement(LEFT) == self._placement(RIGHT):
             reason = "both sides are already partitioned on the keys"
@@ -124,9 +144,9 @@ class JoinRun:
         other = readable(self.job, other, half(self.site, f"{_SIDE_NAMES[1 - kept]} side"))
         partitions = []
         for mine, its in zip(self.flows[kept].partitions, other.partitions, strict=True):
-            apply = functools.partial(_join_partitions, self.joiner, kept, its.read)
+            apply = functools.partial(_join_to_other, self.joiner, kept, its.read)
             step = Step.stream(self.site, apply, self.python, its.files)
-            partitions.append(replace(mine, size=mine.size + its.size).then(step, "changed"))
+            partitions.append(replace(mine, size=mine.size + its.size).then(step, self._effect))
         return Flow(tuple(partitions), self._layout(self._placement(kept)))
 
     def _broadcast(self, side: int, reason: str = "") -> Flow:
@@ -139,8 +159,8 @@ class JoinRun:
 
     def _with_copy(self, side: int, copied: Flow) -> Flow:
         files = broadcast(self.job, copied, half(self.site, "broadcast"))
-        apply = functools.partial(_join_to_copy, self.joiner, 1 - side)
-        return self.flows[1 - side].then(Step.stream(self.site, apply, self.python, files), "changed")
+        apply = functools.partial(_join_to_other, self.joiner, 1 - side, _read_copy)
+        return self.flows[1 - side].then(Step.stream(self.site, apply, self.python, files), self._effect)
 
     def _all_pairs(self, copyable: Sequence[int]) -> Flow:
         """With no keys the work is the product of the sides, so that decides the number of tasks."""
@@ -201,7 +221,8 @@ class JoinRun:
         for first, stop in itertools.pairwise(edges):
             cuts = batch_cuts(job, rows, first, stop)
             (left, left_files), (right, right_files) = (side.slices(cuts) for side in sides)
-            size = replace(sides[LEFT].size_of(first, stop) + sides[RIGHT].size_of(first, stop), exact=False)
+            size = sides[LEFT].size_of(first, stop) + sides[RIGHT].size_of(first, stop)
+            size = replace(size, exact=False, may_grow=self._effect == "multiplied")
             split_side, shares = hot.get(first, (LEFT, 1))
             for share in range(shares):
                 both = [left, right]
@@ -238,14 +259,15 @@ class _ReadPairs:
             yield from self.joiner(concat(left).rechunk(), concat(right).rechunk())
 
 
-def _join_to_copy(joiner: Joiner, streamed: int, batches: Batches, context: Context) -> Batches:
-    other = concat(batches_of(context.sources)).rechunk()
-    for batch in gathered(batches, 4 * other.height):
-        yield from joiner(batch, other) if streamed == LEFT else joiner(other, batch)
+def _read_copy(context: Context) -> Batches:
+    return batches_of(context.sources)
 
 
-def _join_partitions(
-    joiner: Joiner, kept: int, read_other: Reader, batches: Batches, context: Context
+def _join_to_other(
+    joiner: Joiner, side: int, read_other: Reader, batches: Batches, context: Context
 ) -> Batches:
-    mine, other = concat(batches), concat(read_other(context))
-    return joiner(mine, other) if kept == LEFT else joiner(other, mine)
+    """Join one side's batches to all of the other side, a part at a time if the kind of join allows."""
+    other = concat(read_other(context)).rechunk()
+    in_parts = 1 - side in COPYABLE[joiner.how]
+    for part in gathered(batches, 4 * other.height) if in_parts else [concat(batches)]:
+        yield from joiner(part, other) if side == LEFT else joiner(other, part)

@@ -12,12 +12,12 @@ import polars as pl
 from ddf_core.errors import Site
 from ddf_core.runtime.flow import Context, Flow, Layout, Step
 from ddf_core.runtime.job import Job
-from ddf_core.runtime.primitives import whole
 from ddf_core.runtime.shuffle import half, hash_keys, hash_shuffle, shuffle_is_needless
-from ddf_core.tables import Batches, concat
+from ddf_core.tables import Batches, concat, gathered
 
 # Reducing twice costs more than shuffling, unless it leaves at most this share of the rows.
 _WORTHWHILE_SHARE = 0.5
+_BATCHES_REDUCED_TOGETHER = 8
 _REDUCED, _SKIPPED = "batches_reduced", "batches_not_reduced"
 
 
@@ -43,7 +43,7 @@ def reduce_by_key(job: Job, flow: Flow, site: Site, reducer: Reducer) -> Flow:
     """A flow with one state row for each key."""
     combine = functools.partial(_combine, reducer)
     if shuffle_is_needless(job, flow, site, reducer.keys):
-        reduced = flow.then(whole(site, reducer.partial), "changed")
+        reduced = flow.then(Step.stream(site, functools.partial(_reduce_in_place, reducer)), "changed")
         return reduced if flow.groups_by(reducer.keys) else reduced.with_layout(Layout(tuple(reducer.keys)))
     forced = job.tuning.reduce_first
     reduces_first = reducer.mergeable and forced is not False
@@ -68,6 +68,18 @@ def reduce_by_key(job: Job, flow: Flow, site: Site, reducer: Reducer) -> Flow:
             "it is tried on each batch, and kept up while it halves the rows",
         )
     return result
+
+
+def _reduce_in_place(reducer: Reducer, batches: Batches, context: Context) -> Batches:
+    """A partition that was expected to be small may not be, as after a join, so it is reduced in parts."""
+    rows = _BATCHES_REDUCED_TOGETHER * context.batch_rows
+    states: list[pl.DataFrame] = []
+    for part in gathered(batches, rows) if reducer.mergeable else [concat(batches)]:
+        states.append(reducer.partial(part))
+        # Merging only once the states have doubled keeps the work linear.
+        if sum(state.height for state in states) > max(rows, 2 * states[0].height):
+            states = list(_flushed(reducer, states))
+    yield from _flushed(reducer, states)
 
 
 def _reduce_first(reducer: Reducer, always: bool, batches: Batches, context: Context) -> Batches:

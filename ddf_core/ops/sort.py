@@ -73,7 +73,8 @@ class Sort(Node):
 def _is_small(job: Job, flow: Flow) -> bool:
     # Above a few buckets, sorting each in the caches repays the pass that splits them.
     fits = flow.size.rows <= 4 * job.tuning.bucket_rows and job.partition_count(flow.size) == 1
-    return job.tuning.skip_shuffles and fits and (flow.size.exact or len(flow) == 1)
+    is_sure = flow.size.exact or (len(flow) == 1 and not flow.size.may_grow)
+    return job.tuning.skip_shuffles and fits and is_sure
 
 
 def _in_one_batch(job: Job, flow: Flow, site: Site, combine: Combine) -> Flow:
@@ -104,10 +105,10 @@ def range_shuffle(
     """
     if fanout is None and _is_small(job, flow):
         return _in_one_batch(job, flow, site, combine)
-    expected = (fanout or plan_fanout(job, flow.size)).buckets
+    expected = (fanout or plan_fanout(job, replace(flow.size, may_grow=False))).buckets
     per_partition = _SAMPLES_PER_BUCKET * max(expected // len(flow), 2)
     stride = max(1, flow.size.rows // len(flow) // per_partition)
-    sampler = functools.partial(_sample, [key.name for key in keys], stride)
+    sampler = functools.partial(_sample, [key.name for key in keys], stride, per_partition)
     flow, samples = store_noting(job, flow, half(site, "sample"), sampler)
     if fanout is None and _is_small(job, flow):
         return _in_one_batch(job, flow, site, combine)
@@ -129,10 +130,11 @@ def _positions(rows: Buckets, position: int, context: Context) -> pl.Series:
 
 
 def _sample(
-    names: Sequence[str], stride: int, batch: pl.DataFrame, position: int, context: Context
+    names: Sequence[str], stride: int, most: int, batch: pl.DataFrame, position: int, context: Context
 ) -> pl.DataFrame:
     """Rows at random, each with the number of rows that it stands for."""
-    count = min(batch.height, max(batch.height // stride, _SAMPLES_PER_BUCKET))
+    # The stride comes from an estimate. Were that far too low, the driver would get every key.
+    count = min(batch.height, most, max(batch.height // stride, _SAMPLES_PER_BUCKET))
     rows = np.random.default_rng([context.partition, position]).choice(batch.height, count, replace=False)
     weight = pl.lit(batch.height / max(count, 1)).alias(_WEIGHT)
     return keep(batch, dict.fromkeys(names))[rows].with_columns(_positions(rows, position, context), weight)

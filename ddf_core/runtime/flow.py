@@ -22,12 +22,15 @@ class Size:
     bytes: int
     exact: bool = True
     """Whether `rows` is the true count. If not, both numbers are estimates that ignore filters."""
+    may_grow: bool = False
+    """Whether a step such as a join may make far more rows than the estimate."""
 
     def __add__(self, other: Size) -> Size:
-        return Size(self.rows + other.rows, self.bytes + other.bytes, self.exact and other.exact)
+        exact, may_grow = self.exact and other.exact, self.may_grow or other.may_grow
+        return Size(self.rows + other.rows, self.bytes + other.bytes, exact, may_grow)
 
     def cut_to(self, rows: int) -> Size:
-        return self if rows >= self.rows else Size(rows, self.bytes * rows // self.rows, self.exact)
+        return self if rows >= self.rows else replace(self, rows=rows, bytes=self.bytes * rows // self.rows)
 
     def __str__(self) -> str:
         return f"{'' if self.exact else 'about '}{self.rows:,} rows, {format_bytes(self.bytes)}"
@@ -54,7 +57,7 @@ class Context:
 
 
 Reader: TypeAlias = Callable[[Context], Batches]
-RowEffect: TypeAlias = Literal["same", "changed"]
+RowEffect: TypeAlias = Literal["same", "changed", "multiplied"]
 
 
 class Shipped:
@@ -122,7 +125,9 @@ class Partition:
     """Whether the reader runs Python code."""
 
     def then(self, step: Step, rows: RowEffect) -> Partition:
-        size = self.size if rows == "same" else replace(self.size, exact=False)
+        size = self.size
+        if rows != "same":
+            size = replace(size, exact=False, may_grow=size.may_grow or rows == "multiplied")
         return replace(self, steps=(*self.steps, step), size=size, stored=False)
 
 

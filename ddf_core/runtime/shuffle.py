@@ -42,6 +42,8 @@ def even_fanout(buckets: int, reducers: int) -> Fanout:
 def plan_fanout(job: Job, size: Size) -> Fanout:
     reducers = job.tuning.shuffle_partitions or job.partition_count(size)
     for_cache = min(size.rows // job.tuning.bucket_rows, _MOST_BUCKETS_FOR_CACHE)
+    if size.may_grow:
+        for_cache = _MOST_BUCKETS_FOR_CACHE  # A bucket cannot be split once its rows have been measured.
     # Spare buckets let measured sizes even out the reducers.
     return even_fanout(reducers * max(-(-for_cache // reducers), 4), reducers)
 
