@@ -23,6 +23,8 @@ from ddf_core.types import TypeLike, parse_type, type_name
 BatchFormat = Literal["pandas", "arrow", "numpy"]
 # Rows that are Python objects at one time.
 _ROWS_AT_ONCE = 2**15
+# The name of the arguments' pandas index, which tells it from one that a result took from a look-up table.
+_ROW_LABELS = "index"
 
 
 def udf(
@@ -139,14 +141,15 @@ class _UserCall:
         if self.batch == "numpy":
             return to_numpy(values)
         table = to_arrow(values.to_frame())
-        return table.column(0).combine_chunks() if self.batch == "arrow" else to_pandas(table).iloc[:, 0]
+        if self.batch == "arrow":
+            return table.column(0).combine_chunks()
+        return to_pandas(table).iloc[:, 0].rename_axis(_ROW_LABELS)
 
     def _from_column(self, result: Any) -> pl.Series:
         if type(result) in (str, bytes, dict) or not hasattr(result, "__len__"):
             raise DataError(f"It gave one {type(result).__name__}, not a column.")
-        if hasattr(result, "sort_index") and np.array_equal(
-            result.index.sort_values(), np.arange(len(result))
-        ):
+        has_row_labels = hasattr(result, "sort_index") and result.index.name == _ROW_LABELS
+        if has_row_labels and np.array_equal(result.index.sort_values(), np.arange(len(result))):
             result = result.sort_index()  # In pandas the index says which row a value belongs to.
         if isinstance(result, np.ndarray) and result.ndim == 2:
             result = pl.Series(result)

@@ -3,6 +3,7 @@
 import datetime as dt
 from decimal import Decimal
 
+import pandas as pd
 import pyarrow as pa
 import pytest
 
@@ -51,3 +52,17 @@ def test_large_integers_beside_nulls_are_not_rounded(batch):
 def test_a_batch_result_must_be_a_column_of_the_same_length(returned, message):
     with pytest.raises(ddf.TaskError, match=message):
         applied(str, lambda _: returned, [1, 2, 3], "numpy")
+
+
+@pytest.mark.parametrize(
+    "look_up",
+    [
+        lambda names, ids: names.loc[ids],
+        lambda names, ids: names.reindex(ids),
+        lambda names, ids: names.iloc[ids.to_numpy()],
+        lambda names, ids: ids.sort_values().map(names),
+    ],
+)
+def test_the_index_of_a_look_up_table_does_not_reorder_the_rows(look_up):
+    names = pd.Series(["zero", "one", "two"])
+    assert applied(str, lambda ids: look_up(names, ids), [2, 0, 1], "pandas") == ["two", "zero", "one"]
