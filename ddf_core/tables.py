@@ -156,7 +156,7 @@ def from_table(table: Any) -> pl.DataFrame:
             return from_arrow(_pandas_to_arrow(table))
         if is_table(table):
             return from_arrow(table if isinstance(table, pa.Table) else pa.table(table))
-    except (pa.ArrowException, OverflowError) as error:
+    except (pa.ArrowException, OverflowError, TypeError) as error:
         raise DataError(f"The table cannot be read: {'; '.join(map(str, error.args))}") from error
     raise PlanError(f"Expected a pandas, Arrow or Polars table, not {type(table).__name__}.")
 

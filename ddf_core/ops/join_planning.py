@@ -29,11 +29,13 @@ def joined(
     strategy: Strategy = "auto",
 ) -> Node:
     """`merged_keys` names the leading pairs, which appear once in the result."""
+    if not isinstance(suffix, str):
+        raise PlanError(f"suffix must be a string, not {suffix!r}.")
     pairs = [_comparable(left, right, *pair) for pair in key_pairs]
     shown = list(left.schema)
     renamed = {name: name + suffix if name in left.schema else name for name in right.schema}
     keeps_right = how not in ("semi", "anti")
-    taken = {*left.schema, *(name for name in right.schema)}
+    taken = {*left.schema, *right.schema}
     for name, new in renamed.items():
         if (new != name and new in taken) or (not suffix and name in left.schema):
             if keeps_right and name not in merged_keys:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass
 
@@ -103,7 +104,8 @@ def choose(node: Node, names: Iterable[str], site: Site = UNNAMED) -> Node:
 def as_columns(node: Node, terms: Sequence[Term], site: Site, purpose: str) -> tuple[Node, list[str]]:
     """The node with each term as a column, and those columns' names. Plain columns are used as they are."""
     require_columns(node.schema, columns_of(*terms))
-    names = [term.name if isinstance(term, Column) else f"__{purpose}{i}" for i, term in enumerate(terms)]
+    unused = (name for index in itertools.count() if (name := f"__{purpose}{index}") not in node.schema)
+    names = [term.name if isinstance(term, Column) else next(unused) for term in terms]
     return assign(node, dict(zip(names, terms, strict=True)), site), names
 
 

@@ -9,7 +9,7 @@ from collections import deque
 from collections.abc import Generator, Iterable
 from typing import Any, NamedTuple
 
-from ddf_core.errors import DDFError, TaskError, WorkerLost
+from ddf_core.errors import BackendError, DDFError, TaskError, WorkerLost
 from ddf_core.runtime.backend import Backend, File, Submitted, Task
 from ddf_core.runtime.files import MemoryFile, Source
 
@@ -50,13 +50,16 @@ class Driver:
         self._unwanted: deque[File] = deque()
 
     def put(self, data: MemoryFile) -> Handle:
+        self._require_open()
         return Handle(self.backend.put(data), self._unwanted)
 
     def open(self, handle: Handle) -> Source:
+        self._require_open()
         return self.backend.open(handle.file)
 
     def submit(self, tasks: Iterable[Task]) -> list[Submitted]:
         """Start tasks whose inputs are handles."""
+        self._require_open()
         self.free()
         native = [dataclasses.replace(task, inputs=[handle.file for handle in task.inputs]) for task in tasks]
         return self.backend.submit(native) if native else []
@@ -99,7 +102,12 @@ class Driver:
         self.closed = True
         self.backend.close()
 
+    def _require_open(self) -> None:
+        if self.closed:
+            raise BackendError("The session was closed before this action ended.")
+
     def _finish(self, task: Task, started: Submitted, result: Any) -> Finished:
+        self._require_open()
         retries = 0
         while isinstance(result, WorkerLost) and retries + 1 < _ATTEMPTS:
             self._release(started)

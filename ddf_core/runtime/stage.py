@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import itertools
+import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -11,7 +12,7 @@ from typing import Any, TypeAlias
 
 import polars as pl
 
-from ddf_core.errors import Site, TaskError
+from ddf_core.errors import PlanError, Site, TaskError
 from ddf_core.runtime.backend import Task
 from ddf_core.runtime.driver import task_error
 from ddf_core.runtime.files import MemoryFile, Run, Sink, Source
@@ -20,6 +21,7 @@ from ddf_core.tables import Batches, from_table, size_of
 
 Finish: TypeAlias = Callable[[Batches, Sequence[Sink], Context], Any]
 _MOST_NAMED_STEPS = 12
+_this_thread = threading.local()
 
 
 @dataclass(frozen=True)
@@ -99,7 +101,7 @@ class _Body:
                 yield batch
 
         batches = self._fused(context, iter(sources), upstream)
-        with blame(self.ending.site):
+        with _in_task(), blame(self.ending.site):
             note = self.ending.finish(measured(batches), sinks, context)
         context.count("bytes_spilled", sum(sink.spilled_bytes for sink in sinks))
         return (
@@ -121,6 +123,24 @@ class _Body:
             else:
                 batches = _through([step for step, _ in pairs], batches)
         return batches
+
+
+@contextlib.contextmanager
+def _in_task() -> Iterator[None]:
+    _this_thread.in_task = True
+    try:
+        yield
+    finally:
+        _this_thread.in_task = False
+
+
+def require_outside_task() -> None:
+    """A task that ran an action would wait for the slot that it holds."""
+    if getattr(_this_thread, "in_task", False):
+        raise PlanError(
+            "An action cannot run inside a function that runs on the workers. Join the two frames, or "
+            "collect the small one first and use the result in the function."
+        )
 
 
 def _through(steps: Sequence[Step], batches: Batches) -> Batches:
