@@ -8,7 +8,7 @@ from typing import Self, TypeAlias
 
 from ddf_core.errors import PlanError, require_count
 from ddf_core.expr.base import ExprBase, column_term
-from ddf_core.expr.functions import aggregates, distributions, ordered
+from ddf_core.expr.functions import aggregates, arithmetic, distributions, ordered
 from ddf_core.expr.terms import Call, Function, Term
 
 Key: TypeAlias = str | ExprBase
@@ -21,12 +21,18 @@ class AggregateMethods(ExprBase):
         """How many values are not null."""
         return self._call(aggregates.COUNT)
 
+    def null_count(self) -> Self:
+        """How many values are null."""
+        return self._wrap(
+            Call(arithmetic.SUBTRACT, (Call(aggregates.ROW_COUNT, ()), self.count()._term)), self._name
+        )
+
     def sum(self) -> Self:
         """The sum, or null if there are no values. An integer sum raises if it overflows 64 bits."""
         return self._call(aggregates.SUM)
 
     def mean(self) -> Self:
-        """The mean: a float of numbers, and of timestamps or durations their own type."""
+        """The mean: a float of numbers, a timestamp of dates or timestamps, and a duration of durations."""
         return self._call(aggregates.MEAN)
 
     def min(self) -> Self:

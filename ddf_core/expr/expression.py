@@ -48,6 +48,10 @@ class Expr(Operators, MathMethods, Namespaces, AggregateMethods, WindowMethods):
         """Whether it is NaN; null for null."""
         return self._call(logic.IS_NAN)
 
+    def is_not_nan(self) -> Self:
+        """Whether it is a number other than NaN; null for null."""
+        return ~self.is_nan()
+
     def is_in(self, values: Iterable[Any]) -> Self:
         """Whether the value is one of `values`; null for null. To match a frame, use a semi join."""
         return self._call(logic.IS_IN, values=literals("The argument of is_in", values))

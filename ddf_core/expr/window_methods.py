@@ -9,7 +9,7 @@ from typing import Any, Literal, Self
 from ddf_core.errors import PlanError, require_count, require_option
 from ddf_core.expr.aggregate_methods import Flags, Key, Keys, key_terms, ordering, require_fraction
 from ddf_core.expr.base import ExprBase, value_term
-from ddf_core.expr.functions import arithmetic, logic, windows
+from ddf_core.expr.functions import arithmetic, logic, rolling, windows
 from ddf_core.expr.literals import literal
 from ddf_core.expr.terms import Call, Function, Term, spans_rows
 from ddf_core.traversal import bottom_up
@@ -116,33 +116,33 @@ class WindowMethods(ExprBase):
         >>> ddf.range(4).select(col("id").rolling_sum(3)).to_dict()
         {'id': [None, None, 3, 6]}
         """
-        return self._rolling(windows.ROLLING_SUM, window_size, min_samples, center)
+        return self._rolling(rolling.SUM, window_size, min_samples, center)
 
     def rolling_mean(self, window_size: int, *, min_samples: int | None = None, center: bool = False) -> Self:
         """The mean of the rows that `rolling_sum` takes."""
-        return self._rolling(windows.ROLLING_MEAN, window_size, min_samples, center)
+        return self._rolling(rolling.MEAN, window_size, min_samples, center)
 
     def rolling_min(self, window_size: int, *, min_samples: int | None = None, center: bool = False) -> Self:
         """The smallest value of the rows that `rolling_sum` takes."""
-        return self._rolling(windows.ROLLING_MIN, window_size, min_samples, center)
+        return self._rolling(rolling.MIN, window_size, min_samples, center)
 
     def rolling_max(self, window_size: int, *, min_samples: int | None = None, center: bool = False) -> Self:
         """The largest value of the rows that `rolling_sum` takes."""
-        return self._rolling(windows.ROLLING_MAX, window_size, min_samples, center)
+        return self._rolling(rolling.MAX, window_size, min_samples, center)
 
     def rolling_var(
         self, window_size: int, *, min_samples: int | None = None, center: bool = False, ddof: int = 1
     ) -> Self:
         """The variance of the rows that `rolling_sum` takes."""
         ddof = require_count("ddof", ddof)
-        return self._rolling(windows.ROLLING_VAR, window_size, min_samples, center, ddof=ddof)
+        return self._rolling(rolling.VAR, window_size, min_samples, center, ddof=ddof)
 
     def rolling_std(
         self, window_size: int, *, min_samples: int | None = None, center: bool = False, ddof: int = 1
     ) -> Self:
         """The standard deviation of the rows that `rolling_sum` takes."""
         ddof = require_count("ddof", ddof)
-        return self._rolling(windows.ROLLING_STD, window_size, min_samples, center, ddof=ddof)
+        return self._rolling(rolling.STD, window_size, min_samples, center, ddof=ddof)
 
     def rolling_median(
         self, window_size: int, *, min_samples: int | None = None, center: bool = False
@@ -155,7 +155,7 @@ class WindowMethods(ExprBase):
     ) -> Self:
         """A quantile, interpolated linearly, of the rows that `rolling_sum` takes."""
         fraction = require_fraction("A quantile", quantile)
-        return self._rolling(windows.ROLLING_QUANTILE, window_size, min_samples, center, fraction=fraction)
+        return self._rolling(rolling.QUANTILE, window_size, min_samples, center, fraction=fraction)
 
     def _rolling(
         self, function: Function, size: int, least: int | None, center: bool, **options: Any

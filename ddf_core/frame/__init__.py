@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from ddf_core.frame.actions import Actions
 from ddf_core.frame.cleaning import CleaningMethods
-from ddf_core.frame.columns import ColumnMethods
 from ddf_core.frame.grouping import GroupingMethods
 from ddf_core.frame.joins import JoinMethods
 from ddf_core.frame.layout import LayoutMethods
@@ -19,7 +18,6 @@ from ddf_core.frame.writers import WriteMethods
 class DDF(
     Actions,
     CleaningMethods,
-    ColumnMethods,
     GroupingMethods,
     JoinMethods,
     LayoutMethods,

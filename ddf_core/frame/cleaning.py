@@ -10,8 +10,8 @@ import polars as pl
 from ddf_core.errors import PlanError, Site, require_count, require_option
 from ddf_core.expr.base import value_term
 from ddf_core.expr.coercion import adapt, comparand
-from ddf_core.expr.expression import col, count
-from ddf_core.expr.functions.casting import REPLACE, REPLACE_PATTERNS
+from ddf_core.expr.expression import Expr, col, count
+from ddf_core.expr.functions.casting import EXACT_FLOAT, REPLACE, REPLACE_PATTERNS
 from ddf_core.expr.functions.logic import HAS_VALUES, first_present
 from ddf_core.expr.literals import literal
 from ddf_core.expr.terms import Call, Column, Term
@@ -74,7 +74,8 @@ class CleaningMethods(ColumnMethods):
         """Fill nulls with a value, a dict of values by column, or each column's mean, median or mode.
 
         Without `subset`, it fills the columns that the value or strategy suits. NaN is a value, and stays.
-        A mean or median makes the column float64. Of several modes, the smallest is taken.
+        A mean or median makes the column float64, and raises if that rounds an integer.
+        Of several modes, the smallest is taken.
 
         >>> ddf.from_dict({"n": [1, None], "s": [None, "b"]}).fillna(0).to_dict()
         {'n': [1, 0], 's': [None, 'b']}
@@ -92,7 +93,7 @@ class CleaningMethods(ColumnMethods):
                 else lambda dtype: dtype.is_numeric()
             )
             names = [name for name in self._names(subset) if subset is not None or suits(schema[name])]
-            return self.with_columns(col(name).fill_null(getattr(col(name), strategy)()) for name in names)
+            return self.with_columns(_filled(name, schema[name], strategy) for name in names)
         if isinstance(value, Mapping):
             if subset is not None:
                 raise PlanError("fillna takes either a dict of columns or subset.")
@@ -125,7 +126,7 @@ class CleaningMethods(ColumnMethods):
             raise PlanError("With regex=True, the mapping's keys and values must be strings.")
         terms: dict[str, Term] = {}
         for name in self._names(subset):
-            fitting = {old: new for old, new in mapping.items() if could_hold(self._plan.schema[name], old)}
+            fitting = _fitting(mapping, self._plan.schema[name])
             if fitting:
                 terms[name] = _replacement(name, fitting, regex)
             elif subset is not None and mapping:
@@ -139,6 +140,13 @@ def _least_values(how: str, thresh: int | None, present: int) -> int:
     if thresh is not None:
         return require_count("thresh", thresh)
     return present if how == "any" else min(present, 1)
+
+
+def _filled(name: str, dtype: pl.DataType, strategy: str) -> Expr:
+    values = col(name)
+    if strategy != "mode" and dtype in (pl.Int64, pl.UInt64):
+        values = values._call(EXACT_FLOAT, name=f"Column {name!r}")
+    return values.fill_null(getattr(col(name), strategy)())
 
 
 def _filler(value: Any, dtype: pl.DataType) -> Term:
@@ -157,6 +165,15 @@ def could_hold(dtype: pl.DataType, value: Any) -> bool:
         return dtype != pl.Null and common_type(dtype, adapt(literal(value), dtype).dtype) is not None
     except PlanError:
         return False
+
+
+def _fitting(mapping: Mapping[Any, Any], dtype: pl.DataType) -> dict[Any, Any]:
+    """The pairs that concern a column. Any column could hold null, so there the new value decides."""
+    pairs = {old: new for old, new in mapping.items() if old is not None and could_hold(dtype, old)}
+    changes_type = any(new is not None and not could_hold(dtype, new) for new in pairs.values())
+    if None in mapping and (changes_type or _suits(dtype, mapping[None])):
+        pairs[None] = mapping[None]
+    return pairs
 
 
 def _replacement(name: str, mapping: Mapping[Any, Any], regex: bool) -> Term:

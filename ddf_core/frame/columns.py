@@ -19,12 +19,14 @@ from ddf_core.types import TypeLike, require_unique
 
 class ColumnMethods(FrameBase):
     def select(self, *columns: ColumnLike | Iterable[ColumnLike], **named: Any) -> Self:
-        """Only these columns. If all are aggregates or constants, there is one row.
+        """Only these columns; `"*"` stands for all. If all are aggregates or constants, there is one row.
 
         >>> ddf.from_dict({"a": [1], "b": [2]}).select("b", total=col("a") + col("b")).to_dict()
         {'b': [2], 'total': [3]}
         """
-        terms = named_terms(columns, named)
+        every = "*" if "*" in self._plan.schema else self.columns
+        listed = (every if isinstance(each, str) and each == "*" else each for each in flattened(columns))
+        terms = named_terms(listed, named)
         if not terms:
             raise PlanError("select needs at least one column.")
         site = Site.here("select")

@@ -16,6 +16,7 @@ from ddf_core.ops.aggregate import aggregated
 from ddf_core.ops.custom import MapGroups, TableFormat, TableFunction
 from ddf_core.ops.distinct import Distinct
 from ddf_core.ops.project import as_columns, assign
+from ddf_core.ops.window import windowed
 from ddf_core.types import TypeLike, parse_schema
 
 _Frame = TypeVar("_Frame", bound=FrameBase)
@@ -23,7 +24,8 @@ _Frame = TypeVar("_Frame", bound=FrameBase)
 
 class GroupBy(Generic[_Frame]):
     def __init__(self, frame: _Frame, keys: Mapping[str, Term]) -> None:
-        compile_terms(keys, frame._plan.schema)
+        plan, terms = windowed(frame._plan, list(keys.values()), Site.here("group_by"))
+        compile_terms(dict(zip(keys, terms, strict=True)), plan.schema)
         self._frame, self._keys = frame, keys
 
     def agg(self, *aggregates: Expr | Iterable[Expr], **named: Any) -> _Frame:
@@ -51,10 +53,12 @@ class GroupBy(Generic[_Frame]):
         >>> latest.sort("shop").to_dict()
         {'shop': ['a', 'b'], 'paid': [2, 5]}
         """
-        site, plan = Site.here("map_groups"), self._frame._plan
-        new = {name: term for name, term in self._keys.items() if name not in plan.schema}
+        site, old = Site.here("map_groups"), self._frame.columns
+        plan, row_wise = windowed(self._frame._plan, list(self._keys.values()), site)
+        by_name = dict(zip(self._keys, row_wise, strict=True))
+        new = {name: term for name, term in by_name.items() if name not in old}
         plan = assign(plan, new, site)
-        terms = [Column(name) if name in new else term for name, term in self._keys.items()]
+        terms = [Column(name) if name in new else term for name, term in by_name.items()]
         keyed, keys = as_columns(plan, terms, site, "group_key")
         wrapped = TableFunction(function, parse_schema(schema), format)
         return self._frame._with(
@@ -63,14 +67,14 @@ class GroupBy(Generic[_Frame]):
                 inputs=(keyed,),
                 function=wrapped,
                 keys=tuple(dict.fromkeys(keys)),
-                shown=tuple(plan.schema),
+                shown=(*old, *new),
             )
         )
 
 
 class GroupingMethods(FrameBase):
     def group_by(self, *keys: ColumnLike | Iterable[ColumnLike], **named: Expr) -> GroupBy[Self]:
-        """Group the rows by these keys. Null keys form one group."""
+        """Group the rows by these keys, which may be windows. Null keys form one group."""
         terms = named_terms(keys, named)
         if not terms:
             raise PlanError("group_by needs at least one key. To aggregate the whole frame, use agg.")

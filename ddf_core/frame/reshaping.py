@@ -12,8 +12,9 @@ from ddf_core.expr.base import column_term
 from ddf_core.expr.expression import Expr, col
 from ddf_core.expr.functions.logic import POSITION_IN
 from ddf_core.expr.literals import literals
-from ddf_core.expr.terms import Call, Column
+from ddf_core.expr.terms import Call, Column, columns_of
 from ddf_core.frame.base import ColumnLike, FrameBase, named_terms, plan_of
+from ddf_core.frame.columns import ColumnMethods
 from ddf_core.ops.aggregate import aggregated
 from ddf_core.ops.beside import Beside
 from ddf_core.ops.project import assign, select
@@ -24,7 +25,7 @@ MOST_PIVOT_COLUMNS = 10_000
 _SLOT = "__slot"
 
 
-class ReshapingMethods(FrameBase):
+class ReshapingMethods(ColumnMethods):
     def add_columns(self, other: FrameBase, suffix: str = "_right") -> Self:
         """This frame's columns, then `other`'s, paired by row position. A name that both have gets `suffix`.
 
@@ -40,15 +41,18 @@ class ReshapingMethods(FrameBase):
             right = select(right, dict(zip(names, map(Column, right.schema), strict=True)), site)
         return self._with(Beside(site=site, inputs=(self._plan, right)))
 
-    def explode(self, name: str, *, keep_empty: bool = False) -> Self:
+    def explode(self, name: ColumnLike, *, keep_empty: bool = False) -> Self:
         """A row for each item of a column of lists. An empty or null list gives none, or one null if kept.
+
+        The items of an expression go to the column of its name.
 
         >>> ddf.from_dict({"id": [1, 2], "tags": [["a", "b"], []]}).explode("tags").to_dict()
         {'id': [1, 1], 'tags': ['a', 'b']}
         """
-        require_columns(self._plan.schema, [name])
-        site = Site.here("explode")
-        return self._with(Explode(site=site, inputs=(self._plan,), name=name, keep_empty=keep_empty))
+        site, (target, term) = Site.here("explode"), column_term(name)
+        require_columns(self._plan.schema, columns_of(term))
+        plan = (self if isinstance(name, str) else self.with_columns(name))._plan
+        return self._with(Explode(site=site, inputs=(plan,), name=target, keep_empty=keep_empty))
 
     def unnest(self, name: str) -> Self:
         """The fields of a column of structs, as columns in its place.

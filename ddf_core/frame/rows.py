@@ -12,6 +12,7 @@ from ddf_core.expr.aggregate_methods import per_key
 from ddf_core.expr.base import column_term
 from ddf_core.expr.compiler import type_of
 from ddf_core.expr.functions.logic import conjuncts
+from ddf_core.expr.terms import Term
 from ddf_core.frame.base import ColumnLike, FrameBase, flattened
 from ddf_core.kernels.packing import SortKey
 from ddf_core.ops.filter import Filter
@@ -23,15 +24,17 @@ from ddf_core.ops.window import windowed
 
 
 class RowMethods(FrameBase):
-    def filter(self, condition: ColumnLike) -> Self:
-        """The rows for which the condition is true, so not those for which it is null.
+    def filter(self, condition: ColumnLike, *others: ColumnLike) -> Self:
+        """The rows for which every condition is true, so not those for which one is null.
 
         >>> ddf.range(5).filter((col("id") > 1) & (col("id") != 3)).to_dict()
         {'id': [2, 4]}
         """
         site = Site.here("filter")
-        plan, [term] = windowed(self._plan, [column_term(condition)[1]], site)
-        parts = conjuncts(term) if type_of(term, plan.schema) == pl.Boolean else [term]
+        plan, terms = windowed(self._plan, [column_term(each)[1] for each in (condition, *others)], site)
+        parts: list[Term] = []
+        for term in terms:
+            parts += conjuncts(term) if type_of(term, plan.schema) == pl.Boolean else [term]
         return self._with(choose(Filter(site=site, inputs=(plan,), conditions=tuple(parts)), self.columns))
 
     def limit(self, n: int) -> Self:

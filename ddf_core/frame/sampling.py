@@ -20,7 +20,7 @@ class SamplingMethods(FrameBase):
     Rows are picked by position. A frame with no row order is first sorted by all its columns.
     """
 
-    def sample(self, fraction: float | None = None, *, n: int | None = None, seed: int | None = None) -> Self:
+    def sample(self, fraction: float | None = None, seed: int | None = None, *, n: int | None = None) -> Self:
         """Each row with the chance `fraction`; or exactly `n` rows, all if there are fewer. Order is kept.
 
         >>> ddf.range(1000).sample(n=10, seed=1).count()

@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, cast
 
 import polars as pl
 
-from ddf_core.errors import DataError, PlanError, Site, first_line, require_option, suggest
+from ddf_core.errors import DataError, PlanError, Site, first_line, needing_extra, require_option, suggest
 from ddf_core.expr.aggregate_methods import require_fraction
 from ddf_core.expr.coercion import as_type, require_numbers
 from ddf_core.expr.expression import Expr, col, count, lit
 from ddf_core.expr.terms import Function, Kernel, Typed
 from ddf_core.frame.actions import fetch
-from ddf_core.frame.base import FrameBase, flattened
+from ddf_core.frame.base import ColumnLike, FrameBase, flattened
 from ddf_core.frame.reshaping import MOST_PIVOT_COLUMNS
 from ddf_core.ops.union import Union
 
@@ -72,25 +72,26 @@ class StatisticsMethods(FrameBase):
             Union(site=Site.here("describe"), inputs=tuple(line._plan for line in lines))
         )
 
-    def correlation(self, a: str, b: str, method: Literal["pearson", "spearman"] = "pearson") -> float:
+    def correlation(
+        self, a: ColumnLike, b: ColumnLike, method: Literal["pearson", "spearman"] = "pearson"
+    ) -> float:
         """The correlation of the rows where neither column is null; NaN where it is undefined.
 
         >>> ddf.from_dict({"x": [1, 2, 3], "y": [9, 4, 1]}).correlation("x", "y", "spearman")
         -1.0
         """
-        self._names([a, b])
         if require_option("method", method, ("pearson", "spearman")) == "pearson":
-            return self._number(col(a).correlation(b), "correlation")
-        pairs = self._frame.filter(col(a).is_not_null() & col(b).is_not_null())
-        return pairs._number(col(a).rank().correlation(col(b).rank()), "correlation")
+            return self._number(_expression(a).correlation(b), "correlation")
+        pairs = self._frame.select(a=_expression(a), b=_expression(b)).dropna()
+        return pairs._number(col("a").rank().correlation(col("b").rank()), "correlation")
 
-    def covariance(self, a: str, b: str, ddof: int = 1) -> float:
+    def covariance(self, a: ColumnLike, b: ColumnLike, ddof: int = 1) -> float:
         """The covariance of the rows where neither column is null; NaN if there are too few.
 
         >>> ddf.from_dict({"x": [1, 2, 3], "y": [2, 4, 6]}).covariance("x", "y")
         2.0
         """
-        return self._number(col(a).covariance(b, ddof), "covariance")
+        return self._number(_expression(a).covariance(b, ddof), "covariance")
 
     def cross_tab(self, a: str, b: str) -> DDF:
         """How often each pair occurs: a row for each value of `a`, and a column for each value of `b`.
@@ -135,7 +136,8 @@ class StatisticsMethods(FrameBase):
         >>> ddf.from_dict({"x": [0.25, 0.75]}).ks_test("x", "uniform")
         KSResult(statistic=0.25, pvalue=1.0)
         """
-        stats = _scipy_stats()
+        with needing_extra("ml"):
+            from scipy import stats
         shares = col(name)._call(_SHARE_BELOW, cdf=_cdf(stats, distribution, args))
         ordered = self._frame.select(share=shares).filter(col("share").is_not_null()).sort("share")
         above = col("share").row_number() / count() - col("share")
@@ -151,8 +153,12 @@ class StatisticsMethods(FrameBase):
         return math.nan if value is None else float(value)
 
 
+def _expression(column: ColumnLike) -> Expr:
+    return column if isinstance(column, Expr) else col(column)
+
+
 def _summary(values: Expr, dtype: pl.DataType, fractions: Sequence[float]) -> list[Expr]:
-    counts = [values.count(), count() - values.count()]
+    counts = [values.count(), values.null_count()]
     if dtype.is_numeric() or dtype == pl.Boolean:
         quantiles = map(values.quantile, fractions)
         statistics = [*counts, values.mean(), values.std(), values.min(), *quantiles, values.max()]
@@ -161,14 +167,6 @@ def _summary(values: Expr, dtype: pl.DataType, fractions: Sequence[float]) -> li
     has_text = dtype in (pl.String, pl.Date, pl.Datetime, pl.Time)
     low, high = (values.min(), values.max()) if has_text else (none, none)
     return [each.cast("string") for each in [*counts, none, none, low, *[none] * len(fractions), high]]
-
-
-def _scipy_stats() -> Any:
-    try:
-        from scipy import stats
-    except ModuleNotFoundError:
-        raise PlanError("ks_test needs SciPy: pip install 'ddf-core[ml]'.") from None
-    return stats
 
 
 def _cdf(stats: Any, distribution: str | Callable[..., Any], args: Sequence[float]) -> Callable[[Any], Any]:

@@ -15,7 +15,7 @@ from ddf_core.errors import DataError, PlanError, Site, require_option
 from ddf_core.expr.terms import Column, Term, columns_of
 from ddf_core.frame import DDF
 from ddf_core.frame.base import plan_of
-from ddf_core.geo.crs import Coordinates, crs_of, parse_crs, parse_shapes, same_crs
+from ddf_core.geo.crs import Coordinates, crs_of, parse_shapes, same_crs, stated_crs
 from ddf_core.ops.node import UNNAMED, Node
 from ddf_core.ops.project import choose, select
 from ddf_core.runtime.files import batches_of
@@ -28,6 +28,8 @@ from ddf_core.types import Schema, require_columns, require_unique, type_name
 
 _GEOMETRY = "__geometry"
 _POINTS_AT_ONCE = 2**17
+_DEGREES = (360, 90)
+_METRES = 10**5
 _USE_TRANSFORM = "Convert one side with transform_crs, or state the points' system with crs=."
 
 
@@ -63,7 +65,7 @@ def within(
             )
     if right.schema[geometry] != pl.Binary:
         raise PlanError(f"Column {geometry!r} is {type_name(right.schema[geometry])}; geometry must be WKB.")
-    mine, theirs = crs_of(left, lon) or (crs and parse_crs(crs)), crs_of(right, geometry)
+    mine, theirs = stated_crs(left, lon, crs), crs_of(right, geometry)
     if mine and theirs and not same_crs(mine, theirs):
         raise PlanError(
             f"The coordinate systems differ: the points are in {mine.name}, the shapes in {theirs.name}. "
@@ -94,18 +96,21 @@ class _Units:
     system: str
 
     def check(self, points: Coordinates, index: _Index) -> None:
-        could_be_degrees = (np.abs(points) <= (360, 90)).all(axis=1)
+        could_be_degrees = (np.abs(points) <= _DEGREES).all(axis=1)
+        are_far = (np.abs(points) > 1000).all(axis=1) & np.isfinite(points).all(axis=1)
         if self.shapes_in_degrees:
-            odd = (np.abs(points) > 1000).all(axis=1) & np.isfinite(points).all(axis=1)
+            odd = are_far
         elif self.shapes_in_degrees is not None or index.is_far_from_origin:
             odd = could_be_degrees & points.any(axis=1)
+        elif index.could_be_degrees:
+            odd = are_far & (np.abs(points) > _METRES).any(axis=1)
         else:
             return
         if odd.any():
+            unit = "in degrees" if (could_be_degrees & odd).any() else "not in degrees"
             raise DataError(
                 f"The coordinate systems differ: the point {tuple(points[odd][0].tolist())} is "
-                f"{'not ' if self.shapes_in_degrees else ''}in degrees, but the shapes are in {self.system}. "
-                + _USE_TRANSFORM
+                f"{unit}, but the shapes are in {self.system}. " + _USE_TRANSFORM
             )
 
 
@@ -120,7 +125,8 @@ class _Index:
         bounds = np.abs(shapely.bounds(self._tree.geometries))
         known = bounds[~np.isnan(bounds[:, 0])]
         is_near = self._tree.query(shapely.box(-1000, -1000, 1000, 1000)).size
-        self.is_far_from_origin = bool(len(known) and not is_near and (known.max(axis=1) > 10**5).all())
+        self.is_far_from_origin = bool(len(known) and not is_near and (known.max(axis=1) > _METRES).all())
+        self.could_be_degrees = bool(len(known) and (known <= (*_DEGREES, *_DEGREES)).all())
 
     def pairs(self, points: Coordinates, objects: Any) -> tuple[Any, Any]:
         """The rows of points, and of the shapes that cover them."""

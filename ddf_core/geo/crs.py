@@ -64,6 +64,15 @@ def crs_of(plan: Node, name: str) -> pyproj.CRS | None:
     return found[0] if found else None
 
 
+def stated_crs(plan: Node, name: str, stated: Any) -> pyproj.CRS | None:
+    """A column's system, from the plan or from the user, who may not contradict the plan."""
+    known = crs_of(plan, name)
+    given = known if stated is None else parse_crs(stated)
+    if known and given and not same_crs(known, given):
+        raise PlanError(f"Column {name!r} is in {known.name}, not {given.name}.")
+    return given
+
+
 def parse_shapes(name: str, wkb: pl.Series) -> Any:
     try:
         return shapely.from_wkb(wkb.to_numpy())
@@ -135,14 +144,11 @@ def transform_crs(
     if names not in ([x, y], [geometry]) or target is None or len(set(names)) < len(names):
         raise PlanError("transform_crs needs target, and either the two columns x and y, or geometry.")
     frame._names(names)
-    known = crs_of(plan, names[0])
-    given = known if source is None else parse_crs(source)
+    given = stated_crs(plan, names[0], source)
     if given is None:
         raise PlanError(
             f"The coordinate system of {names[0]!r} is not known. Give source=, such as 'EPSG:4326'."
         )
-    if known and not same_crs(known, given):
-        raise PlanError(f"Column {names[0]!r} is in {known.name}, not {given.name}.")
     systems = {"source": given, "target": parse_crs(target)}
     terms: dict[str, Term]
     if geometry is not None:

@@ -65,3 +65,15 @@ def test_a_zipped_shapefile_reads_and_a_missing_part_is_named(district, tmp_path
         next(tmp_path.glob(f"*.{part}")).unlink()
         with pytest.raises(ddf.DataError, match=part):
             ddf.read.shapefile(tmp_path)
+
+
+def test_metres_are_not_looked_up_in_degrees_of_no_known_system():
+    city = ddf.from_dict({"geometry": [shapely.box(-50, -26, -49, -25).wkb]})
+    with pytest.raises(ddf.DDFError, match="is not in degrees"):
+        within(ddf.from_dict({"lon": [673_000.0], "lat": [7_186_000.0]}), city).count()
+
+
+def test_a_stated_system_may_not_contradict_a_known_one():
+    points = transform_crs(ddf.from_dict({"lon": [-51.0], "lat": [0.0]}), "lon", "lat", 4326, 32622)
+    with pytest.raises(ddf.PlanError, match="UTM zone 22N, not WGS 84"):
+        within(points, ddf.from_dict({"geometry": [shapely.box(0, 0, 1, 1).wkb]}), crs=4326)

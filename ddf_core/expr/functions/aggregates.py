@@ -94,8 +94,14 @@ def SUM(value: Typed) -> Aggregation:
     return Aggregation([_total(value), count_of(value.expr)], _sums, finish)
 
 
+def continuous(value: Typed) -> Typed:
+    """Dates as timestamps, since a mean or a quantile may fall within a day."""
+    return Typed(value.expr.cast(pl.Datetime("us")), pl.Datetime("us")) if value.dtype == pl.Date else value
+
+
 @aggregate("mean")
 def MEAN(value: Typed) -> Aggregation:
+    value = continuous(value)
     if value.dtype in (pl.Duration, pl.Datetime):
         dtype = value.dtype
         ticks = Typed(value.expr.to_physical(), pl.Int64())

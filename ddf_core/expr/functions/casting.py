@@ -12,7 +12,7 @@ import polars as pl
 from ddf_core.errors import DataError, PlanError
 from ddf_core.expr.functions.declaring import TEXT, evaluate, on_columns, require_results
 from ddf_core.expr.functions.logic import literal_column, matchable
-from ddf_core.expr.functions.text import require_pattern
+from ddf_core.expr.functions.text import require_pattern, require_template
 from ddf_core.expr.terms import Kernel, Literal, Typed, row_wise
 from ddf_core.types import common_type, type_name
 
@@ -154,6 +154,25 @@ def _mapped(name: str, old: pl.Series, new: pl.Series, values: pl.Series) -> pl.
     return values.replace_strict(old, new, default=None, return_dtype=new.dtype)
 
 
+def _exact_floats(name: str, integers: pl.Series) -> pl.Series:
+    floats = integers.cast(pl.Float64)
+    if (rounded := integers.filter(floats.cast(pl.Int128) != integers.cast(pl.Int128))).len():
+        raise DataError(
+            f"{name} would become float64, which rounds {rounded[0]}. Leave it out with subset=, or cast it."
+        )
+    return floats
+
+
+@row_wise("exact_float")
+def EXACT_FLOAT(integers: Typed, *, name: str) -> Kernel:
+    return Kernel(functools.partial(_exact_floats, name), [integers.expr], pl.Float64())
+
+
+def _mapped_to_floats(name: str, old: pl.Series, new: pl.Series, integers: pl.Series) -> pl.Series:
+    kept = _exact_floats(name, integers.set(integers.is_in(old.drop_nulls().implode()), None))
+    return integers.replace_strict(old, new, default=kept, return_dtype=new.dtype)
+
+
 @row_wise("replace")
 def REPLACE(value: Typed, *, old: Sequence[Literal], new: Sequence[Literal], name: str) -> pl.Expr | Kernel:
     found = matchable(old, value.dtype)
@@ -164,6 +183,10 @@ def REPLACE(value: Typed, *, old: Sequence[Literal], new: Sequence[Literal], nam
     except PlanError:
         _, replacements = literal_column(new, Typed(pl.lit(None), pl.Null()))
         return Kernel(functools.partial(_mapped, name, keys, replacements), [compared], replacements.dtype)
+    if value.dtype.is_integer() and replacements.dtype == pl.Float64:
+        return Kernel(
+            functools.partial(_mapped_to_floats, name, keys, replacements), [compared], pl.Float64()
+        )
     return compared.replace_strict(keys, replacements, default=kept, return_dtype=replacements.dtype)
 
 
@@ -177,5 +200,5 @@ def REPLACE_PATTERNS(value: Typed, *, patterns: Sequence[tuple[str, str | None]]
             text = pl.when(~text.str.contains(pattern)).then(text)
         else:
             groups = re.sub(r"\\(\d+)", r"${\1}", replacement.replace("$", "$$"))
-            text = text.str.replace_all(pattern, groups)
+            text = text.str.replace_all(pattern, require_template(pattern, groups))
     return text

@@ -9,7 +9,15 @@ import polars as pl
 from ddf_core.errors import PlanError
 from ddf_core.expr.coercion import as_type, require_numbers
 from ddf_core.expr.functions import sketches
-from ddf_core.expr.functions.aggregates import Aggregation, Holistic, aggregate, comparable, count_of, joined
+from ddf_core.expr.functions.aggregates import (
+    Aggregation,
+    Holistic,
+    aggregate,
+    comparable,
+    continuous,
+    count_of,
+    joined,
+)
 from ddf_core.expr.terms import Kernel, Typed
 
 
@@ -58,6 +66,7 @@ def _from_float(number: pl.Expr, dtype: pl.DataType) -> pl.Expr:
 
 @aggregate("quantile")
 def QUANTILE(value: Typed, *, fraction: float) -> Aggregation:
+    value = continuous(value)
     number, dtype = _as_float(value), value.dtype
 
     def finish(low: Typed, high: Typed, count: Typed) -> pl.Expr:
@@ -73,6 +82,7 @@ def _estimate(fraction: float, dtype: pl.DataType, cells: pl.Series) -> pl.Serie
 
 @aggregate("approx_quantile")
 def APPROX_QUANTILE(value: Typed, *, fraction: float) -> Aggregation:
+    value = continuous(value)
     dtype = value.dtype if value.dtype.is_temporal() else pl.Float64()
     return Aggregation(
         [_as_float(value).drop_nulls().implode()],

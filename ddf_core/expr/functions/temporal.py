@@ -10,6 +10,7 @@ from typing import Any
 import polars as pl
 
 from ddf_core.errors import PlanError
+from ddf_core.expr.coercion import unit_of
 from ddf_core.expr.functions.declaring import (
     INTEGER,
     TEXT,
@@ -85,9 +86,23 @@ def _on_calendar(name: str) -> Function:
 
         # Some periods are refused only where there is a value.
         evaluate(move, pl.Series([0]).cast(value.dtype))
-        return on_columns(move, value, can_fail=True) if _zone(value.dtype) else move(value.expr)
+        if unit_of(value.dtype) != "ns":
+            return move(value.expr)
 
-    return Function(f"dt.{name}", lower)
+        def unless_wrapped(moment: pl.Expr) -> pl.Expr:
+            moved = move(moment)
+            distance = moved.to_physical().cast(pl.Float64) - moment.to_physical()
+            fits = distance.abs() < 2.0**63
+            if name == "round":
+                # It looks ahead, and so can wrap there and back.
+                clock = moment.dt.replace_time_zone(None)
+                fits &= clock.dt.offset_by(periods[0]) > clock
+            return pl.when(fits).then(moved)
+
+        problem = f"dt.{name} of {{}} does not fit in {type_name(value.dtype)}. Cast to timestamp[us] first."
+        return strictly(unless_wrapped, value, problem=problem.format)
+
+    return Function(f"dt.{name}", lower, can_fail=True)
 
 
 @row_wise("dt.offset_by")
@@ -147,7 +162,7 @@ def _in_chrono(format: object, parsing: bool) -> str:
     return translated
 
 
-@row_wise("dt.strftime")
+@row_wise("dt.strftime", can_fail=True)
 def _STRFTIME(value: Typed, *, format: str) -> pl.Expr:
     value, translated = MOMENT(value), _in_chrono(format, parsing=False)
     try:

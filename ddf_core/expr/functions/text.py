@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import replace
 
 import polars as pl
@@ -22,6 +23,21 @@ def require_pattern(pattern: object) -> str:
         reason = next((line for line in str(error).splitlines() if line.startswith("error: ")), "error")
         raise PlanError(f"{pattern!r} is not a regular expression ({reason}).") from None
     return pattern
+
+
+def require_group(pattern: str, group: str, hint: str) -> None:
+    """A group's number or name. Polars takes one that is missing for empty text."""
+    fields = pl.Series([""]).str.extract_groups(f"({require_pattern(pattern)})").struct.fields
+    if not (int(group) < len(fields) if group.isdecimal() else group in fields):
+        raise PlanError(f"{pattern!r} has no group {group}. {hint}")
+
+
+def require_template(pattern: str, template: str) -> str:
+    """A replacement whose every `$` reference is to a group of the pattern."""
+    for braced, bare in re.findall(r"\$(?:\$|\{([^}]+)\}|(\w+))", template, re.ASCII):
+        if group := braced or bare:
+            require_group(pattern, group, "In a replacement, ${1} is a group and $$ a dollar sign.")
+    return template
 
 
 def _length(argument: Typed) -> Typed:

@@ -5,13 +5,12 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import polars as pl
 
-from ddf_core.expr.coercion import as_type, require, require_numbers
+from ddf_core.expr.coercion import as_type, require_numbers
 from ddf_core.expr.functions.aggregates import comparable, narrowed
-from ddf_core.expr.functions.sketches import between
 from ddf_core.expr.terms import Call, Function, Kernel, Kind, Term, Typed, spans_rows
 from ddf_core.traversal import fold
 from ddf_core.types import MAX_PRECISION, to_arrow_type
@@ -82,16 +81,16 @@ class Groups:
     """Whether each row is the first of its group."""
 
     @functools.cached_property
-    def _labels(self) -> pl.Series:
+    def labels(self) -> pl.Series:
         assert self.starts is not None
         return (self.starts.cum_sum() - 1).set_sorted()
 
     def each(self, scan: pl.Expr) -> pl.Expr:
-        return scan if self.starts is None else scan.over(pl.lit(self._labels))
+        return scan if self.starts is None else scan.over(pl.lit(self.labels))
 
     def holds(self, offset: int) -> pl.Expr:
         """Whether the row `offset` rows earlier, if there is one, is of the same group."""
-        return pl.lit(self.starts is None or self._labels == self._labels.shift(offset))
+        return pl.lit(self.starts is None or self.labels == self.labels.shift(offset))
 
     def running_total(self, integers: pl.Expr, reverse: bool) -> pl.Expr:
         """Exact arithmetic lets one scan serve all groups."""
@@ -99,7 +98,7 @@ class Groups:
         if self.starts is None:
             return total
         edges = self.starts.shift(-1, fill_value=True) if reverse else self.starts
-        return total - (total - integers).gather(pl.lit(edges.arg_true().gather(self._labels)))
+        return total - (total - integers).gather(pl.lit(edges.arg_true().gather(self.labels)))
 
 
 @dataclass(frozen=True)
@@ -128,7 +127,7 @@ def _carrying(forward: Scan, carry: Carry, reverse: bool) -> Scan:
     return replace(forward, after=carry) if reverse else replace(forward, before=carry)
 
 
-def _with_halo(bare: Scan, before: int, after: int) -> Scan:
+def with_halo(bare: Scan, before: int, after: int) -> Scan:
     return replace(
         bare,
         before=VALUE.tail(before) if before > 0 else None,
@@ -137,15 +136,13 @@ def _with_halo(bare: Scan, before: int, after: int) -> Scan:
     )
 
 
-def _has_nan(values: pl.Series) -> bool:
+def has_nan(values: pl.Series) -> bool:
     return values.dtype.is_float() and values.is_nan().any()
 
 
 @scan("shift")
 def SHIFT(value: Typed, *, n: int) -> Scan:
-    return _with_halo(
-        Scan(value.expr, lambda _, groups: pl.when(groups.holds(n)).then(VALUE.shift(n))), n, -n
-    )
+    return with_halo(Scan(value.expr, lambda _, groups: pl.when(groups.holds(n)).then(VALUE.shift(n))), n, -n)
 
 
 @scan("fill")
@@ -154,7 +151,7 @@ def FILL(value: Typed, *, limit: int | None, reverse: bool) -> Scan:
         return groups.each(VALUE.backward_fill(limit) if reverse else VALUE.forward_fill(limit))
 
     if limit is not None:
-        return _with_halo(Scan(value.expr, compute), *((0, limit) if reverse else (limit, 0)))
+        return with_halo(Scan(value.expr, compute), *((0, limit) if reverse else (limit, 0)))
     nearest = VALUE.drop_nulls().head(1) if reverse else VALUE.drop_nulls().tail(1)
     return _carrying(Scan(value.expr, compute), nearest, reverse)
 
@@ -166,7 +163,7 @@ def CUM_COUNT(value: Typed, *, reverse: bool) -> Scan:
     return _carrying(counting, VALUE.sum(), reverse)
 
 
-def _summed(value: Typed, compute: Callable[[pl.Series, Groups], pl.Expr]) -> Scan:
+def summed(value: Typed, compute: Callable[[pl.Series, Groups], pl.Expr]) -> Scan:
     """Sums have the types of `sum`. Those that are exact are taken in 128 bits, and then checked."""
     if value.dtype != pl.Duration:
         require_numbers(value)
@@ -175,10 +172,10 @@ def _summed(value: Typed, compute: Callable[[pl.Series, Groups], pl.Expr]) -> Sc
     dtype = value.dtype if value.dtype in (pl.UInt64, pl.Duration) else pl.Int64()
     if isinstance(value.dtype, pl.Decimal):
         dtype = pl.Decimal(MAX_PRECISION, value.dtype.scale)
-    return Scan(value.expr.to_physical().cast(pl.Int128), compute, finish=_restoring(dtype))
+    return Scan(value.expr.to_physical().cast(pl.Int128), compute, finish=restoring(dtype))
 
 
-def _restoring(dtype: pl.DataType) -> Callable[[Typed], Kernel]:
+def restoring(dtype: pl.DataType) -> Callable[[Typed], Kernel]:
     def as_decimal(digits: pl.Series) -> pl.Series:
         unscaled = digits.cast(pl.Decimal(MAX_PRECISION, 0)).to_arrow()
         return pl.Series(unscaled.view(to_arrow_type(dtype)))
@@ -196,17 +193,17 @@ def CUM_SUM(value: Typed, *, reverse: bool) -> Scan:
             return groups.running_total(VALUE, reverse)
         return pl.when(VALUE.is_not_null()).then(groups.running_total(VALUE.fill_null(0), reverse))
 
-    return _carrying(_summed(value, compute), VALUE.sum(), reverse)
+    return _carrying(summed(value, compute), VALUE.sum(), reverse)
 
 
-def _comparable(value: Typed) -> pl.Expr:
+def scannable(value: Typed) -> pl.Expr:
     """Polars scans no column of the null type."""
     return value.expr.cast(pl.Int64) if value.dtype == pl.Null else comparable(value)
 
 
 @scan("cum_min")
 def CUM_MIN(value: Typed, *, reverse: bool) -> Scan:
-    lowest = Scan(_comparable(value), lambda _, groups: groups.each(VALUE.cum_min(reverse=reverse)))
+    lowest = Scan(scannable(value), lambda _, groups: groups.each(VALUE.cum_min(reverse=reverse)))
     return _carrying(lowest, VALUE.min(), reverse)
 
 
@@ -214,7 +211,7 @@ def CUM_MIN(value: Typed, *, reverse: bool) -> Scan:
 def CUM_MAX(value: Typed, *, reverse: bool) -> Scan:
     def compute(values: pl.Series, groups: Groups) -> pl.Expr:
         highest = groups.each(VALUE.cum_max(reverse=reverse))
-        if not _has_nan(values):
+        if not has_nan(values):
             return highest
         return (
             pl.when(groups.each(VALUE.is_nan().cum_max(reverse=reverse)))
@@ -223,73 +220,4 @@ def CUM_MAX(value: Typed, *, reverse: bool) -> Scan:
         )
 
     carry = VALUE.nan_max() if value.dtype.is_float() else VALUE.max()
-    return _carrying(Scan(_comparable(value), compute), carry, reverse)
-
-
-Roll: TypeAlias = Callable[..., pl.Expr]
-"""Applies one of Polars's rolling methods, with the call's window, to an expression within each group."""
-
-
-def _rolling(name: str, build: Callable[..., Scan]) -> Function:
-    def lower(value: Typed, *, window_size: int, min_samples: int, center: bool, **options: Any) -> Scan:
-        def roll(
-            groups: Groups, method: Callable[..., pl.Expr], values: pl.Expr = VALUE, **more: Any
-        ) -> pl.Expr:
-            window = {"window_size": window_size, "min_samples": min_samples, "center": center}
-            return groups.each(method(values, **{**window, **more}))
-
-        after = (window_size - 1) // 2 if center else 0
-        return _with_halo(build(value, roll, **options), window_size - 1 - after, after)
-
-    return Function(f"rolling_{name}", lower, Kind.ORDER_DEPENDENT)
-
-
-def _floats(value: Typed) -> pl.Expr:
-    require_numbers(value)
-    return as_type(value, pl.Float64)
-
-
-def _of_floats(method: Callable[..., pl.Expr]) -> Callable[..., Scan]:
-    return lambda value, roll, **options: Scan(
-        _floats(value), lambda _, groups: roll(groups, method, **options)
-    )
-
-
-def _extreme(value: Typed, compute: Callable[[pl.Series, Groups], pl.Expr]) -> Scan:
-    require("a number or a time", lambda t: t.is_numeric() or t.is_temporal() or t == pl.Boolean, value)
-    if value.dtype.is_decimal():
-        return Scan(value.expr.to_physical(), compute, finish=_restoring(value.dtype))
-    return Scan(_comparable(value), compute)
-
-
-def _rolling_min(value: Typed, roll: Roll) -> Scan:
-    def compute(values: pl.Series, groups: Groups) -> pl.Expr:
-        if not _has_nan(values):
-            return roll(groups, pl.Expr.rolling_min)
-        only_nan = roll(groups, pl.Expr.rolling_min, VALUE.is_nan())
-        lowest = roll(groups, pl.Expr.rolling_min, VALUE.fill_nan(float("inf")))
-        return pl.when(only_nan).then(float("nan")).otherwise(lowest)
-
-    return _extreme(value, compute)
-
-
-def _rolling_quantile(value: Typed, roll: Roll, *, fraction: float) -> Scan:
-    def compute(values: pl.Series, groups: Groups) -> pl.Expr:
-        def at(interpolation: str) -> pl.Expr:
-            return roll(groups, pl.Expr.rolling_quantile, quantile=fraction, interpolation=interpolation)
-
-        if values.is_finite().all():
-            return at("linear")
-        count = roll(groups, pl.Expr.rolling_sum, VALUE.is_not_null().cast(pl.Int64))
-        return between(at("lower"), at("higher"), (count - 1) * fraction % 1)
-
-    return Scan(_floats(value), compute)
-
-
-ROLLING_SUM = _rolling("sum", lambda value, roll: _summed(value, lambda _, g: roll(g, pl.Expr.rolling_sum)))
-ROLLING_MAX = _rolling("max", lambda value, roll: _extreme(value, lambda _, g: roll(g, pl.Expr.rolling_max)))
-ROLLING_MIN = _rolling("min", _rolling_min)
-ROLLING_MEAN = _rolling("mean", _of_floats(pl.Expr.rolling_mean))
-ROLLING_VAR = _rolling("var", _of_floats(pl.Expr.rolling_var))
-ROLLING_STD = _rolling("std", _of_floats(pl.Expr.rolling_std))
-ROLLING_QUANTILE = _rolling("quantile", _rolling_quantile)
+    return _carrying(Scan(scannable(value), compute), carry, reverse)

@@ -13,7 +13,7 @@ from ddf_core.expr.namespaces.text import require_text
 
 
 class ListMethods(Namespace[E]):
-    """Each works within one row's list. Those that aggregate skip nulls, and give null for no values."""
+    """Each works within one row's list. Those that aggregate skip nulls, and most give null for no values."""
 
     _functions = nested.LIST_FUNCTIONS
 
@@ -26,8 +26,8 @@ class ListMethods(Namespace[E]):
     min = method("min", "The smallest item.")
     max = method("max", "The largest item. NaN is above every number.")
     n_unique = method("n_unique", "The number of different values; 0 for none.")
-    any = method("any", "Whether some item is true.")
-    all = method("all", "Whether no item is false.")
+    any = method("any", "Whether some item is true; false for none.")
+    all = method("all", "Whether no item is false; true for none.")
     unique = method("unique", "Each item once, in order of first appearance.")
     reverse = method("reverse", "From the last item to the first.")
     drop_nulls = method("drop_nulls", "Without the null items.")

@@ -80,9 +80,8 @@ class TextMethods(Namespace[E]):
         >>> ddf.from_dict({"s": ["bus 42", "tram"]}).select(col("s").str.extract(r"(\d+)")).to_dict()
         {'s': ['42', None]}
         """
-        groups = pl.Series([""]).str.extract_groups(f"({text.require_pattern(pattern)})").struct.fields
-        if require_count("group_index", group_index) >= len(groups):
-            raise PlanError(f"{pattern!r} has no group {group_index}. Group 0 is the whole match.")
+        group_index = require_count("group_index", group_index)
+        text.require_group(pattern, str(group_index), "Group 0 is the whole match.")
         return self._call("extract", pattern=pattern, group_index=group_index)
 
     def extract_all(self, pattern: str) -> E:
@@ -90,7 +89,7 @@ class TextMethods(Namespace[E]):
         return self._call("extract_all", pattern=text.require_pattern(pattern))
 
     def replace(self, pattern: str, value: str, *, literal: bool = False) -> E:
-        """With the first match replaced. Unless `literal`, `${1}` in `value` stands for a group.
+        """With the first match replaced. Unless `literal`, `${1}` in `value` is a group and `$$` a `$`.
 
         >>> ddf.from_dict({"s": ["-25,4"]}).select(col("s").str.replace(",", ".").cast(float)).to_dict()
         {'s': [-25.4]}
@@ -103,6 +102,7 @@ class TextMethods(Namespace[E]):
 
     def _replace(self, name: str, pattern: str, value: str, literal: bool) -> E:
         value = require_text("value", value)
+        value = value if literal else text.require_template(pattern, value)
         return self._call(name, pattern=_pattern(pattern, literal), value=value, literal=literal)
 
     def strip_chars(self, characters: str | None = None) -> E:

@@ -1,0 +1,84 @@
+"""Inputs for which Polars gives a wrong value in silence."""
+
+import math
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+import ddf_core as ddf
+from ddf_core import col, when
+from ddf_core.testing.data import parts
+
+X = col("x")
+
+
+@pytest.mark.parametrize("center", [False, True])
+@pytest.mark.parametrize("size", [1, 2, 3, 6, 13, 500])
+def test_a_huge_value_leaves_no_trace_in_later_windows(size, center):
+    rng = np.random.default_rng(size)
+    values = [1e300, 1e200, 1e100, None, *rng.normal(5, 1, 56).tolist()]
+    keys = [0] * 20 + rng.integers(2, size=40).tolist()
+    after = (size - 1) // 2 if center else 0
+    windows = []
+    for row, key in enumerate(keys):
+        group = [value for value, each in zip(values, keys, strict=True) if each == key]
+        end = keys[:row].count(key) + after + 1
+        windows.append([value for value in group[max(end - size, 0) : end] if value is not None])
+    options = {"min_samples": 1, "center": center}
+    found = [
+        ddf.from_dict({"k": keys, "x": values}, partitions=partitions)
+        .select(sum=X.rolling_sum(size, **options).over("k"), mean=X.rolling_mean(size, **options).over("k"))
+        .to_dict()
+        for partitions in (1, 3)
+    ]
+    assert found[0] == found[1]
+    assert found[0]["sum"] == pytest.approx([math.fsum(rows) if rows else None for rows in windows])
+    assert found[0]["mean"] == pytest.approx([np.mean(rows) if rows else None for rows in windows])
+
+
+def test_an_overflow_ends_with_its_window(computed):
+    assert computed(X.rolling_sum(2), x=[1e308, 1e308, 1.0, 1.0]) == [None, math.inf, 1e308, 2.0]
+
+
+def test_a_huge_value_leaves_no_trace_in_a_later_variance(computed):
+    assert computed(X.rolling_var(3), x=[1e150, 1e100, 1e50, 1.0, 2.0, 3.0])[-1] == pytest.approx(1)
+    decaying = [*(1.5**power for power in range(200, 0, -1)), 1.0, 2.0, 3.0]
+    assert computed(X.rolling_var(3), x=decaying)[-1] == pytest.approx(1)
+
+
+@pytest.mark.parametrize("size", [2, 4])
+def test_a_centred_window_of_even_size_leans_back(computed, size):
+    found = computed(X.rolling_max(size, min_samples=1, center=True), x=[1, 2, 3, 4])
+    assert found == {2: [1, 2, 3, 4], 4: [2, 3, 4, 4]}[size]
+
+
+@pytest.mark.parametrize(
+    ("ticks", "moved"),
+    [
+        (2**63 - 1, X.dt.round("1d")),
+        (2**63 - 1, X.dt.month_end()),
+        (1 - 2**63, X.dt.truncate("1d")),
+        (1 - 2**63, X.dt.month_start()),
+    ],
+)
+def test_nanoseconds_do_not_wrap(ticks, moved):
+    frame = parts([ticks, 0], dtype=pa.timestamp("ns"))
+    with pytest.raises(ddf.DDFError, match="does not fit in timestamp"):
+        frame.select(moved).to_arrow()
+    assert frame.select(when(X.dt.year() == 1970).then(moved.dt.year())).to_dict() == {"x": [None, 1970]}
+
+
+def test_a_branch_keeps_an_endless_date_from_the_calendar():
+    text = when(X < "9999-01-01").then(X.dt.month_end().dt.strftime("%d") + X.dt.strftime("/%m"))
+    assert parts([2**31 - 1, 0], dtype=pa.date32()).select(text).to_dict() == {"x": [None, "31/01"]}
+
+
+def test_a_replacement_names_only_groups_that_exist(computed):
+    for pattern, template in [("a", "$5"), ("(a)", "$1st"), ("(?<n>a)", "${m}")]:
+        with pytest.raises(ddf.PlanError, match="has no group"):
+            X.str.replace_all(pattern, template)
+    with pytest.raises(ddf.PlanError, match="has no group 2"):
+        parts(["a"]).replace({"(a)": r"\2"}, regex=True)
+    assert computed(X.str.replace("(?<n>a)", "$$5 ${1}st $n $0 $"), x=["a"]) == ["$5 ast a a $"]
+    assert computed(X.str.replace("a", "$5", literal=True), x=["a"]) == ["$5"]
