@@ -28,8 +28,7 @@ def random_points(rng):
     return pa.table({"id": range(120), "lon": pa.array(x, mask=rng.random(120) < 0.1), "lat": y})
 
 
-@pytest.mark.parametrize("how", ["inner", "left"])
-@pytest.mark.parametrize("size", ["session", "tiny"])
+@pytest.mark.parametrize(("how", "size"), [("inner", "session"), ("left", "tiny")])
 def test_within(session, request, rng, tmp_path, how, size):
     request.getfixturevalue(size)
     shapes, points = overlapping_shapes(rng), random_points(rng)

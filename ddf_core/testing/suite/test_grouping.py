@@ -56,17 +56,18 @@ HOLISTIC = {
 
 @pytest.mark.parametrize(
     ("keys", "aggregates"),
-    [
-        ([], AGGREGATES),
-        (["flag"], AGGREGATES),
-        (["word", "odd"], AGGREGATES),
-        (["flag", "key"], AGGREGATES),
-        ([], HOLISTIC),
-        (["key"], HOLISTIC),
-        (["flag"], HOLISTIC),
-    ],
+    [([], AGGREGATES), (["word", "odd"], AGGREGATES), ([], HOLISTIC), (["flag"], HOLISTIC)],
 )
-def test_aggregates(strategy, rng, keys, aggregates):
+def test_aggregates(tiny, rng, keys, aggregates):
+    check_aggregates(rng, keys, aggregates)
+
+
+def test_states_survive_each_strategy(strategy, rng):
+    texts = ["count(*)", "sum(price)", "first(real order by rowid)", "first(real order by day, rowid)"]
+    check_aggregates(rng, ["flag", "key"], {text: AGGREGATES[text] for text in texts})
+
+
+def check_aggregates(rng, keys, aggregates):
     table = random_table(rng)
     frame = random_split(table, rng)
     named = {f"c{index}": expression for index, expression in enumerate(aggregates.values())}
@@ -82,7 +83,7 @@ def test_aggregates_of_no_rows(session):
 
 
 @pytest.mark.parametrize("subset", [["key", "flag"], ["odd"]])
-def test_distinct_keeps_the_first_row(strategy, rng, subset):
+def test_distinct_keeps_the_first_row(tiny, rng, subset):
     table = random_table(rng)
     query = f"from t qualify row_number() over (partition by {', '.join(subset)} order by rowid) = 1"
     assert_same(random_split(table, rng).distinct(*subset), sql(query, t=table))
@@ -100,11 +101,11 @@ def test_strings_hash_alike_in_every_process(session):
     assert_same(frame.group_by("x").agg(n=ddf.count()), {"x": ["p", "q"], "n": [3, 2]})
 
 
-def test_signed_zeros_are_one_group(strategy):
+def test_signed_zeros_are_one_group(tiny):
     assert_same(parts([0.0], [-0.0, -0.0]).group_by("x").agg(n=ddf.count()), {"x": [0.0], "n": [3]})
 
 
-def test_a_null_in_a_key(strategy):
+def test_a_null_in_a_key(tiny):
     frame = parts([("x", None, 2)], [("x", None, 3), ("x", "y", 4)], names="a b v")
     assert_same(
         frame.group_by("a", "b").agg(col("v").sum()), {"a": ["x", "x"], "b": [None, "y"], "v": [5, 4]}

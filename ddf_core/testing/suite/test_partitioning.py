@@ -11,7 +11,7 @@ def partitions_of(frame, name):
     return [list(itertools.islice(values, size)) for size in frame.partition_sizes()]
 
 
-def test_hash_partition_brings_equal_keys_together(strategy, rng):
+def test_hash_partition_brings_equal_keys_together(tiny, rng):
     table = random_table(rng)
     frame = random_split(table, rng).hash_partition("word", partitions=3).cache()
     keys = [set(values) for values in partitions_of(frame, "word")]

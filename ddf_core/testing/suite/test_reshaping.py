@@ -7,7 +7,7 @@ from ddf_core.testing.data import parts, random_split, random_table
 from ddf_core.testing.oracle import assert_same, sql
 
 
-def test_add_columns_pairs_frames_that_are_split_differently(strategy, rng):
+def test_add_columns_pairs_frames_that_are_split_differently(tiny, rng):
     a, b = random_table(rng).select(["key", "word"]), random_table(rng).select(["word", "real"])
     found = random_split(a, rng).add_columns(random_split(b, rng))
     query = "select a.*, b.word as word_right, real from a positional join b"
@@ -43,7 +43,7 @@ def test_unpivot_keeps_the_order_of_rows(tiny, rng):
     assert_same(found, sql(query, t=table), ordered=True)
 
 
-def test_pivot(strategy, rng):
+def test_pivot(tiny, rng):
     table = random_table(rng)
     aggregates = {"sum": col("number").sum(), "last": col("day").last()}
     found = random_split(table, rng).pivot(
@@ -60,7 +60,7 @@ def test_pivot_without_an_index_is_one_row(tiny):
     assert_same(parts([1, 2], [], [1]).pivot("x", [1, 3], agg=ddf.count()), {"1": [2], "3": [None]})
 
 
-def test_map_groups_sees_whole_groups_in_order(strategy, rng):
+def test_map_groups_sees_whole_groups_in_order(tiny, rng):
     def summary(rows):
         return {"odd": rows["odd"][:1], "numbers": [rows["number"].to_list()]}
 

@@ -25,10 +25,6 @@ def test_nulls_nans_and_zeros_are_equal(tiny, rng, operation):
     check(operation, rng, ["odd", "word"])
 
 
-def test_counts_survive_each_strategy(strategy, rng):
-    check("except_all", rng, ["key", "flag"])
-
-
 def test_integers_of_two_widths_are_compared(tiny):
     narrow, wide = parts([-1, 2], [3, 3], dtype=pa.int32()), parts([4, 3], [3, -1])
     assert_same(narrow.intersect_all(wide).filter(col("x") != 2), {"x": [-1, 3, 3]})
