@@ -20,6 +20,8 @@ PUBLISHING = "_ddf_publishing-"
 """Starts the name of a marker that stands while a save moves its files in, one by one."""
 OWN_PART = re.compile(r"part-\d{6,}-[0-9a-f]{12}\.")
 """How the files that a manifest speaks for are named."""
+ANY_PART = re.compile(r"(?:part[-.](\d+).*|data_\d+|[0-9a-f]{32}-\d+)\.(parquet|csv|json|arrow)(\.\w+)?")
+"""How DDF, Spark, Dask, DuckDB and Arrow name their files."""
 _VERSION = 1
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import re
+import sys
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -17,9 +18,9 @@ from pyarrow import fs
 from ddf_core.errors import DataError, PlanError, Site, listing
 from ddf_core.io.hive import folder_name, folder_values
 from ddf_core.io.locations import Inputs, inputs_under, is_hidden
-from ddf_core.io.manifest import MANIFEST, PUBLISHING, Manifest
+from ddf_core.io.manifest import ANY_PART, MANIFEST, PUBLISHING, Manifest
 from ddf_core.io.publishing import move_in, swap_in
-from ddf_core.io.storage import Location
+from ddf_core.io.storage import HalfMoved, Location
 from ddf_core.runtime.files import Sink
 from ddf_core.runtime.flow import Context, Flow
 from ddf_core.runtime.job import Job
@@ -30,8 +31,6 @@ from ddf_core.types import Schema, type_name
 
 Mode: TypeAlias = Literal["error", "overwrite", "append"]
 _STAGING = ".ddf-staging-"
-# As DDF, Spark, Dask, DuckDB and Arrow name their files.
-_PART = re.compile(r"(?:part[-.](\d+).*|data_\d+|[0-9a-f]{32}-\d+)\.(parquet|csv|json|arrow)(\.\w+)?")
 _MARKER = re.compile(rf"_SUCCESS|_(common_)?metadata|\..*\.crc|\.DS_Store|{MANIFEST}|{PUBLISHING}\w+")
 _BATCHES_GROUPED_TOGETHER = 4
 
@@ -178,7 +177,8 @@ class Destination:
                 self._publish(staging, token, parts, swaps)
             finally:
                 with contextlib.suppress(OSError):
-                    staging.remove()
+                    if not isinstance(sys.exception(), HalfMoved):
+                        staging.remove()
 
     def _publish(
         self, staging: Location, token: str, parts: Sequence[tuple[str, Location]], swaps: bool
@@ -190,7 +190,7 @@ class Destination:
         kept = present if self.mode == "append" else []
         if kept:
             self.columns()
-        numbered = (_PART.fullmatch(name.rpartition("/")[2]) for name in kept)
+        numbered = (ANY_PART.fullmatch(name.rpartition("/")[2]) for name in kept)
         first = 1 + max((int(part[1]) for part in numbered if part and part[1]), default=-1)
         # The token keeps two appends apart, and lets a stale frame notice that its files are gone.
         files = {
@@ -220,7 +220,9 @@ def _files_in(folder: Location) -> dict[str, fs.FileInfo]:
 def _require_only_a_dataset(folder: Location, names: Iterable[str], action: str) -> None:
     for name in names:
         *folders, base = name.split("/")
-        if not (all("=" in each for each in folders) and (_PART.fullmatch(base) or _MARKER.fullmatch(base))):
+        if not (
+            all("=" in each for each in folders) and (ANY_PART.fullmatch(base) or _MARKER.fullmatch(base))
+        ):
             raise DataError(
                 f"Refusing to {action} {folder}: it holds {name}, which is not part of a dataset."
             )

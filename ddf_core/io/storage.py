@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import re
+import shutil
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
@@ -27,6 +28,13 @@ _S3_SETTINGS = {
     "endpoint_override": ("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL"),
     "region": ("AWS_REGION", "AWS_DEFAULT_REGION"),
 }
+# S3 moves an object by copying it, in one request only up to this size. A larger one goes through us.
+LARGEST_S3_COPY = 5 * 10**9
+_RELAYED_BYTES = 64 * 2**20
+
+
+class HalfMoved(DataError):
+    """A move failed while it replaced its target, so its source is the only whole copy."""
 
 
 @dataclass(frozen=True)
@@ -99,7 +107,22 @@ class Location:
         return self.filesystem.open_output_stream(self.path, compression=compression)
 
     def move_to(self, target: Location) -> None:
-        self.filesystem.move(self.path, target.path)
+        if self.filesystem.type_name != "s3" or self.info().size <= LARGEST_S3_COPY:
+            self.filesystem.move(self.path, target.path)
+            return
+        is_replacing = target.info().is_file
+        try:
+            with self.open() as source, target.create() as copy:
+                shutil.copyfileobj(source, copy, _RELAYED_BYTES)
+        except BaseException as error:
+            # Arrow cannot abort an upload: closing it publishes what was sent so far.
+            if is_replacing:
+                raise HalfMoved(
+                    f"{target} may be cut short. The whole new file is kept as {self}."
+                ) from error
+            target.remove()
+            raise
+        self.remove()
 
     def remove(self) -> None:
         kind = self.info().type

@@ -16,6 +16,7 @@ from pyarrow import fs
 
 import ddf_core as ddf
 from ddf_core import col, udf
+from ddf_core.io import storage
 from ddf_core.testing.data import parts, random_split, random_table
 from ddf_core.testing.oracle import assert_same
 
@@ -89,6 +90,34 @@ def test_modes_partitions_and_globs(s3, key):
         "v": [12, 13],
         "k": ["08"] * 2,
     }
+
+
+def test_files_too_large_for_s3_to_copy(s3, key, monkeypatch):
+    def save(rows, name, **options):
+        ddf.range(rows).save.parquet(f"s3://{key}/{name}", "overwrite", storage_options=s3, **options)
+
+    def ids(name):
+        return ddf.read.parquet(f"s3://{key}/{name}", storage_options=s3).to_dict()["id"]
+
+    monkeypatch.setattr(storage, "LARGEST_S3_COPY", 0)
+    save(3, "folder")
+    save(2, "one", single_file=True)
+    save(3, "one", single_file=True)
+    assert ids("folder") == ids("one") == [0, 1, 2]
+    before = keys_under(s3, key)
+    assert not any("staging" in name for name in before)
+
+    def broken(source, copy, size):
+        copy.write(source.read(5))
+        raise OSError("connection lost")
+
+    monkeypatch.setattr(shutil, "copyfileobj", broken)
+    with pytest.raises(ddf.DDFError, match="connection lost"):
+        save(4, "folder")
+    assert keys_under(s3, key) == before
+    with pytest.raises(ddf.DDFError, match="whole new file is kept as") as caught:
+        save(4, "one", single_file=True)
+    assert ids(str(caught.value).rpartition(f"{key}/")[2].rstrip(".")) == [0, 1, 2, 3]
 
 
 def test_worker_processes_read_and_write(s3, key):
