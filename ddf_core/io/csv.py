@@ -3,29 +3,39 @@
 from __future__ import annotations
 
 import functools
+import warnings
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 import polars as pl
 
-from ddf_core.errors import DataError, PlanError
+from ddf_core.errors import DataError, PlanError, Site
 from ddf_core.io.csv_dialect import CsvOptions, Dialect, sniff
+from ddf_core.io.csv_empty_rows import judged
 from ddf_core.io.csv_parser import CsvParser
 from ddf_core.io.hive import folder_values
 from ddf_core.io.inference import Conventions, declared_types, first_in_dispute
-from ddf_core.io.locations import Inputs
+from ddf_core.io.locations import InputFile, Inputs
 from ddf_core.io.notation import Notation, Number
-from ddf_core.io.text import Corpus, Density, TextDataset, checked_bytes, text_opener
-from ddf_core.io.text_files import Block
+from ddf_core.io.text import Corpus, Density, TextDataset, checked_bytes, reach_in_each, text_opener
+from ddf_core.io.text_files import Block, TextFile
 from ddf_core.types import Schema, TypeLike, type_name
 
 
 def open_csv(
     inputs: Inputs, schema: TypeLike, options: CsvOptions, conventions: Conventions, encoding: str | None
 ) -> TextDataset:
-    opened = text_opener(inputs, encoding)
-    files, dialects = zip(*inputs.each(lambda file: sniff(opened(file), options)), strict=True)
+    opened, reach = text_opener(inputs, encoding), reach_in_each(inputs)
+
+    def inspect(given: InputFile) -> tuple[TextFile, Dialect, str | None]:
+        file, dialect = sniff(opened(given), options)
+        return file, *judged(file, dialect, options, reach)
+
+    files, dialects, doubts = zip(*inputs.each(inspect), strict=True)
+    if doubt := next(filter(None, doubts), None):
+        source, _, line = Site.here("read.csv").line.rpartition(":")
+        warnings.warn_explicit(doubt, UserWarning, source, int(line))
     saved = inputs.manifest.schema if inputs.manifest else {}
     if not options.header:
         given = [
@@ -112,12 +122,13 @@ class _Survey:
     def _misfits(self, notations: Mapping[str, Notation], budget: int) -> set[str]:
         """The columns with a value, anywhere, that their notation does not read."""
         trusted = {name for name, notation in notations.items() if notation.dtype != pl.String}
-        parsers, checked = self.parsers(notations), set(trusted)
-        for position, block in self._corpus.blocks(budget) if trusted else ():
-            for values in parsers[position].cells(block, trusted):
-                if values.dtype == pl.String and notations[values.name].read(values)[1] is not None:
-                    trusted.remove(values.name)
-        return checked - trusted
+        parsers = [replace(parser, checks_widths=False) for parser in self.parsers(notations)]
+
+        def misfits_in(position: int, block: Block) -> list[str]:
+            texts = (each for each in parsers[position].cells(block, trusted) if each.dtype == pl.String)
+            return [text.name for text in texts if notations[text.name].read(text)[1] is not None]
+
+        return set().union(*self._corpus.examined(misfits_in, budget)) if trusted else set()
 
     def _locate(self, budget: int, name: str, value: str) -> str:
         sampled = [(position, block) for position, block, _ in self._tables]

@@ -10,7 +10,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from ddf_core.errors import DataError, PlanError, require_count, require_option
 from ddf_core.io.formulas import unescaped_name
@@ -71,6 +71,10 @@ class Dialect:
     names: tuple[str, ...] = ()
     literal: bool = False
     """Whether the header is all in quotes, as DDF, Arrow and R write it, and no spreadsheet does."""
+    maker: Literal["program", "spreadsheet", "person"] = "program"
+    """Who seems to have shaped the file. pandas can be taken for a spreadsheet, but not for a person."""
+    keeps_empty_rows: bool = True
+    """Whether a row of bare separators is a row of nulls."""
 
     def records(self, text: str) -> Iterator[Record]:
         record, field = _patterns(self.sep, self.quote, self.padded, self.backslashes)
@@ -165,6 +169,12 @@ def sniff(file: TextFile, options: CsvOptions) -> tuple[TextFile, Dialect]:
             f"{file.file}, line {_line_count(text[: header.start]) + 1}: cannot read the name "
             f"{shortened(error.args[0])}. Correct its quotes, or give quote=None or the right encoding=."
         ) from None
+    has_blank_line = any(len(row.fields) == 1 and not row.filled for row in table.records[:-1])
+    has_title = header.start and options.skip_rows is None
+    if hint or has_title or has_blank_line or len(header.fields) > len(dialect.names):
+        dialect = replace(dialect, maker="person")
+    elif file.first or file.encoding != "utf-8" or dialect.sep == ";" or "\r" in text[: header.end]:
+        dialect = replace(dialect, maker="spreadsheet")
     file = file.after(text[: header.end if options.header else header.start])
     return replace(file, framing=dialect.framing()), dialect
 

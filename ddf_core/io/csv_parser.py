@@ -30,6 +30,8 @@ class CsvParser:
     notations: Mapping[str, Notation] = field(default_factory=dict)
     direct: Mapping[str, Number] = field(default_factory=dict)
     """The columns that are expected to need no detour through text."""
+    checks_widths: bool = True
+    """Off when only the types matter, and a ragged row will be reported when the file is read."""
 
     def __call__(self, block: Block, schema: Schema) -> pl.DataFrame:
         table = self.cells(block, schema)
@@ -70,22 +72,16 @@ class CsvParser:
             values = values.set(values.is_in(self.options.null_values).fill_null(False), None)
         return unescaped(values) if is_escaped else values
 
-    @property
-    def _keeps_empty_rows(self) -> bool:
-        if self.options.empty_rows:
-            return self.options.empty_rows == "keep"
-        return self.dialect.literal or not self.options.header or len(self.dialect.names) == 1
-
     def _grid(self, block: Block, places: Mapping[str, int]) -> pl.DataFrame | None:
         dialect, text = self.dialect, block.utf8()
         text = text if text.endswith(b"\n") else text + b"\n"
         if dialect.backslashes and b"\\" in text:
             return None
         grid = Grid(text, len(dialect.names), dialect.sep, dialect.quote)
-        if not grid.is_plain or (not self._keeps_empty_rows and grid.has_empty_row()):
+        if not grid.is_plain or (not dialect.keeps_empty_rows and grid.has_empty_row()):
             return None
         # Polars refuses a long record itself, but only when it reads every column.
-        if len(places) < len(dialect.names) and grid.has_uneven_rows():
+        if self.checks_widths and len(places) < len(dialect.names) and grid.has_uneven_rows():
             return None
         if not places:
             return pl.DataFrame(height=grid.rows)
@@ -111,7 +107,7 @@ class CsvParser:
 
     def _rows(self, block: Block) -> Iterator[tuple[int, Sequence[str | None]]]:
         """Each row's position in the block's text, and its values."""
-        width, value, keeps_empty = len(self.dialect.names), self.dialect.value, self._keeps_empty_rows
+        width, value, keeps_empty = len(self.dialect.names), self.dialect.value, self.dialect.keeps_empty_rows
         for start, _, fields in self.dialect.records(block.text()):
             is_blank_line = width > 1 and len(fields) == 1 and not fields[0].strip()
             if is_blank_line or not (keeps_empty or any(fields)):

@@ -6,7 +6,7 @@ import codecs
 import contextlib
 import functools
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -23,13 +23,22 @@ _SIGNATURES = {
     "zip": rb"PK\x03\x04",
 }
 _OTHER_FORMATS = {b"PAR1\x15": "parquet", b"ARROW1\0": "arrow"}
-# Unicode, and the Windows code pages that Excel saves in.
-_ENCODINGS = (
-    *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
-    *("cp1252", "cp1250", "cp1251", "cp1253", "cp1255", "cp1256", "cp932", "gb18030", "cp949", "big5hkscs"),
+_WIDE = ("utf-16", "utf-16-le", "utf-16-be", "utf-32")
+_WESTERN = "cp1252"
+_CODE_PAGES = (
+    *(f"cp{page}" for page in range(1250, 1258)),
+    "cp874",
+    "cp932",
+    "gb18030",
+    "cp949",
+    "big5hkscs",
 )
-# Below this the detector's choice between code pages is chance, and the commonest is the better bet.
-_LEAST_CONFIDENCE = 0.05
+# Western text is the commonest, so another page must beat it by a factor. Baltic wins many French words.
+_HEAD_START, _BALTIC_HEAD_START = 1.5, 8
+# The detector cannot tell Polish ń from Spanish ñ, but only the second stands before a vowel.
+_POLISH_N = re.compile(rb"(?i)[\xd1\xf1](?![aeiou\xc0-\xff])")
+# The winner is taken if it has this confidence, and this many times that of the next reading.
+_LEAST_CONFIDENCE, _LEAST_LEAD = 0.05, 2
 
 
 def compression_of(file: InputFile, start: bytes) -> str | None:
@@ -69,23 +78,65 @@ def _only_member(file: InputFile, archive: Any) -> Any:
     return archive.open(names[0])
 
 
-def encoding_of(evidence: bytes) -> str:
+def unicode_encoding(evidence: bytes) -> str | None:
     """
-    >>> encoding_of("Zoë".encode()), encoding_of("Zoë".encode("utf-16"))
-    ('utf-8', 'utf-16')
+    >>> [unicode_encoding("Zoë".encode(name)) for name in ("utf-8", "utf-16", "cp1252")]
+    ['utf-8', 'utf-16', None]
     """
-    # Most files are UTF-8, and a small job should not pay for loading the detector. A few broken
-    # characters among good ones are a fault for reading to report, not another encoding.
+    if b"\0" in evidence[:4] or evidence.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return next(iter(_guesses(evidence, _WIDE)), "utf-8")
+    # A few broken characters among good ones are a fault for reading to report, not another encoding.
     text = evidence.decode(errors="replace")
-    is_wide = "\0" in text[:4] or evidence.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    if not is_wide and 2 * text.count("\ufffd") <= len(text) - len(text.encode("ascii", "ignore")):
-        return "utf-8"
+    return "utf-8" if 2 * text.count("\ufffd") <= len(text) - len(text.encode("ascii", "ignore")) else None
+
+
+def code_page(evidence: bytes, locate: Callable[[bytes], str]) -> str:
+    """The Windows code page of this text. `locate` gives the file and line of a word."""
+    words = list(dict.fromkeys(word for word in re.split(rb'[\s,;"]+', evidence) if not word.isascii()))
+
+    def disputed(one: str, other: str) -> list[bytes]:
+        return [word for word in words if word.decode(one, "replace") != word.decode(other, "replace")]
+
+    def beats_western(name: str) -> bool:
+        # Words that read alike, such as José, say nothing about those that do not.
+        text = b" ".join(disputed(name, _WESTERN))
+        if name == _WESTERN or 20 * text.decode(name, "replace").count("\ufffd") > len(words):
+            return False
+        scores = _guesses(text, (name, _WESTERN))
+        start = 0 if _POLISH_N.search(text) else _BALTIC_HEAD_START if name == "cp1257" else _HEAD_START
+        return scores.get(name, 0) > start * scores.get(_WESTERN, 0)
+
+    guesses = _guesses(b" ".join(words), _CODE_PAGES)
+    best = next(filter(beats_western, list(guesses)[:3]), None)
+    if best is None:
+        return _WESTERN
+    rival = next((name for name in guesses if disputed(best, name)), None)
+    if rival is None or guesses[best] >= max(_LEAST_CONFIDENCE, _LEAST_LEAD * guesses[rival]):
+        return best
+    word = disputed(best, rival)[0]
+    readings = {word.decode(name, "replace"): name for name in (_WESTERN, rival, best)}
+    meanings = (f"{text[:40]!r} (encoding={name!r})" for text, name in reversed(readings.items()))
+    raise DataError(
+        f"{locate(word)}: the file is not UTF-8, and a word could be {' or '.join(meanings)}. "
+        "Give the encoding that is right."
+    )
+
+
+def _guesses(text: bytes, encodings: Sequence[str]) -> dict[str, float]:
+    """The confidence in each possible encoding, the highest first."""
+    # Most files are UTF-8, and a small job should not pay for loading the detector.
     import chardet
 
-    words = b" ".join(word for word in re.split(rb'[\s,;"]+', evidence) if not word.isascii())
-    guess = chardet.detect(evidence if is_wide else words, include_encodings=_ENCODINGS)
-    is_sure = guess["confidence"] >= _LEAST_CONFIDENCE
-    return encoding_named(guess["encoding"] if guess["encoding"] and is_sure else "cp1252")
+    if not text:
+        return {}
+    found = chardet.detect_all(
+        text,
+        ignore_threshold=True,
+        include_encodings=encodings,
+        no_match_encoding=encodings[-1],
+        compat_names=False,
+    )
+    return {encoding_named(each["encoding"]): each["confidence"] for each in found if each["encoding"]}
 
 
 def encoding_named(name: str) -> str:

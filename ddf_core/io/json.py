@@ -147,9 +147,14 @@ class _Survey:
     def check(self, corpus: Corpus, budget: int) -> None:
         """Learn from every block that the types so far do not read."""
         parser = _JsonParser(self.wire(pl.Null()))
-        for _, block in corpus.blocks(budget, _CHECKED_BLOCK_BYTES):
+
+        def unread(position: int, block: Block) -> Block | None:
             stream = object_stream(block)
-            if parser.strictly(stream) is None:
+            return stream if parser.strictly(stream) is None else None
+
+        for stream in corpus.examined(unread, budget, _CHECKED_BLOCK_BYTES):
+            # The types may have grown since it was tried.
+            if stream and parser.strictly(stream) is None:
                 self._learn(stream)
                 parser = _JsonParser(self.wire(pl.Null()))
 

@@ -5,9 +5,11 @@ from __future__ import annotations
 import bisect
 import contextlib
 import itertools
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import TypeAlias, TypeVar
 
 import polars as pl
 
@@ -19,10 +21,12 @@ from ddf_core.io.scan import Scan
 from ddf_core.io.text_files import BLOCK_BYTES, HEAD_BYTES, Block, TextFile
 from ddf_core.runtime.flow import Context, Size
 from ddf_core.runtime.job import Job
+from ddf_core.runtime.resources import usable_cpus
 from ddf_core.tables import size_of
 from ddf_core.types import Schema
 
 Parser: TypeAlias = Callable[[Block, Schema], pl.DataFrame]
+_Finding = TypeVar("_Finding")
 
 # Up to this much text, every value is checked against its column's type when the frame is built.
 CHECKED_BYTES, CHECKED_REMOTE_BYTES = 256 * 2**20, 16 * 2**20
@@ -34,10 +38,14 @@ def checked_bytes(inputs: Inputs) -> int:
     return CHECKED_BYTES if inputs.is_local else CHECKED_REMOTE_BYTES
 
 
-def text_opener(inputs: Inputs, encoding: str | None) -> Callable[[InputFile], TextFile]:
-    named = None if encoding is None else encoding_named(encoding)
+def reach_in_each(inputs: Inputs) -> int:
+    """How far the driver may look into each file."""
     is_checked = sum(file.size for file in inputs.files) <= checked_bytes(inputs)
-    reach = checked_bytes(inputs) if is_checked else CHECKED_REMOTE_BYTES // len(inputs.files)
+    return checked_bytes(inputs) if is_checked else CHECKED_REMOTE_BYTES // len(inputs.files)
+
+
+def text_opener(inputs: Inputs, encoding: str | None) -> Callable[[InputFile], TextFile]:
+    named, reach = None if encoding is None else encoding_named(encoding), reach_in_each(inputs)
     return lambda file: TextFile.inspect(file, named, reach)
 
 
@@ -65,6 +73,19 @@ class Corpus:
                 yield position, block
                 if (most_bytes := most_bytes - len(block.content)) < 0:
                     return
+
+    def examined(
+        self, examine: Callable[[int, Block], _Finding], most_bytes: int, size: int = BLOCK_BYTES
+    ) -> Iterator[_Finding]:
+        """What `examine` finds in each of `blocks`, in order, using every core."""
+        threads = usable_cpus()
+        with ThreadPoolExecutor(threads) as pool:
+            running: deque[Future[_Finding]] = deque()
+            for position, block in self.blocks(most_bytes, size):
+                running.append(pool.submit(examine, position, block))
+                if len(running) > threads:
+                    yield running.popleft().result()
+            yield from (each.result() for each in running)
 
     def sample(self, look: Callable[[int, Block], None], also: Sequence[int] = ()) -> tuple[int, bool]:
         """Show `look` blocks from all over, and the start of the files at `also`.

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import codecs
 import contextlib
+import io
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 from ddf_core.errors import DataError
-from ddf_core.io.decoding import compression_of, decompressed, encoding_of, is_bytewise
+from ddf_core.io.decoding import code_page, compression_of, decompressed, is_bytewise, unicode_encoding
 from ddf_core.io.locations import InputFile
 from ddf_core.io.records import Framing, Lines
 
@@ -30,22 +31,35 @@ class TextFile:
 
     @classmethod
     def inspect(cls, file: InputFile, encoding: str | None, reach: int) -> TextFile:
-        """The encoding is judged by the first text that is not ASCII within `reach` bytes."""
+        """The encoding is judged by the text within `reach` bytes."""
         with file.open() as stream:
-            evidence = stream.read(HEAD_BYTES)
-        compression = compression_of(file, evidence)
-        if encoding is None and (compression or file.size > HEAD_BYTES):
-            with decompressed(file, compression) as stream:
-                evidence = stream.read(HEAD_BYTES)
-                while (
-                    evidence.isascii()
-                    and (reach := reach - HEAD_BYTES) > 0
-                    and (more := stream.read(HEAD_BYTES))
+            start = stream.read(16)
+        text = cls(file, compression_of(file, start), "utf-8", Lines())
+        text = replace(text, encoding=encoding or text._encoding_within(reach))
+        if not text.is_splittable:
+            with text._reading(0) as read:
+                start = read(3)
+        return replace(text, first=3) if start.startswith(codecs.BOM_UTF8) else text
+
+    def _encoding_within(self, reach: int) -> str:
+        """Unicode shows in the first text that is not ASCII. For a code page, any new letter may count."""
+        evidence: dict[int, bytes] = {}
+        offset, seen = 0, bytes(range(1, 128))
+        with decompressed(self.file, self.compression) as stream:
+            lines = io.BufferedReader(stream)
+            while offset <= reach and (chunk := lines.read(HEAD_BYTES) + lines.readline(HEAD_BYTES)):
+                if (not chunk.isascii() or (not offset and b"\0" in chunk[:4])) and (
+                    new := chunk.translate(None, seen)
                 ):
-                    evidence = evidence if more.isascii() else more + stream.read(HEAD_BYTES)
-        text = cls(file, compression, encoding or encoding_of(evidence), Lines())
-        with text._reading(0) as read:
-            return replace(text, first=3) if read(3) == codecs.BOM_UTF8 else text
+                    if not evidence and (name := unicode_encoding(chunk)):
+                        return name
+                    evidence[offset], seen = chunk, seen + bytes(set(new))
+                offset += len(chunk)
+
+        def locate(word: bytes) -> str:
+            return next(self.where(at + text.index(word)) for at, text in evidence.items() if word in text)
+
+        return code_page(b" ".join(evidence.values()), locate) if evidence else "utf-8"
 
     @property
     def offset_encoding(self) -> str:

@@ -87,6 +87,7 @@ def test_files_as_people_save_them(read, spelling):
     ("encoding", "word"),
     [
         *(("cp1252", word) for word in ("Zoë", "5 €", "£5", "São João", "“ok”", "Ångström", "20°", "Ñandú")),
+        *(("cp1252", word) for word in ("Genève", "À", "Kraków Muñoz", "Michèle Nîmes Tromsø")),
         ("cp1251", "Иван Петров из Москвы"),
         ("cp1250", "Łukasz mieszka w Łodzi, a Paweł w Gdańsku"),
         ("cp932", "東京の山田さんです"),
@@ -94,6 +95,56 @@ def test_files_as_people_save_them(read, spelling):
 )
 def test_windows_code_pages(read, encoding, word):
     assert read(f"n;word\n1;{word}\n".encode(encoding))["word"] == [word]
+
+
+@pytest.mark.parametrize(
+    ("encoding", "word"),
+    [
+        *(("cp1250", word) for word in ("Paweł", "Dvořák", "Gdańsk", "Győr", "Petrović")),
+        ("cp1252", "naïve"),
+        ("cp1254", "Şişli"),
+        ("cp1257", "Rīga"),
+        ("cp932", "山田"),
+    ],
+)
+def test_a_code_page_in_doubt_is_refused_with_the_fix(read, encoding, word):
+    content = f"n;word\n1;plain\n2;{word}\n".encode(encoding)
+    with pytest.raises(ddf.DDFError, match=rf"t\.csv, line 3: .*'{word}' \(encoding='{encoding}'\)"):
+        read(content)
+    assert read(content, encoding=encoding)["word"][1] == word
+
+
+def test_the_word_that_tells_the_code_page_may_come_late(read):
+    def words(last):
+        return "w\nKraków\n" + "plain\n" * 30_000 + f"{last}\n"
+
+    assert read(words("Muñoz").encode("cp1252"))["w"][-1] == "Muñoz"
+    assert read(words("Wrocław Gdańsk Paweł").encode("cp1250"))["w"][-1] == "Wrocław Gdańsk Paweł"
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "a,b\r\n1,x\r\n,\r\n2,y\r\n,\r\n",
+        "a,b\r1,x\r,\r2,y\r",
+        "\ufeffa,b\n1,x\n,\n2,y\n",
+        "a;b\n1;x\n;\n2;y\n;",
+        "a\tb\n1\tx\n\t\n2\ty\n".encode("utf-16"),
+    ],
+)
+def test_a_spreadsheets_empty_rows_go_but_not_in_silence(read, content):
+    with pytest.warns(UserWarning, match=r"t\.csv, line 3: .*empty_rows='keep'"):
+        assert read(content) == {"a": [1, 2], "b": ["x", "y"]}
+    assert read(content, empty_rows="keep")["a"][:3] == [1, None, 2]
+
+
+@pytest.mark.filterwarnings("error")
+def test_empty_rows_that_are_in_no_doubt(read):
+    clean = {"a": [1, 2], "b": ["x", "y"]}
+    assert read("Title,\n,\na,b\n1,x\n,\n2,y\n") == clean
+    assert read("a,b,\n1,x,\n,,\n2,y,\n") == clean
+    assert read("a,b\n1,x\n,\n2,y\n", empty_rows="drop") == clean
+    assert read('a,b\r\n1,"x\r\n,\r\n"\r\n2,\r\n') == {"a": [1, 2], "b": ["x\r\n,\r\n", None]}
 
 
 def test_the_first_accent_may_come_late(read):
