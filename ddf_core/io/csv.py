@@ -11,11 +11,12 @@ from dataclasses import replace
 import polars as pl
 
 from ddf_core.errors import DataError, PlanError, Site
-from ddf_core.io.csv_dialect import CsvOptions, Dialect, sniff
+from ddf_core.io.csv_dialect import CsvOptions, Dialect
 from ddf_core.io.csv_empty_rows import judged
 from ddf_core.io.csv_parser import CsvParser
+from ddf_core.io.csv_sniffing import sniff
 from ddf_core.io.hive import folder_values
-from ddf_core.io.inference import Conventions, declared_types, first_in_dispute
+from ddf_core.io.inference import Conventions, declared_types, first_in_dispute, is_code, may_be_code
 from ddf_core.io.locations import InputFile, Inputs
 from ddf_core.io.notation import Notation, Number
 from ddf_core.io.text import Corpus, Density, TextDataset, checked_bytes, reach_in_each, text_opener
@@ -29,8 +30,9 @@ def open_csv(
     opened, reach = text_opener(inputs, encoding), reach_in_each(inputs)
 
     def inspect(given: InputFile) -> tuple[TextFile, Dialect, str | None]:
-        file, dialect = sniff(opened(given), options)
-        return file, *judged(file, dialect, options, reach)
+        file, dialect, on_title = sniff(opened(given), options)
+        dialect, on_empty_rows = judged(file, dialect, options, reach)
+        return file, dialect, on_title or on_empty_rows
 
     files, dialects, doubts = zip(*inputs.each(inspect), strict=True)
     if doubt := next(filter(None, doubts), None):
@@ -54,6 +56,8 @@ def open_csv(
     names = names or list(saved)
     survey = _Survey(Corpus(files), [CsvParser(dialect, options) for dialect in dialects], names)
     notations = survey.notations({**saved, **declared}, conventions, checked_bytes(inputs), bool(saved))
+    if not conventions.decimal and len({dialect.sep for dialect in dialects if dialect.names}) > 1:
+        _require_ungrouped(notations)
     own = {name: notations[name].dtype for name in names}
     sources = list(zip(files, survey.parsers(notations), strict=True))
     return TextDataset(inputs, sources, survey.density(own), own, declared)
@@ -78,6 +82,16 @@ def _require_related(inputs: Inputs, dialects: Sequence[Dialect]) -> None:
                 "Leave it out with a glob, or give header=False if the files have no header."
             )
         seen.update(names)
+
+
+def _require_ungrouped(notations: Mapping[str, Notation]) -> None:
+    """Files with different separators may differ in their decimal marks, so none speaks for another."""
+    for name, notation in notations.items():
+        if isinstance(notation, Number) and notation.grouping:
+            raise DataError(
+                f"The files have different separators, so in column {name!r} a mark could be for decimals in "
+                "one and for thousands in another. Read them apart and union, or give decimal= if they agree."
+            )
 
 
 class _Survey:
@@ -125,8 +139,16 @@ class _Survey:
         parsers = [replace(parser, checks_widths=False) for parser in self.parsers(notations)]
 
         def misfits_in(position: int, block: Block) -> list[str]:
-            texts = (each for each in parsers[position].cells(block, trusted) if each.dtype == pl.String)
-            return [text.name for text in texts if notations[text.name].read(text)[1] is not None]
+            table, has_plus = parsers[position].cells(block, trusted), b"+" in block.content
+            texts = [each for each in table if each.dtype == pl.String]
+            numbers = (each for each in table if each.dtype != pl.String)
+            if long := [each.name for each in numbers if may_be_code(each, has_plus)]:
+                texts += self._parsers[position].cells(block, long).get_columns()
+            return [text.name for text in texts if not is_read(text)]
+
+        def is_read(text: pl.Series) -> bool:
+            notation = notations[text.name]
+            return notation.read(text)[1] is None and not is_code(notation, text.alias("text"))
 
         return set().union(*self._corpus.examined(misfits_in, budget)) if trusted else set()
 

@@ -58,7 +58,7 @@ class Conventions:
         first = next((each for each in candidates if each.fits(values)), None)
         if first is None and declared:
             return [min(candidates, key=lambda each: each.parse(values).null_count())]
-        if first is None or _is_code(first, values):
+        if first is None or is_code(first, values):
             return [TEXT]
         if not first.convention:
             return [first]
@@ -100,11 +100,17 @@ class Conventions:
         return settled
 
 
-def _is_code(notation: Notation, values: pl.Series) -> bool:
+def is_code(notation: Notation, values: pl.Series) -> bool:
     if not isinstance(notation, Number) or not notation.guessed:
         return False
     pattern = _PHONE_NUMBER + (f"|{_TOO_LONG_FOR_A_FLOAT}" if notation.dtype.is_float() else "")
     return values.str.contains(pattern).any() or values.str.contains(_IP_ADDRESS).all()
+
+
+def may_be_code(numbers: pl.Series, has_plus: bool) -> bool:
+    """Whether `is_code` could hold for the text that these were parsed from."""
+    least = 10**15 if numbers.dtype.is_float() else 10**6 if has_plus else None
+    return least is not None and not numbers.alias("numbers").is_between(-least, least, "none").all()
 
 
 def first_in_dispute(text: pl.Series, rivals: Sequence[Notation]) -> str | None:

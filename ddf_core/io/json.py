@@ -11,11 +11,11 @@ import pyarrow as pa
 import pyarrow.json as arrow_json
 
 from ddf_core.errors import DataError, first_line
-from ddf_core.io.dataset import table_of
+from ddf_core.io.dataset import leaves_of, table_of
 from ddf_core.io.hive import folder_values
 from ddf_core.io.inference import Conventions, declared_types, misfit
 from ddf_core.io.json_records import as_text, framed, object_stream, records, too_deep
-from ddf_core.io.json_shapes import Shape, fitted, wire_type
+from ddf_core.io.json_shapes import EXACT_IN_A_FLOAT, Shape, fitted, wire_type
 from ddf_core.io.locations import Inputs
 from ddf_core.io.notation import Notation
 from ddf_core.io.text import Corpus, Density, TextDataset, checked_bytes, text_opener
@@ -91,6 +91,12 @@ class _JsonParser:
             ) from error
 
 
+def _has_long_number(values: pl.Series) -> bool:
+    """Whether a float might have rounded one of them, or would if their type were widened."""
+    numbers = (leaf.cast(pl.Float64) for leaf in leaves_of(values) if leaf.dtype.is_numeric())
+    return any((each.abs() >= EXACT_IN_A_FLOAT).any() for each in numbers)
+
+
 def _where(stream: Block, row: int) -> str:
     return stream.where(next(itertools.islice(records(stream), row, None))[0])
 
@@ -145,18 +151,19 @@ class _Survey:
         self.streams.append(stream)
 
     def check(self, corpus: Corpus, budget: int) -> None:
-        """Learn from every block that the types so far do not read."""
-        parser = _JsonParser(self.wire(pl.Null()))
+        """Learn from every block that the types so far do not read, or that has a key's first long number."""
+        parser, known_long = _JsonParser(self.wire(pl.Null())), set[str]()
 
-        def unread(position: int, block: Block) -> Block | None:
+        def look(position: int, block: Block) -> tuple[Block, set[str] | None]:
             stream = object_stream(block)
-            return stream if parser.strictly(stream) is None else None
+            table = parser.strictly(stream)
+            return stream, None if table is None else {each.name for each in table if _has_long_number(each)}
 
-        for stream in corpus.examined(unread, budget, _CHECKED_BLOCK_BYTES):
-            # The types may have grown since it was tried.
-            if stream and parser.strictly(stream) is None:
+        for stream, long in corpus.examined(look, budget, _CHECKED_BLOCK_BYTES):
+            if long is None or not long <= known_long:
                 self._learn(stream)
                 parser = _JsonParser(self.wire(pl.Null()))
+                known_long |= long or set()
 
     def _learn(self, stream: Block) -> None:
         for start, record in records(stream):

@@ -12,7 +12,7 @@ from ddf_core.io.json_records import DEEPEST, Numeral, as_text
 from ddf_core.io.notation import NOT_FINITE, NULL_SPELLINGS
 from ddf_core.types import integer_range
 
-_EXACT_IN_A_FLOAT = 2**53
+EXACT_IN_A_FLOAT = 2**53
 _INT64 = integer_range(pl.Int64())
 _NOT_FINITE = re.compile(NOT_FINITE)
 _WHOLE = re.compile(r"(-?[0-9]{1,20})(\.0+)?")
@@ -72,7 +72,7 @@ def _kind(value: str | bool) -> str:
         return "float"
     if len(value) > 20 or int(value) not in _INT64:
         return "text"
-    return "integer" if abs(int(value)) <= _EXACT_IN_A_FLOAT else "long integer"
+    return "integer" if abs(int(value)) <= EXACT_IN_A_FLOAT else "long integer"
 
 
 def _is_missing(text: str) -> bool:

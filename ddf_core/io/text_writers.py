@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator
 from typing import Any
 
 import polars as pl
 import pyarrow as pa
 
 from ddf_core.errors import PlanError
-from ddf_core.io.dataset import table_of
+from ddf_core.io.dataset import leaves_of, table_of
 from ddf_core.io.formulas import escaped
 from ddf_core.tables import Batches
 from ddf_core.types import Schema, type_name
@@ -20,7 +19,7 @@ _NOT_FINITE = {"NaN": "NaN", "inf": "Infinity", "-inf": "-Infinity"}
 
 def require_writable(schema: Schema, kind: str, nested: bool) -> None:
     for name, dtype in schema.items():
-        leaves = [values.dtype for values in _leaves(pl.Series(dtype=dtype))]
+        leaves = [values.dtype for values in leaves_of(pl.Series(dtype=dtype))]
         if (dtype.is_nested() and not nested) or any(
             each in (pl.Binary, pl.Duration, pl.Map) for each in leaves
         ):
@@ -49,7 +48,7 @@ def _escaped_cells(values: pl.Series) -> pl.Series:
 
 def write_json(batches: Batches, stream: pa.NativeFile) -> None:
     for batch in batches:
-        floats = (leaf for values in batch for leaf in _leaves(values) if leaf.dtype.is_float())
+        floats = (leaf for values in batch for leaf in leaves_of(values) if leaf.dtype.is_float())
         if all(values.is_finite().all() for values in floats):
             batch.write_ndjson(stream)
             continue
@@ -57,17 +56,6 @@ def write_json(batches: Batches, stream: pa.NativeFile) -> None:
         spelled = table_of((values.cast(_floats_as_text(values.dtype)) for values in batch), batch.height)
         lines = (each.write_ndjson().split("\n")[:-1] for each in (batch, spelled))
         stream.write("".join(f"{_mended_line(*pair)}\n" for pair in zip(*lines, strict=True)).encode())
-
-
-def _leaves(values: pl.Series) -> Iterator[pl.Series]:
-    values = values.alias("values")
-    if values.dtype == pl.Struct:
-        for each in values.struct.unnest():
-            yield from _leaves(each)
-    elif values.dtype in (pl.List, pl.Array):
-        yield from _leaves(values.explode())
-    else:
-        yield values
 
 
 def _floats_as_text(dtype: Any) -> Any:

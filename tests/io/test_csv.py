@@ -246,9 +246,9 @@ def test_declared_types(read):
         read("age\n1\n", schema={"agee": int})
 
 
-def with_late(path, row):
+def with_late(path, row, usual="1,10,"):
     """A file in which the sample misses this row."""
-    rows = ["1,10,\n"] * 200_000
+    rows = [f"{usual}\n"] * 200_000
     rows[100_003] = f"{row}\n"
     path.write_text("n,x,y\n" + "".join(rows))
     return path
@@ -259,6 +259,26 @@ def with_late(path, row):
 )
 def test_a_late_value_widens_the_type(tmp_path, row, expected):
     assert ddf.read.csv(with_late(tmp_path / "t.csv", row)).to_polars().row(100_003)[1:] == expected
+
+
+@pytest.mark.parametrize(("usual", "code"), [("10", "+441130000000"), ("1.5", "9007199254740993")])
+def test_a_late_code_stays_as_it_was_written(tmp_path, usual, code):
+    path = with_late(tmp_path / "t.csv", f"1,{code},", f"1,{usual},")
+    assert ddf.read.csv(path).to_polars()["x"][100_003] == code
+
+
+def test_rows_that_might_be_data_are_not_taken_for_a_title_in_silence(read):
+    content = "name,\nann,\n,\nbob,late\ncy,ok\n"
+    with pytest.warns(UserWarning, match=r"t\.csv, line 4: .*skip_rows=0; skip_rows=3"):
+        assert read(content) == {"bob": ["cy"], "late": ["ok"]}
+    assert read(content, skip_rows=0)["name"] == ["ann", None, "bob", "cy"]
+
+
+def test_one_files_decimal_mark_does_not_speak_for_another_kind_of_file(tmp_path):
+    (tmp_path / "1.csv").write_text("a,b\n1,1.234\n")
+    (tmp_path / "2.csv").write_text("a;b\n1;2,5\n")
+    with pytest.raises(ddf.DDFError, match=r"different separators.* column 'b'"):
+        ddf.read.csv(tmp_path)
 
 
 @pytest.mark.parametrize("row", ["1,2.5,", "1,007,", "1,2", "1,2,3,4", '1,"2,'])

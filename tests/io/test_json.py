@@ -115,3 +115,11 @@ def test_past_the_checked_size_they_are_refused_not_dropped(read, monkeypatch, r
     monkeypatch.setattr(text, "CHECKED_BYTES", 1000)
     with pytest.raises(ddf.DDFError, match=r"t\.json, line 3000[45]"):
         read(with_late(row))
+
+
+@pytest.mark.parametrize(("usual", "later"), [("1.5", "1.5"), ("1", "2.5")])
+def test_a_late_long_integer_is_not_rounded(tmp_path, usual, later):
+    values = [usual] * 300_000
+    values[100_003], values[250_003] = "9007199254740993", later
+    (tmp_path / "t.json").write_text("".join(f'{{"a":{value}}}\n' for value in values))
+    assert ddf.read.json(tmp_path / "t.json").to_polars()["a"][100_003] == "9007199254740993"
