@@ -82,3 +82,12 @@ def test_a_replacement_names_only_groups_that_exist(computed):
         parts(["a"]).replace({"(a)": r"\2"}, regex=True)
     assert computed(X.str.replace("(?<n>a)", "$$5 ${1}st $n $0 $"), x=["a"]) == ["$5 ast a a $"]
     assert computed(X.str.replace("a", "$5", literal=True), x=["a"]) == ["$5"]
+
+
+def test_rolling_means_of_a_long_batch():
+    values = np.random.default_rng(0).normal(size=70_000)
+    found = ddf.from_dict({"x": values}, partitions=1).select(X.rolling_mean(301, center=True)).to_polars()
+    assert found["x"].null_count() == 300
+    np.testing.assert_allclose(
+        found["x"][150:-150], np.convolve(values, np.ones(301), "valid") / 301, atol=1e-12
+    )

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import numpy.typing as npt
@@ -25,6 +25,9 @@ from ddf_core.expr.functions.windows import (
 )
 from ddf_core.expr.terms import Function, Kind, Typed
 
+_Array: TypeAlias = npt.NDArray[Any]
+_CACHED_ROWS = 2**15
+
 
 @dataclass(frozen=True)
 class _Span:
@@ -34,42 +37,59 @@ class _Span:
     after: int
     min_samples: int
 
+    @property
+    def size(self) -> int:
+        return self.before + 1 + self.after
+
     def roll(
         self, method: Callable[..., pl.Expr], groups: Groups, values: pl.Expr = VALUE, **options: Any
     ) -> pl.Expr:
         """One of Polars's rolling methods, within each group."""
-        size, center = self.before + 1 + self.after, self.after > 0
+        center = self.after > 0
         return groups.each(
-            method(values, window_size=size, min_samples=self.min_samples, center=center, **options)
+            method(values, window_size=self.size, min_samples=self.min_samples, center=center, **options)
         )
 
     def float_total(self, values: pl.Series, groups: Groups, *, averaged: bool) -> pl.Expr:
         """Polars subtracts each value that leaves, so a huge one spoils the rest of its partition."""
-        present = values.is_not_null().to_numpy().astype(np.min_scalar_type(len(values)))
-        with np.errstate(all="ignore"):
-            totals, counts = self._sums(values.fill_null(0).to_numpy(), groups), self._sums(present, groups)
-            result = pl.Series(totals / counts if averaged else totals)
-        return pl.when(pl.lit(pl.Series(counts >= self.min_samples))).then(pl.lit(result))
+        numbers, result = values.fill_null(0).to_numpy(), np.empty(len(values))
+        present = values.is_not_null().to_numpy().astype(np.min_scalar_type(min(self.size, len(values))))
+        labels = None if groups.starts is None else groups.labels.to_numpy()
+        enough = np.empty(len(values), np.bool_)
+        step = max(_CACHED_ROWS, 8 * self.size)
+        for start in range(0, len(values), step):
+            own = slice(start, start + step)
+            padded = slice(max(start - self.before, 0), own.stop + self.after)
+            inner = slice(own.start - padded.start, own.stop - padded.start)
+            keys = None if labels is None else labels[padded]
+            with np.errstate(all="ignore"):
+                totals, counts = (self._sums(each[padded], keys)[inner] for each in (numbers, present))
+                result[own] = totals / counts if averaged else totals
+            enough[own] = counts >= self.min_samples
+        return pl.lit(pl.Series(result).scatter(np.flatnonzero(~enough), None))
 
-    def _sums(self, values: npt.NDArray[Any], groups: Groups) -> npt.NDArray[Any]:
+    def _sums(self, values: _Array, labels: _Array | None) -> _Array:
         """Adds runs of 1, 2, 4, ... rows, so that each sum is the same however the rows are split."""
-
-        def add(target: npt.NDArray[Any], runs: npt.NDArray[Any], offset: int) -> None:
-            later, earlier = slice(abs(offset), None), slice(0, max(len(values) - abs(offset), 0))
-            to, source = (later, earlier) if offset >= 0 else (earlier, later)
-            same = True if groups.starts is None else groups.labels[to] == groups.labels[source]
-            np.add(target[to], runs[source], out=target[to], where=np.asarray(same))
-
-        totals = np.zeros_like(values)
-        for direction, start, rows in ((1, 0, self.before + 1), (-1, 1, self.after)):
+        totals = values
+        for direction, rows in ((1, self.before), (-1, self.after)):
             runs = values
             for bit in range(rows.bit_length()):
-                if bit:
-                    halves, runs = runs, runs.copy()
-                    add(runs, halves, direction << (bit - 1))
+                runs = _added(runs, runs, direction << (bit - 1), labels) if bit else runs
                 if rows >> bit & 1:
-                    add(totals, runs, direction * (start + rows % (1 << bit)))
+                    totals = _added(totals, runs, direction * (1 + rows % (1 << bit)), labels)
         return totals
+
+
+def _added(values: _Array, others: _Array, offset: int, labels: _Array | None) -> _Array:
+    """Each value plus the other that lies `offset` rows earlier, if there is one in its group."""
+    shared = max(len(values) - abs(offset), 0)
+    head, tail = slice(0, shared), slice(len(values) - shared, None)
+    to, source, rest = (tail, head, slice(0, tail.start)) if offset > 0 else (head, tail, slice(shared, None))
+    result = np.empty_like(values)
+    result[rest] = values[rest]
+    addends = others[source] if labels is None else np.where(labels[to] == labels[source], others[source], 0)
+    np.add(values[to], addends, out=result[to])
+    return result
 
 
 def _rolling(name: str, build: Callable[..., Scan]) -> Function:
