@@ -26,6 +26,9 @@ Batches: TypeAlias = Iterator[pl.DataFrame]
 
 # Arrow's string and list types have 32-bit offsets.
 _ARROW_CHUNK_BYTES = 2**30
+# Polars holds each string as a view of this size, which points into a buffer that many tables may share.
+_VIEW_BYTES = 16
+_NOT_WORTH_A_COPY_BYTES = 2**16
 
 
 def column(name: str) -> pl.Expr:
@@ -58,6 +61,37 @@ def empty(schema: Schema) -> pl.DataFrame:
 
 def size_of(frame: pl.DataFrame) -> int:
     return int(frame.estimated_size())
+
+
+def memory_of(frame: pl.DataFrame) -> int:
+    """About what a `compacted` table takes in memory. `size_of` counts only the characters of text."""
+    return size_of(frame) + _VIEW_BYTES * frame.height * sum(map(_holds_text, frame.dtypes))
+
+
+def compacted(frame: pl.DataFrame) -> pl.DataFrame:
+    """The table, fit to be kept: a few rows picked from another would keep all its text in memory."""
+    texts = (frame[name] for name, dtype in frame.schema.items() if _holds_text(dtype))
+    copies = [_with_own_text(values) for values in texts if _is_loose(values.to_frame())]
+    return frame.with_columns(copies) if copies else frame
+
+
+def _holds_text(dtype: Any) -> bool:
+    if isinstance(dtype, pl.Struct):
+        return any(_holds_text(field.dtype) for field in dtype.fields)
+    if isinstance(dtype, pl.List | pl.Array):
+        return _holds_text(dtype.inner)
+    return isinstance(dtype, pl.String | pl.Binary)
+
+
+def _is_loose(frame: pl.DataFrame) -> bool:
+    held: int = frame.to_arrow(compat_level=pl.CompatLevel.newest()).get_total_buffer_size()
+    return held > 2 * memory_of(frame) + _NOT_WORTH_A_COPY_BYTES
+
+
+def _with_own_text(values: pl.Series) -> pl.Series:
+    # Gathering drops the items that lie outside a slice of lists.
+    own = values.gather(np.arange(values.len())) if values.dtype.is_nested() else values
+    return pl.Series(own.to_arrow(compat_level=pl.CompatLevel.oldest())).alias(values.name)
 
 
 def slices(frame: pl.DataFrame, rows: int) -> Batches:
@@ -142,6 +176,11 @@ def cast_to(frame: pl.DataFrame, schema: Schema) -> pl.DataFrame:
     return frame.with_columns(casts) if casts else frame
 
 
+def copied(values: Any) -> Any:
+    """A user's column or table, safe from later changes. Those without `copy` are taken to be immutable."""
+    return values.copy() if hasattr(values, "copy") else values
+
+
 def is_table(value: object) -> bool:
     return isinstance(value, Mapping) or hasattr(type(value), "__arrow_c_stream__")
 
@@ -203,7 +242,7 @@ def conform_column(values: pl.Series, dtype: pl.DataType) -> pl.Series:
         cast = values.cast(dtype)
     except pl.exceptions.PolarsError as error:
         raise DataError(f"{mismatch}: {first_line(error)}") from None
-    if not _is_floating(dtype) and (changed := values.filter(cast.cast(values.dtype) != values)).len():
+    if changed := _first_changed(values, cast):
         raise DataError(f"{mismatch}, which cannot hold {changed[0]!r}.")
     return cast
 
@@ -221,10 +260,18 @@ def _fields_like(found: Any, declared: Any) -> Any:
     return found
 
 
-def _is_floating(dtype: Any) -> bool:
-    if isinstance(dtype, pl.Struct):
-        return any(_is_floating(field.dtype) for field in dtype.fields)
-    return _is_floating(dtype.inner) if isinstance(dtype, pl.List | pl.Array) else bool(dtype.is_float())
+def _first_changed(before: pl.Series, after: pl.Series) -> list[Any]:
+    """A value, however deeply nested, that a cast changed, if there is one. Floats are meant to round."""
+    if before.dtype in (after.dtype, pl.Null) or after.dtype.is_float():
+        return []
+    if isinstance(before.dtype, pl.Struct):
+        fields = map(_first_changed, before.struct.unnest(), after.struct.unnest())
+        return next(filter(None, fields), [])
+    if isinstance(before.dtype, pl.List | pl.Array):
+        return _first_changed(
+            *(lists.explode(empty_as_null=False, keep_nulls=False) for lists in (before, after))
+        )
+    return before.filter(after.cast(before.dtype) != before).head(1).to_list()
 
 
 def unify(schemas: Sequence[Schema]) -> Schema:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import traceback
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -17,7 +18,7 @@ from ddf_core.expr.base import first_name, value_term
 from ddf_core.expr.expression import Expr
 from ddf_core.expr.terms import Call, Function, Kernel, Typed
 from ddf_core.rehearsing import check_split
-from ddf_core.tables import conform_column, from_arrow, to_arrow, to_numpy, to_pandas
+from ddf_core.tables import conform_column, copied, from_arrow, to_arrow, to_numpy, to_pandas
 from ddf_core.types import TypeLike, parse_type, type_name
 
 BatchFormat = Literal["pandas", "arrow", "numpy"]
@@ -34,6 +35,7 @@ def udf(
 
     By default it is called once for each row, and a null argument gives null without a call. With `batch`
     it is called on whole columns in that format, nulls included, and gives a column of the same length.
+    Python's times end at microseconds, so only a `batch` function sees nanoseconds.
 
     >>> @udf("int64")
     ... def words(text):
@@ -65,6 +67,10 @@ def udf(
         return call
 
     return wrap
+
+
+def _kind(value: Any) -> tuple[type, bool]:
+    return type(value), getattr(value, "tzinfo", None) is None
 
 
 @dataclass(frozen=True)
@@ -123,6 +129,10 @@ class _UserCall:
             results = [
                 dict(zip(names, row, strict=True)) if isinstance(row, tuple) else row for row in results
             ]
+        if self.dtype.is_temporal() and len(set(map(_kind, results)) - {_kind(None)}) > 1:
+            # Arrow would read them all as the kind of the first: a datetime after a date loses its time.
+            runs = (list(run) for _, run in itertools.groupby(results, _kind))
+            return pl.concat(self._from_column(pa.array(run)) for run in runs)
         return self._from_column(pa.array(results))
 
     def _of_columns(self, columns: Sequence[pl.Series], rows: int) -> pl.Series:
@@ -131,7 +141,8 @@ class _UserCall:
             result = self._invoke(*arguments)
         except Exception as error:
             raise self._failure(error, "") from error
-        values = self._typed(lambda: self._from_column(result))
+        # The function may fill the same array again for the next batch.
+        values = self._typed(lambda: self._from_column(copied(result)))
         if values.len() != rows:
             raise DataError(f"The UDF {self.name} was given {rows:,} rows and returned {values.len():,}.")
         check_split(self.name, self._of_columns, columns, values)
@@ -146,7 +157,8 @@ class _UserCall:
         return to_pandas(table).iloc[:, 0].rename_axis(_ROW_LABELS)
 
     def _from_column(self, result: Any) -> pl.Series:
-        if type(result) in (str, bytes, dict) or not hasattr(result, "__len__"):
+        is_frame = hasattr(type(result), "columns")
+        if type(result) in (str, bytes, dict, set) or is_frame or not hasattr(result, "__len__"):
             raise DataError(f"It gave one {type(result).__name__}, not a column.")
         has_row_labels = hasattr(result, "sort_index") and result.index.name == _ROW_LABELS
         if has_row_labels and np.array_equal(result.index.sort_values(), np.arange(len(result))):

@@ -15,7 +15,7 @@ from ddf_core.runtime.backend import Task
 from ddf_core.runtime.files import Sink, Source
 from ddf_core.runtime.flow import Size
 from ddf_core.runtime.session import current_session
-from ddf_core.tables import conform, from_table, is_table, size_of, unify
+from ddf_core.tables import conform, copied, from_table, is_table, size_of, unify
 from ddf_core.types import Schema
 
 
@@ -50,12 +50,8 @@ def from_dict(columns: Mapping[str, Any], partitions: int | None = None) -> DDF:
 def _snapshot(table: Any) -> pl.DataFrame:
     """Arrow shares NumPy's memory, so without a copy, later changes to the source would show in the frame."""
     if isinstance(table, Mapping):
-        return from_table({name: _copied(values) for name, values in table.items()})
-    return from_table(_copied(table))
-
-
-def _copied(values: Any) -> Any:
-    return values.copy() if hasattr(values, "copy") else values
+        return from_table({name: copied(values) for name, values in table.items()})
+    return from_table(copied(table))
 
 
 def _split(table: pl.DataFrame, partitions: int | None, site: Site) -> DDF:

@@ -18,7 +18,7 @@ from ddf_core.runtime.flow import Context, Fanout, Flow, Layout, Step
 from ddf_core.runtime.job import Job
 from ddf_core.runtime.primitives import resized, single, store_noting, tree_reduce, whole
 from ddf_core.runtime.shuffle import Buckets, Combine, gather, half, plan_fanout, reducer_edges, scatter
-from ddf_core.tables import Batches, concat, keep
+from ddf_core.tables import Batches, compacted, concat, keep
 from ddf_core.types import Schema, require_columns
 
 _POSITION, _WEIGHT = "__position", "__weight"
@@ -137,7 +137,9 @@ def _sample(
     count = min(batch.height, most, max(batch.height // stride, _SAMPLES_PER_BUCKET))
     rows = np.random.default_rng([context.partition, position]).choice(batch.height, count, replace=False)
     weight = pl.lit(batch.height / max(count, 1)).alias(_WEIGHT)
-    return keep(batch, dict.fromkeys(names))[rows].with_columns(_positions(rows, position, context), weight)
+    return compacted(keep(batch, dict.fromkeys(names))[rows]).with_columns(
+        _positions(rows, position, context), weight
+    )
 
 
 def _bounds(sample: pl.DataFrame, keys: Sequence[SortKey], buckets: int) -> pl.DataFrame:

@@ -17,7 +17,7 @@ import polars as pl
 import pyarrow as pa
 
 from ddf_core.errors import DataError
-from ddf_core.tables import size_of
+from ddf_core.tables import compacted, memory_of
 
 Offsets: TypeAlias = npt.NDArray[np.int64]
 
@@ -38,7 +38,7 @@ class Run:
 
     @property
     def nbytes(self) -> int:
-        return size_of(self.frame)
+        return memory_of(self.frame)
 
     def rows(self, start: int, stop: int) -> pl.DataFrame:
         first = int(self.offsets[start])
@@ -116,7 +116,7 @@ class MemoryFile(Source, Sink):
         self.nbytes = sum(run.nbytes for run in self._runs)
 
     def write(self, run: Run) -> None:
-        self._runs.append(run)
+        self._runs.append(Run(compacted(run.frame), run.offsets))
         self.nbytes += run.nbytes
 
     def read(self, start: int = 0, stop: int | None = None) -> Iterator[Run]:

@@ -216,7 +216,7 @@ class _Regroup:
         for batch in batches:
             run = Run(batch.drop(_BUCKET), np.searchsorted(batch[_BUCKET].to_numpy(), self._buckets(context)))
             _write_groups(run, self.edges[context.partition], sinks)
-            context.count("bytes_shuffled", run.nbytes)
+            context.count("bytes_shuffled", size_of(run.frame))
 
     def _buckets(self, context: Context) -> Offsets:
         edges = self.edges[context.partition]

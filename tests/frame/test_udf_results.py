@@ -3,12 +3,14 @@
 import datetime as dt
 from decimal import Decimal
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
 
 import ddf_core as ddf
 from ddf_core import col, udf
+from ddf_core.runtime.settings import Tuning
 
 PAIR = pa.struct({"a": pa.int64(), "b": pa.string()})
 
@@ -66,3 +68,38 @@ def test_a_batch_result_must_be_a_column_of_the_same_length(returned, message):
 def test_the_index_of_a_look_up_table_does_not_reorder_the_rows(look_up):
     names = pd.Series(["zero", "one", "two"])
     assert applied(str, lambda ids: look_up(names, ids), [2, 0, 1], "pandas") == ["two", "zero", "one"]
+
+
+@pytest.mark.parametrize(
+    ("dtype", "results"),
+    [
+        ("date32", [dt.date(2020, 1, 1), dt.datetime(2020, 1, 1, 5)]),
+        ("date32", [dt.date(2020, 1, 1), -1]),
+        ("timestamp[us]", [dt.datetime(2020, 1, 1), dt.datetime(2020, 1, 1, tzinfo=dt.UTC)]),
+        (pa.struct({"whole": pa.int64(), "real": pa.float64()}), [None, {"whole": 1.5, "real": 1.5}]),
+        ("list<int64>", [[], [None, 1.5]]),
+    ],
+)
+def test_no_value_is_changed_to_fit_its_neighbours(dtype, results):
+    with pytest.raises(ddf.DDFError, match="must return"):
+        applied(dtype, lambda row: results[row], [0, 1])
+
+
+def test_a_date_among_datetimes_is_midnight():
+    results = [dt.date(2020, 1, 1), None, dt.datetime(2020, 1, 1, 5)]
+    found = applied("timestamp[us]", lambda row: results[row], [0, 1, 2])
+    assert found == [dt.datetime(2020, 1, 1), None, results[2]]
+
+
+@pytest.mark.parametrize("wrapped", [set, pd.Series.to_frame])
+def test_a_set_or_a_table_is_no_column(wrapped):
+    with pytest.raises(ddf.DDFError, match="not a column"):
+        applied(int, wrapped, [1, 2], "pandas")
+
+
+def test_a_function_may_reuse_its_output_array():
+    out = np.zeros(1, dtype=np.int64)
+    doubled = udf(int, batch="numpy")(lambda values: np.multiply(values, 2, out=out))
+    with ddf.Session("local") as session:
+        session.tuning = Tuning(batch_rows=1)
+        assert ddf.range(3, partitions=1).select(doubled(col("id"))).to_dict()["id"] == [0, 2, 4]
