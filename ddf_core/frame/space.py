@@ -1,14 +1,14 @@
-"""`ddf.space`: frames saved under `scratch://`, `cache://` and `pipe://`, which last for the session."""
+"""`ddf.space`: what is saved under `scratch://`, `cache://` and `pipe://`, for the session."""
 
 from __future__ import annotations
 
 import builtins
 import re
 import threading
-from collections.abc import Sequence, Set
+from collections.abc import Callable, Sequence, Set
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from typing import NamedTuple, get_args
+from typing import Any, NamedTuple, get_args
 
 from ddf_core.errors import DataError, PlanError, Site, listing, require_option, suggest
 from ddf_core.expr.terms import Term
@@ -36,18 +36,23 @@ class Address(NamedTuple):
         return cls(match[1].lower(), "/".join(filter(None, match[2].split("/")))) if match else None
 
     def holds(self, other: Address) -> bool:
-        """Names nest as folders do, and a glob matches them."""
-        inside = f"{self.name}/*" if self.name else "*"
-        return other.scheme == self.scheme and any(
-            fnmatchcase(other.name, each) for each in (self.name, inside)
-        )
+        """Names nest as folders do, and a wildcard stays within one level."""
+        own, others = self.name.split("/") if self.name else [], other.name.split("/")
+        return other.scheme == self.scheme and len(own) <= len(others) and all(map(fnmatchcase, others, own))
 
     def __str__(self) -> str:
         return f"{self.scheme}://{self.name}"
 
 
-def _entries() -> dict[Address, Node]:
+def _entries() -> dict[Address, Any]:
+    """A frame is held as its plan, and a model as whatever its storage made."""
     return current_session().space
+
+
+def _under(address: Address) -> dict[Address, Any]:
+    with _lock:
+        entries = _entries()
+        return {name: entries[name] for name in sorted(filter(address.holds, entries))}
 
 
 def _missing(address: Address) -> DataError:
@@ -79,13 +84,22 @@ class _Saved(Node):
 def read(addresses: Sequence[Address]) -> Node:
     plans = []
     for address in addresses:
-        with _lock:
-            entries = _entries()
-            names = [address] if address in entries else sorted(filter(address.holds, entries))
-            if not names:
-                raise _missing(address)
-            plans += [entries[name] for name in names]
+        if not (found := _under(address)):
+            raise _missing(address)
+        for name, entry in found.items():
+            if not isinstance(entry, Node):
+                raise DataError(f"{name} is a model, not a frame. Load it with ddf_core.ml.load.")
+            plans.append(entry)
     return _joined(plans, listing(addresses))
+
+
+def read_model(address: Address) -> Any:
+    with _lock:
+        if address not in _entries():
+            raise _missing(address)
+        if isinstance(entry := _entries()[address], Node):
+            raise DataError(f"{address} is a frame, not a saved model.")
+        return entry
 
 
 def _joined(plans: Sequence[Node], what: str) -> Node:
@@ -95,24 +109,43 @@ def _joined(plans: Sequence[Node], what: str) -> Node:
     return plans[0] if len(plans) == 1 else Union(site=UNNAMED, inputs=inputs)
 
 
+def placed(plan: Node, address: Address) -> Node:
+    """The plan's rows, where the URI's scheme keeps them."""
+    site = Site.here(str(address))
+    rows = plan if address.scheme == "pipe" else kept(plan, site, on_disk=address.scheme == "scratch")
+    return _Saved(site=site, inputs=(rows,))
+
+
 def save(plan: Node, address: Address, mode: Mode) -> None:
+    _publish(address, mode, plan, lambda: placed(plan, address))
+
+
+def save_model(encode: Callable[[], object], address: Address, mode: Mode) -> None:
+    _publish(address, mode, None, encode)
+
+
+def _publish(address: Address, mode: Mode, plan: Node | None, make: Callable[[], object]) -> None:
     if not address.name or re.search(r"[*?[]", address.name):
         raise PlanError(f"Cannot save to {address}: it needs a name, without wildcards.")
     require_option("mode", mode, get_args(Mode))
-    _combined(plan, address, mode)
-    site = Site.here(str(address))
-    rows = plan if address.scheme == "pipe" else kept(plan, site, on_disk=address.scheme == "scratch")
-    saved = _Saved(site=site, inputs=(rows,))
+    _combined(plan, address, mode)  # Refuse before the work, not after it.
+    made = make()
     with _lock:
-        _entries()[address] = _combined(saved, address, mode)
+        _entries()[address] = _combined(made, address, mode)
     current_session().free()
 
 
-def _combined(plan: Node, address: Address, mode: Mode) -> Node:
-    old = _entries().get(address)
-    if old is not None and mode == "error":
+def _combined(new: object, address: Address, mode: Mode) -> object:
+    found = _under(address)
+    if found and mode == "error":
         raise DataError(f'{address} exists already. Give mode="overwrite" or mode="append", or another name.')
-    return _joined([old, plan], str(address)) if old and mode == "append" else plan
+    for name, old in found.items():
+        if isinstance(old, Node) != isinstance(new, Node) or (name != address and mode == "overwrite"):
+            kind = "frame" if isinstance(old, Node) else "model"
+            raise DataError(f"Refusing to save to {address}: it holds the {kind} {name}. Remove that first.")
+    if mode == "append" and address in found and isinstance(new, Node):
+        return _joined([found[address], new], str(address))
+    return new
 
 
 def list(uri: PathLike, storage_options: StorageOptions = None) -> builtins.list[str]:
@@ -124,8 +157,7 @@ def list(uri: PathLike, storage_options: StorageOptions = None) -> builtins.list
     ['cache://steps/one']
     """
     if address := Address.parse(uri):
-        with _lock:
-            return sorted(str(name) for name in _entries() if address.holds(name))
+        return [str(name) for name in _under(address)]
     return dataset_names(Location.parse(uri, storage_options))
 
 
@@ -143,9 +175,8 @@ def remove(uri: PathLike, storage_options: StorageOptions = None) -> None:
         remove_dataset(Location.parse(uri, storage_options))
         return
     with _lock:
-        entries = _entries()
-        if not (names := [name for name in entries if address.holds(name)]) and address.name:
+        if not (names := [*_under(address)]) and address.name:
             raise _missing(address)
         for name in names:
-            del entries[name]
+            del _entries()[name]
     current_session().free()

@@ -1,7 +1,8 @@
 """The stored form of an estimator: a folder with a JSON manifest, and files of arrays and tables.
 
 The files sit in a subfolder with a new name for each save. Replacing the manifest, in one rename, publishes
-them, so a reader finds the old model or the new one and never a mixture.
+them, so a reader finds the old model or the new one and never a mixture. Under the session's own URIs,
+the same manifest and files are held in `ddf.space`.
 """
 
 from __future__ import annotations
@@ -14,7 +15,7 @@ import json
 import re
 import uuid
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,9 @@ import polars as pl
 from pyarrow import fs
 
 from ddf_core.errors import DataError, PlanError, first_line
-from ddf_core.frame import DDF, readers
+from ddf_core.frame import DDF, readers, space
+from ddf_core.frame.base import plan_of
+from ddf_core.io.saving import Mode
 from ddf_core.io.storage import Location, PathLike
 
 _VERSION = 1
@@ -44,6 +47,11 @@ class Storable:
 
 
 def write(model: Storable, path: PathLike, overwrite: bool) -> None:
+    if address := space.Address.parse(path):
+        held = _Held(address)
+        mode: Mode = "overwrite" if overwrite else "error"
+        space.save_model(lambda: (held, json.dumps(_Encoder(held).encode(model))), address, mode)
+        return
     folder = Location.parse(path)
     data = folder / f"data-{uuid.uuid4().hex}"
     with folder.reporting("save to"):
@@ -77,6 +85,9 @@ def _replaceable(folder: Location, overwrite: bool) -> list[str]:
 
 
 def read(path: PathLike, restore: Callable[[Record], Storable]) -> Any:
+    if address := space.Address.parse(path):
+        held, encoded = space.read_model(address)
+        return _Decoder(held, restore).decode(json.loads(encoded))
     folder = Location.parse(path)
     try:
         manifest = json.load(_contents(folder / _MANIFEST))
@@ -101,7 +112,20 @@ class _Files:
     data: Location
     model_path: PathLike
 
-    def frame_path(self, number: int) -> str:
+    def put(self, name: str, contents: io.BytesIO) -> None:
+        with (self.data / name).create() as stream:
+            stream.write(contents.getbuffer())
+
+    def get(self, name: str) -> io.BytesIO:
+        return _contents(self.data / name)
+
+    def put_frame(self, number: int, frame: DDF) -> None:
+        frame.save.parquet(self._frame_path(number))
+
+    def get_frame(self, number: int) -> DDF:
+        return readers.parquet(self._frame_path(number))
+
+    def _frame_path(self, number: int) -> str:
         """A frame's folder as the user would write it: a URI keeps its credentials and options."""
         if self.data.is_local:
             return (self.data / str(number)).path
@@ -109,10 +133,31 @@ class _Files:
         return f"{model.rstrip('/')}/{self.data.name}/{number}{mark}{options}"
 
 
+@dataclass(frozen=True)
+class _Held:
+    """As `_Files`, for the session. Frames stay on the workers."""
+
+    address: space.Address
+    files: dict[str, bytes] = field(default_factory=dict)
+    frames: dict[int, DDF] = field(default_factory=dict)
+
+    def put(self, name: str, contents: io.BytesIO) -> None:
+        self.files[name] = contents.getvalue()
+
+    def get(self, name: str) -> io.BytesIO:
+        return io.BytesIO(self.files[name])
+
+    def put_frame(self, number: int, frame: DDF) -> None:
+        self.frames[number] = DDF(space.placed(plan_of(frame), self.address))
+
+    def get_frame(self, number: int) -> DDF:
+        return self.frames[number]
+
+
 class _Encoder:
     """What JSON lacks becomes an object with one key, which names its type. Files go by number."""
 
-    def __init__(self, files: _Files) -> None:
+    def __init__(self, files: _Files | _Held) -> None:
         self._files, self._numbers = files, itertools.count()
 
     def encode(self, value: Any) -> Any:
@@ -140,7 +185,7 @@ class _Encoder:
             case pl.DataFrame():
                 return {"table": self._file(value.write_ipc, ".arrow")}
             case DDF():
-                value.save.parquet(self._files.frame_path(number := next(self._numbers)))
+                self._files.put_frame(number := next(self._numbers), value)
                 return {"frame": number}
             case Storable():
                 record = value._record()
@@ -152,14 +197,13 @@ class _Encoder:
     def _file(self, save: Callable[[io.BytesIO], object], suffix: str) -> int:
         number, contents = next(self._numbers), io.BytesIO()
         save(contents)
-        with (self._files.data / f"{number}{suffix}").create() as stream:
-            stream.write(contents.getbuffer())
+        self._files.put(f"{number}{suffix}", contents)
         return number
 
 
 @dataclass(frozen=True)
 class _Decoder:
-    files: _Files
+    files: _Files | _Held
     restore: Callable[[Record], Storable]
 
     def decode(self, value: Any) -> Any:
@@ -173,9 +217,9 @@ class _Decoder:
             case {"objects": items}:
                 return np.array(self.decode(items), dtype=object)
             case {"array": int(number)}:
-                return np.load(_contents(self.files.data / f"{number}.npy"), allow_pickle=False)
+                return np.load(self.files.get(f"{number}.npy"), allow_pickle=False)
             case {"table": int(number)}:
-                return pl.read_ipc(_contents(self.files.data / f"{number}.arrow"))
+                return pl.read_ipc(self.files.get(f"{number}.arrow"))
             case {"series": {"table": _} as table}:
                 return self.decode(table).to_series()
             case {"cells": {"series": _} as series}:
@@ -183,7 +227,7 @@ class _Decoder:
             case {"cell": cells}:
                 return self.decode(cells)[0]
             case {"frame": int(number)}:
-                return readers.parquet(self.files.frame_path(number))
+                return self.files.get_frame(number)
             case {"estimator": [str(kind), parameters, learned]}:
                 return self.restore(Record(kind, self.decode(parameters), self.decode(learned)))
             case dict():

@@ -1,7 +1,7 @@
 import pytest
 
 import ddf_core as ddf
-from ddf_core import col
+from ddf_core import col, ml
 
 
 def files_in(folder):
@@ -33,6 +33,45 @@ def test_names_nest_and_end_with_their_session():
         assert ddf.space.list("cache://") == []
         with pytest.raises(ddf.PlanError, match="another session"):
             stale.count()
+
+
+def test_a_name_never_hides_the_names_below_it_and_a_wildcard_stays_on_its_level():
+    with ddf.Session():
+        ddf.range(2).save.parquet("cache://days/old")
+        for mode, problem in (("error", "exists already"), ("overwrite", "holds the frame cache://days/old")):
+            with pytest.raises(ddf.DataError, match=problem):
+                ddf.range(3).save.parquet("cache://days", mode=mode)
+        ddf.range(3).save.parquet("cache://days", mode="append")
+        assert ddf.read.parquet("cache://days").count() == 5
+        ddf.range(1).save.parquet("cache://old")
+        ddf.space.remove("cache://*old")
+        assert ddf.space.list("cache://") == ["cache://days", "cache://days/old"]
+
+
+@pytest.mark.parametrize("scheme", ["scratch", "cache", "pipe"])
+def test_a_model_is_saved_under_the_same_uris(scheme):
+    uri, rows = f"{scheme}://model", ddf.from_dict({"x": [0.0, 4.0], "y": ["low", "high"]})
+    with ddf.Session():
+        steps = [
+            ml.StandardScaler(columns=["x"]),
+            ml.KNeighborsClassifier(features=["x"], label="y", n_neighbors=1),
+        ]
+        model = ml.Pipeline(steps).fit(rows)
+        model.save(uri)
+        with pytest.raises(ddf.DataError, match="exists already"):
+            model.save(uri)
+        model.save(uri, mode="overwrite")
+        model.fit(rows.with_columns(x=-col("x")))
+        assert ml.load(uri).transform(ddf.from_dict({"x": [3.0, 1.0]})).to_dict()["prediction"] == [
+            "high",
+            "low",
+        ]
+        for mistake in (ddf.read.parquet, lambda uri: rows.save.parquet(uri, mode="overwrite")):
+            with pytest.raises(ddf.DataError, match=r"a model|the model"):
+                mistake(uri)
+        ddf.space.remove(uri)
+        with pytest.raises(ddf.DataError, match=f"no {uri}"):
+            ml.load(uri)
 
 
 def test_durable_folders_are_listed_and_only_datasets_removed(tmp_path):
