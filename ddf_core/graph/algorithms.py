@@ -37,7 +37,7 @@ class Graph(ProgrammableGraph):
         >>> Graph(ddf.from_dict({"src": ["a", "b"], "dst": ["b", "a"]})).pagerank().sort("id").to_dict()
         {'id': ['a', 'b'], 'rank': [0.5, 0.5]}
         """
-        if not 0 <= damping <= 1 or tol < 0 or (max_iter is None and (damping == 1 or not tol)):
+        if not 0 <= damping <= 1 or not tol >= 0 or (max_iter is None and (damping == 1 or not tol)):
             raise PlanError("damping must be from 0 to 1 and tol at least 0; at those limits, give max_iter.")
         weighted = self._weighted
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
@@ -10,6 +10,7 @@ import numpy as np
 import numpy.typing as npt
 import polars as pl
 
+from ddf_core.errors import DataError
 from ddf_core.tables import to_numpy
 from ddf_core.types import require_columns
 
@@ -75,6 +76,24 @@ class Batch:
 
     def __len__(self) -> int:
         return self._length
+
+
+class EdgeEnd(Batch):
+    """The vertices at one end of some edges. Only their `shipped` columns are sure to be here."""
+
+    def __init__(
+        self, columns: Mapping[str, Array], rows: Array, turn: Turn, shipped: Collection[str]
+    ) -> None:
+        super().__init__(columns, rows, len(rows), turn)
+        self._shipped = shipped
+
+    def __getitem__(self, name: str) -> Array:
+        if name not in self._shipped:
+            raise DataError(
+                f"An edge function reads {name!r} of a vertex, but did not when it was called on no rows. "
+                "Read the columns that it needs before any branch."
+            )
+        return super().__getitem__(name)
 
 
 def as_column(values: Any, length: int) -> Array:

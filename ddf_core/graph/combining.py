@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from ddf_core.errors import require_option
+from ddf_core.errors import PlanError, require_option
 from ddf_core.graph.batches import Array
 
 CombineLike: TypeAlias = str | Callable[[Array, Array], Array]
@@ -29,17 +30,16 @@ class Combiner:
     @classmethod
     def of(cls, combine: CombineLike, like: Array) -> Combiner:
         dtype: np.dtype[Any] = np.dtype(object) if like.dtype.kind == "U" else like.dtype
-        shape = like.shape[1:]
         merge = combine if callable(combine) else _NAMED[require_option("combine", combine, _NAMED)]
-        if merge is np.add and dtype.kind in "biu":
-            dtype = np.dtype(np.int64)
-        if merge not in (np.minimum, np.maximum) or dtype.kind not in "biuf":
-            return cls(
-                merge, dtype, shape, None if dtype.kind == "O" else getattr(merge, "identity", None) or 0
-            )
-        ends = (-np.inf, np.inf) if dtype.kind == "f" else (False, True)
-        ends = (np.iinfo(dtype).min, np.iinfo(dtype).max) if dtype.kind in "iu" else ends
-        return cls(merge, dtype, shape, ends[merge is np.minimum])
+        if merge is np.add and dtype.kind in "OM":
+            raise PlanError("Only numbers and durations can be summed, and these messages are neither.")
+        if merge is np.add and dtype.kind in "biuf" and dtype != np.uint64:
+            dtype = np.dtype(np.float64 if dtype.kind == "f" else np.int64)
+        if merge in (np.minimum, np.maximum):
+            nothing = _ends(dtype)[merge is np.minimum]
+        else:
+            nothing = None if dtype.kind == "O" else getattr(merge, "identity", None) or 0
+        return cls(merge, dtype, like.shape[1:], nothing)
 
     def __call__(
         self, targets: Array, messages: Array, size: int, hit: Array | None = None
@@ -67,7 +67,7 @@ class Combiner:
     def _sorted(self, targets: Array, messages: Array) -> tuple[Array, Array]:
         starts = np.flatnonzero(np.diff(targets, prepend=-1))
         if isinstance(self.merge, np.ufunc):
-            return targets[starts], self.merge.reduceat(messages, starts)
+            return targets[starts], self.merge.reduceat(messages, starts).astype(self.dtype, copy=False)
         # Each pass merges neighbours in pairs, so a function is called on whole arrays, and few times.
         ranks = np.arange(len(targets)) - np.repeat(starts, np.diff(starts, append=len(targets)))
         while (second := ranks % 2 == 1).any():
@@ -75,3 +75,12 @@ class Combiner:
             messages[first] = self.merge(messages[first], messages[second])
             targets, messages, ranks = targets[~second], messages[~second], ranks[~second] // 2
         return targets, messages
+
+
+def _ends(dtype: np.dtype[Any]) -> tuple[Any, ...]:
+    """The least and the greatest value of a type."""
+    if dtype.kind in "iu":
+        return np.iinfo(dtype).min, np.iinfo(dtype).max
+    if dtype.kind in "mM":
+        return tuple(np.array([1 - 2**63, 2**63 - 1]).view(dtype))  # The very least is NaT.
+    return {"f": (-np.inf, np.inf), "b": (False, True), "O": ("", chr(sys.maxunicode))}[dtype.kind]

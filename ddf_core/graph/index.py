@@ -1,6 +1,6 @@
 """A graph on a vertex cut: edges are spread evenly, and a vertex has a mirror wherever it has an edge.
 
-Partition `i` of each of four cached frames:
+Partition `i` of each of its four parts:
 
 - `edges`: the slots of each edge's two mirrors, sorted by source, and its attributes.
 - `mirrors`: by slot, each mirror's id, its degrees there, and the partition of its master.
@@ -35,35 +35,35 @@ _MOST_UNSHUFFLED = 8
 
 @dataclass(frozen=True)
 class Index:
-    edges: DDF
-    mirrors: DDF
-    vertices: DDF
-    links: DDF
+    parts: DDF
+    """The four parts' partitions, end to end, for `unpacked`. They are cached as one, because parts from two
+    actions, such as two threads' or an interrupted one and the next, may come from different cuts."""
+    edge_schema: Schema
+    vertex_schema: Schema
 
     @classmethod
     def of(cls, edges: DDF, listed: DDF) -> Index:
         """`edges` has SRC, DST and attributes; `listed` has `id` and attributes. The ids have one type."""
-        schema, attributes = edges._plan.schema, listed._plan.schema
-        step = functools.partial(derived, name="index the graph", python=False)
-        whole = dict.fromkeys((TARGET, PART, SLOT), pl.Int64())
-        mirror_schema = {"id": schema[SRC], **DEGREES, **whole}
-        placed = step([edges], _placed, schema)
-        mirrors = step(
-            [placed],
-            lambda rows: rows.zip(functools.partial(_mirrors, len(rows)), numbered=True),
-            mirror_schema,
-        ).cache()
-        slotted = step(
-            [placed, mirrors], lambda *both: both[0].zip(_slotted, both[1]), {**schema, SRC: int, DST: int}
-        )
-        arrived = step([mirrors], lambda rows: route(rows, TARGET, len(rows)), mirror_schema)
-        vertices = step([arrived, listed], _masters, {**attributes, **DEGREES, NUMBER: int}).cache()
-        links = step(
-            [arrived, vertices],
-            lambda *both: both[0].zip(_links, both[1]),
-            dict.fromkeys((PART, SLOT, POSITION), int),
-        )
-        return cls(slotted.cache(), mirrors, vertices, links.cache())
+        edge_schema = {**edges._plan.schema, SRC: pl.Int64(), DST: pl.Int64()}
+        parts = derived([edges, listed], _indexed, edge_schema, "index the graph", python=False)
+        return cls(parts.cache(), edge_schema, {**listed._plan.schema, **DEGREES, NUMBER: pl.Int64()})
+
+
+def unpacked(parts: Partitions) -> list[Partitions]:
+    """The edges, mirrors, vertices and links."""
+    count = len(parts) // 4
+    return [parts[first : first + count] for first in range(0, len(parts), count)]
+
+
+def _indexed(edges: Partitions, listed: Partitions) -> Partitions:
+    placed = _placed(edges)
+    # Where there are more vertices than edges, partitions without edges share them.
+    missing = listed.job.partition_count(listed.size) - len(placed)
+    placed = sum([placed[:1].map(pl.DataFrame.clear)] * missing, placed).stored()
+    mirrors = placed.zip(functools.partial(_mirrors, len(placed)), numbered=True).stored()
+    arrived = route(mirrors, TARGET, len(placed)).stored()
+    vertices = _masters(arrived, listed).stored()
+    return placed.zip(_slotted, mirrors) + mirrors + vertices + arrived.zip(_links, vertices)
 
 
 def _spread(ids: pl.Series, count: int, seed: int = 0) -> pl.Series:

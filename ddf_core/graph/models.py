@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import sys
-from collections import ChainMap, defaultdict
+from collections import ChainMap
 from collections.abc import Callable, Mapping
 from typing import Any, Self
 
@@ -30,6 +30,7 @@ from ddf_core.graph.program import (
     Totals,
     VertexFunction,
     series,
+    summed,
 )
 from ddf_core.ops.custom import call_user
 from ddf_core.tables import empty
@@ -101,9 +102,9 @@ class ProgrammableGraph:
         ... ).sort("id").to_dict()
         {'id': [1, 2, 3], 'top': [3, 3, 3]}
         """
-        trial = _Trial(self._index, initial)
+        trial = _Trial(self._index, initial, aggregate)
         phases = [trial.phase(False, send, combine, update)]
-        return self._run("pregel", trial.program(phases, aggregate, until, max_iter), python)
+        return self._run("pregel", trial.program(phases, until, max_iter), python)
 
     def gas(
         self,
@@ -135,17 +136,17 @@ class ProgrammableGraph:
         ... ).sort("id").to_dict()
         {'id': [1, 2, 3], 'top': [3, 3, 3]}
         """
-        trial = _Trial(self._index, initial)
+        trial = _Trial(self._index, initial, aggregate)
         phases = [trial.phase(True, gather, combine, apply)]
         if scatter is not None:
             phases.append(trial.phase(False, scatter, "max", lambda _, woken: {ACTIVE: woken > 0}))
-        return self._run("gas", trial.program(phases, aggregate, until, max_iter), python)
+        return self._run("gas", trial.program(phases, until, max_iter), python)
 
     def _run(self, name: str, program: Program, python: bool) -> DDF:
-        index = self._index
-        frames = [index.edges, index.mirrors, index.vertices, index.links]
         schema = {"id": self._vertices._plan.schema["id"], **program.schema}
-        return derived(frames, functools.partial(rounds.run, program), schema, name, python=python)
+        return derived(
+            [self._index.parts], functools.partial(rounds.run, program), schema, name, python=python
+        )
 
 
 def _id_type(*types: pl.DataType) -> pl.DataType:
@@ -163,10 +164,10 @@ def _id_type(*types: pl.DataType) -> pl.DataType:
 class _Trial:
     """Calls a program's functions on no rows, to learn its types and which columns must reach the edges."""
 
-    def __init__(self, index: Index, initial: Callable[[Batch], NewState]) -> None:
-        self._initial, self._can_stop = initial, False
-        self._turn = Turn(totals=defaultdict(float))
-        self._edges, fixed = (Columns(empty(frame._plan.schema)) for frame in (index.edges, index.vertices))
+    def __init__(self, index: Index, initial: Callable[[Batch], NewState], aggregate: Totals | None) -> None:
+        self._initial, self._aggregate, self._can_stop = initial, aggregate, False
+        self._turn = Turn()
+        self._edges, fixed = Columns(empty(index.edge_schema)), Columns(empty(index.vertex_schema))
         state = {
             name: as_column(values, 0)
             for name, values in self._state_from(initial, self._batch(fixed)).items()
@@ -174,7 +175,11 @@ class _Trial:
         state.pop(ACTIVE, None)
         require_unique(["id", *state])
         self._schema: Schema = {name: _type_of(values) for name, values in state.items()}
-        self._vertices: Mapping[str, Array] = ChainMap(Columns(empty(self._schema)), fixed)  # type: ignore[arg-type]
+        columns = Columns(empty(self._schema))
+        self._vertices: Mapping[str, Array] = ChainMap(columns, fixed)  # type: ignore[arg-type]
+        sums = self._call(summed, aggregate, self._batch(columns)) if aggregate else {}
+        # Ones, so that a function may divide by them.
+        self._turn = Turn(round=1, totals={name: total + 1 for name, total in {**sums, ACTIVE: 0}.items()})
 
     def _batch(self, columns: Mapping[str, Array]) -> Batch:
         return Batch(columns, None, 0, self._turn)
@@ -184,7 +189,7 @@ class _Trial:
             return call_user(function, *arguments)
         except DataError as error:
             raise PlanError(
-                f"{error}. It is first called on no rows, to find its types."
+                f"{str(error).rstrip('.')}. It is first called on no rows, to find its types."
             ) from error.__cause__
 
     def _state_from(self, function: Callable[..., Any], *arguments: Any) -> NewState:
@@ -207,15 +212,13 @@ class _Trial:
             entering, send, combiner, receive, _type_of(messages), list(source.used), list(destination.used)
         )
 
-    def program(
-        self, phases: list[Phase], aggregate: Totals | None, until: Until | None, max_iter: int | None
-    ) -> Program:
+    def program(self, phases: list[Phase], until: Until | None, max_iter: int | None) -> Program:
         if max_iter is None and until is None and not self._can_stop:
             raise PlanError(
                 'This program would never end. Give max_iter or until, or return "active" with the state.'
             )
         rounds = sys.maxsize if max_iter is None else require_count("max_iter", max_iter)
-        return Program(self._initial, phases, self._schema, aggregate, until, rounds)
+        return Program(self._initial, phases, self._schema, self._aggregate, until, rounds)
 
 
 def _type_of(values: Array) -> pl.DataType:

@@ -11,12 +11,12 @@ import numpy as np
 import polars as pl
 
 from ddf_core.errors import DataError
-from ddf_core.graph.batches import Array, Batch, Columns, Turn, as_column
+from ddf_core.graph.batches import Array, Batch, Columns, EdgeEnd, Turn, as_column
 from ddf_core.graph.combining import Combiner
 from ddf_core.graph.index import DST, SRC
 from ddf_core.ops.custom import call_user
 from ddf_core.tables import conform_column
-from ddf_core.types import Schema
+from ddf_core.types import Schema, type_name
 
 ACTIVE = "active"
 NewState = Mapping[str, Any]
@@ -68,15 +68,15 @@ class Edges:
         count, combiner = len(sources), phase.combiner
         if not count:
             return targets, np.empty(0, combiner.dtype)
-        edge = Batch(self._columns, rows, count, turn)
         result = call_user(
-            phase.send, Batch(vertices, sources, count, turn), edge, Batch(vertices, targets, count, turn)
+            phase.send,
+            EdgeEnd(vertices, sources, turn, phase.source_columns),
+            Batch(self._columns, rows, count, turn),
+            EdgeEnd(vertices, targets, turn, phase.destination_columns),
         )
         messages = _checked(result, count, phase.send)
-        if not np.can_cast(messages.dtype, combiner.dtype, "same_kind"):
-            raise DataError(
-                f"Messages must keep one type, but they were {combiner.dtype} and are {messages.dtype}."
-            )
+        if not np.can_cast(messages.dtype, combiner.dtype) or messages.shape[1:] != combiner.shape:
+            messages = _conformed("message", messages, phase.message_type)
         hit = self._has_in_edge if rows is None else None
         return combiner(targets, messages.astype(combiner.dtype, copy=False), len(self._out_degree), hit)
 
@@ -158,7 +158,7 @@ class Vertices:
             return values.astype(bool, copy=False)
         if values.dtype == self._state[name].dtype and values.ndim == 1:
             return values
-        return conform_column(series(name, values), self._program.schema[name]).to_numpy()
+        return _conformed(name, values, self._program.schema[name])
 
     @staticmethod
     def _chosen(rows: Array | None, flags: Array) -> Array | None:
@@ -172,17 +172,9 @@ class Vertices:
 
     def totals(self, turn: Turn) -> dict[str, Any]:
         """This partition's share of `aggregate`, and under ACTIVE how many of its vertices are."""
-        aggregate = self._program.aggregate
-        sums = (
-            call_user(aggregate, Batch(self._state, None, self._count, turn))
-            if aggregate and self._count
-            else {}
-        )
-        active = self._count if self.active is None else len(self.active)
-        return {
-            **{name: np.sum(values, axis=0 if np.ndim(values) else None) for name, values in sums.items()},
-            ACTIVE: active,
-        }
+        aggregate, state = self._program.aggregate, {name: self._state[name] for name in self._program.schema}
+        sums = summed(aggregate, Batch(state, None, self._count, turn)) if aggregate and self._count else {}
+        return {**sums, ACTIVE: self._count if self.active is None else len(self.active)}
 
     def table(self) -> pl.DataFrame:
         schema = self._program.schema
@@ -190,8 +182,26 @@ class Vertices:
         return pl.DataFrame([*state, pl.Series(ACTIVE, self._marks())])
 
 
+def summed(aggregate: Totals, state: Batch) -> dict[str, Any]:
+    """A single value is refused: the sum of each partition's maximum, say, would depend on the split."""
+    terms = call_user(aggregate, state)
+    if ACTIVE in terms or not all(map(np.ndim, terms.values())):
+        raise DataError(f"aggregate must give arrays, which DDF sums, under other names than {ACTIVE!r}.")
+    return {name: np.sum(values, axis=0) for name, values in terms.items()}
+
+
 def series(name: str, values: Array) -> pl.Series:
     return pl.Series(name, values.tolist() if values.dtype == object else values)
+
+
+def _conformed(name: str, values: Array, dtype: pl.DataType) -> Array:
+    """The same values, in the type that the call on no rows found."""
+    column = series(name, values)
+    if dtype.is_integer() or dtype == pl.Boolean:
+        gaps = column.fill_nan(None) if column.dtype.is_float() else column
+        if gaps.has_nulls():
+            raise DataError(f"{name!r} is {type_name(dtype)}, so it cannot be null or NaN.")
+    return conform_column(column, dtype).to_numpy()
 
 
 def _checked(result: Any, count: int, function: Callable[..., Any]) -> Array:

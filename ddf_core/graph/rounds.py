@@ -11,17 +11,17 @@ import polars as pl
 
 from ddf_core.dataflow import Partitions, iterate, route
 from ddf_core.graph.batches import Array, Columns, Turn
-from ddf_core.graph.index import DST, PART, POSITION, SLOT, SRC, TARGET
+from ddf_core.graph.index import DST, PART, POSITION, SLOT, SRC, TARGET, unpacked
 from ddf_core.graph.program import ACTIVE, Edges, Phase, Program, Vertices, series
+from ddf_core.ops.custom import call_user
 
 _MESSAGE = "__message"
 Sums = Mapping[str, Any]
 
 
-def run(
-    program: Program, edges: Partitions, mirrors: Partitions, vertices: Partitions, links: Partitions
-) -> Partitions:
+def run(program: Program, index: Partitions) -> Partitions:
     """Each vertex's id and final state."""
+    edges, mirrors, vertices, links = unpacked(index)
     if len(edges) == 1:
         return edges.zip(functools.partial(_in_one_task, program), vertices, links)
     count, start = len(edges), Turn(vertices.size.rows)
@@ -55,7 +55,9 @@ def _repeat(
             # `explain` has no sums, and shows one round.
             if sums.get(ACTIVE) != 0:
                 sums = exchange(phase, turn)
-        return (number + 1, sums), not sums.get(ACTIVE) or bool(program.until and program.until(sums))
+        return (number + 1, sums), not sums.get(ACTIVE) or bool(
+            program.until and call_user(program.until, sums)
+        )
 
     iterate(one_round, (1, first), program.max_iter)
 

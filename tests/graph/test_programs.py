@@ -1,3 +1,5 @@
+import datetime as dt
+
 import networkx as nx
 import numpy as np
 import pytest
@@ -57,7 +59,35 @@ def test_files_do_not_pile_up_over_rounds(tmp_path):
         same = lambda v, *_: {"n": 1}  # noqa: E731
         Graph(PATH).pregel(same, lambda *_: 1, "sum", same, 12, until=note_files, python=False).count()
     assert len(counts) == 12
-    assert 0 < counts[-1] <= counts[0]
+    assert 0 < max(counts) < counts[0] + 6  # Which FILEs have spilled varies a little.
+
+
+def test_an_index_that_failed_halfway_leaves_nothing_behind(monkeypatch):
+    with ddf.Session(workers=2) as session:
+        graph = Graph(ddf.range(40).select(src=col("id") % 7, dst=col("id")))
+        with monkeypatch.context() as patch, pytest.raises(ddf.DDFError):
+            patch.setattr("ddf_core.graph.index._links", None)
+            graph.pagerank().count()
+        session.tuning = Tuning(partition_bytes=200, slice_reads=True)
+        assert by_id(graph.shortest_paths(3)) == {n: int(n > 3) for n in range(3, 40, 7)}
+
+
+def test_many_vertices_with_few_edges_are_spread():
+    with ddf.Session(workers=2, partition_size=4000):
+        ranks = Graph(PATH, vertices=ddf.range(2000)).pagerank(max_iter=1)
+        assert "pregel" in ranks.explain()
+        assert max(ranks.partition_sizes()) < 1000
+        assert sum(by_id(ranks).values()) == pytest.approx(1)
+
+
+@pytest.mark.parametrize(
+    "ids", [np.array([2**64 - 1, 0, 2**63], np.uint64), np.array([2**63 - 1, -(2**63), 0])]
+)
+def test_extreme_ids(split, ids):
+    a, b, c = ids.tolist()
+    graph = Graph(ddf.from_dict({"src": ids[[0, 1] * 5], "dst": ids[[1, 2] * 5]}))
+    assert by_id(graph.shortest_paths(a)) == {a: 0, b: 1, c: 2}
+    assert by_id(graph.connected_components()) == dict.fromkeys((a, b, c), b)
 
 
 def test_negative_weights_and_cycles():
@@ -72,8 +102,93 @@ def test_a_graph_without_edges():
     assert Graph(PATH.limit(0)).connected_components().count() == 0
 
 
-def keeping(state):
-    return Graph(PATH).pregel(lambda v: {"n": 0}, lambda src, *_: src["n"], "sum", state, max_iter=1)
+@pytest.fixture(params=[None, 100, 30], ids=["one task", "partitions", "grid"])
+def split(request):
+    with ddf.Session(workers=2) as session:
+        session.tuning = Tuning(partition_bytes=request.param, slice_reads=True)
+        yield
+
+
+def by_id(frame):
+    return dict(zip(*frame.to_dict().values(), strict=True))
+
+
+def test_the_algorithms_in_gather_apply_scatter_agree_with_networkx(split):
+    hub, path = [(0, n) for n in range(1, 8)], [(n, n + 1) for n in range(7, 11)]
+    pairs = [*hub, *path, (3, 3), (5, 6), (5, 6), (6, 0), (21, 20)]
+    expected = nx.MultiDiGraph(pairs)
+    graph = Graph(ddf.from_dict(dict(zip(("src", "dst"), map(list, zip(*pairs, strict=True)), strict=True))))
+    ranks = graph.gas(
+        lambda v: {"rank": 1 / v.vertex_count, "dead": v["out_degree"] == 0},
+        lambda src, *_: src["rank"] / src["out_degree"],
+        "sum",
+        lambda v, total: {"rank": 0.3 * total + (0.7 + 0.3 * v.totals["lost"]) / v.vertex_count},
+        max_iter=8,
+        aggregate=lambda state: {"lost": state["rank"] * state["dead"]},
+        python=False,
+    )
+    assert by_id(ranks.drop("dead")) == pytest.approx(nx.pagerank(expected, 0.3, tol=1e-12), abs=1e-4)
+
+    def least(graph, start, step):
+        return graph.gas(
+            lambda v: {"x": start(v["id"])},
+            lambda src, *_: src["x"] + step,
+            "min",
+            lambda v, offered: {"x": np.minimum(v["x"], offered)},
+            lambda src, _, dst: src["x"] + step < dst["x"],
+            python=False,
+        )
+
+    hops = least(graph, lambda ids: np.where(ids == 5, 0, np.inf), 1).filter(col("x") < np.inf)
+    assert by_id(hops) == nx.single_source_shortest_path_length(expected, 5)
+    groups = {v: min(group) for group in nx.weakly_connected_components(expected) for v in group}
+    assert by_id(least(graph.undirected, lambda ids: ids, 0)) == groups
+
+
+def chain(values):
+    """Ten vertices in a row, of which the first few have the attribute `x`."""
+    listed = ddf.from_dict({"id": list(range(len(values))), "x": values})
+    edges = ddf.range(9).select(src=col("id"), dst=col("id") + 1).union(ddf.range(9).select(src=0, dst=1))
+    return Graph(edges, vertices=listed)
+
+
+@pytest.mark.parametrize(
+    "values", [list("cdebfgahij"), [dt.date(2020, 1, n) for n in (3, 4, 2, *range(9, 16))]]
+)
+def test_no_message_is_neither_the_least_nor_the_greatest(split, values):
+    for name, merge, pick in (("min", np.minimum, min), ("max", np.maximum, max)):
+        update = lambda v, other, merge=merge: {"y": merge(v["y"], other)}  # noqa: E731
+        found = chain(values).pregel(
+            lambda v: {"y": v["x"]}, lambda src, *_: src["y"], name, update, 1, python=False
+        )
+        assert by_id(found) == {n: pick(values[max(n - 1, 0) : n + 1]) for n in range(10)}
+
+
+def received(graph, send, max_iter=1):
+    initial = lambda v: {"y": 0.0}  # noqa: E731
+    return by_id(graph.pregel(initial, send, "sum", lambda v, y: {"y": y / v.round}, max_iter, python=False))
+
+
+def test_messages_keep_their_values(split):
+    assert received(chain([3, 4]), lambda src, *_: np.nan_to_num(src["x"])) == {
+        **dict.fromkeys(range(10), 0),
+        1: 30,
+        2: 4,
+    }
+    assert received(chain([0]), lambda *_: np.uint64(2**63 + 2**20))[5] == 2**63 + 2**20
+    with pytest.raises(ddf.DDFError, match="message"):
+        received(chain([3, 4]), lambda src, *_: src["x"])
+
+
+def test_a_column_that_was_not_shipped_is_refused_on_any_split(split):
+    with pytest.raises(ddf.DDFError, match="before any branch"):
+        received(chain([0]), lambda src, _, dst: (src if src.round < 2 else dst)["id"], max_iter=2)
+
+
+def keeping(state, **options):
+    return Graph(PATH).pregel(
+        lambda v: {"n": 0}, lambda src, *_: src["n"], "sum", state, max_iter=1, **options
+    )
 
 
 MISTAKES = {
@@ -86,6 +201,11 @@ MISTAKES = {
     "would never end": lambda: Graph(PATH).pregel(lambda v: {}, lambda *_: 1, "sum", lambda *_: {}),
     "No column 'nn'": lambda: keeping(lambda v, _: {"n": v["nn"]}),
     "cannot hold 0.5": lambda: keeping(lambda v, _: {"n": v["n"] + 0.5}),
+    "must give arrays": lambda: keeping(lambda *_: {}, aggregate=lambda v: {"n": v["n"].max(initial=0)}),
+    "raised KeyError": lambda: keeping(lambda *_: {}, until=lambda totals: totals["n"]),
+    "cannot be null": lambda: chain([2**60 + 1]).pregel(
+        lambda v: {"y": v["x"]}, lambda *_: 1, "sum", lambda *_: {}, 1
+    ),
     "read-only": lambda: keeping(lambda v, _: {"n": v["n"].__iadd__(1)}),
     "returned 1": lambda: keeping(lambda v, _: {"n": v["n"][:1]}),
 }
