@@ -90,17 +90,7 @@ class Partitions:
 
         With `by_batch` it gets one batch at a time, and with `numbered` the index comes first.
         """
-        for other in others:
-            if isinstance(other, Partitions) and len(other) != len(self):
-                raise PlanError(
-                    f"{len(other)} partitions cannot be paired with {len(self)}. Repartition one side."
-                )
-        sides = [
-            [other] * len(self)
-            if isinstance(other, Broadcast)
-            else [Broadcast(p.files) for p in other.stored().flow.partitions]
-            for other in others
-        ]
+        sides = [self._paired(other) for other in others]
         shipped, zipped = Shipped(self.site, function), []
         for index, (own, *rest) in enumerate(zip(self.flow.partitions, *sides, strict=True)):
             call = functools.partial(shipped, index) if numbered else shipped
@@ -115,9 +105,7 @@ class Partitions:
 
     def beside(self, other: Partitions) -> Partitions:
         """With the columns of `other`, whose partitions have as many rows as these, and fit in memory."""
-        if len(other) != len(self):
-            raise PlanError(f"{len(other)} partitions cannot be put beside {len(self)}.")
-        pairs = zip(self.flow.partitions, other.stored().flow.partitions, strict=True)
+        pairs = zip(self.flow.partitions, self._paired(other), strict=True)
         zipped = (own.then(Step.stream(self.site, _beside, files=new.files), "same") for own, new in pairs)
         return self.with_flow(Flow(tuple(zipped)))
 
@@ -148,6 +136,16 @@ class Partitions:
         parts = stored.grouped(count).flow.partitions
         cuts = (_cut(part, min(round(part.size.bytes / share), part.size.rows)) for part in parts)
         return self.with_flow(Flow(tuple(itertools.chain.from_iterable(cuts))))
+
+    def _paired(self, other: Partitions | Broadcast) -> list[Broadcast]:
+        """What each of these partitions reads of `other`."""
+        if isinstance(other, Broadcast):
+            return [other] * len(self)
+        if len(other) != len(self):
+            raise PlanError(
+                f"{len(other)} partitions cannot be paired with {len(self)}. Repartition one side."
+            )
+        return [Broadcast(part.files) for part in other.stored().flow.partitions]
 
     def _then(self, step: Step) -> Partitions:
         return self.with_flow(self.flow.then(step, "changed").with_layout(None))
