@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ddf_core.ml.labels import Integers
-from ddf_core.ml.threads import one_blas_thread, one_openmp_thread
-from ddf_core.ml.vectors import Floats, Matrix, is_sparse
+from ddf_core.ml.threads import one_blas_thread
+from ddf_core.ml.vectors import Floats, Matrix, dense, is_sparse
 
 WIDEST_TREE = 15
 """With more features, a k-d tree visits most of its rows, and comparing all pairs is faster."""
+_PAIRS_AT_ONCE = 2**20
 
 
 def kd_tree(points: Floats) -> Any:
@@ -63,18 +65,37 @@ class Index:
             found.classes[:, :count] = self._classes[rows.reshape(-1, count)]
         return found
 
+    @one_blas_thread()
     def _compare_all(self, queries: Matrix, count: int) -> tuple[Floats, Integers]:
-        """scikit-learn ranks by dot products, which round unevenly, so the winners are measured again."""
-        from sklearn.neighbors import NearestNeighbors
-
-        x = self._x
-        centred, asked = (x, queries) if is_sparse(x) else (x - x[0], queries - x[0])
-        with one_blas_thread(), one_openmp_thread():
-            rows = (
-                NearestNeighbors(algorithm="brute")
-                .fit(centred)
-                .kneighbors(asked, count, return_distance=False)
-            )
-        distances = np.sqrt([((x[each] - queries) ** 2).sum(axis=1) for each in rows.T]).T
+        """Dot products rank the rows. They round unevenly, so the winners are measured again."""
+        step = max(_PAIRS_AT_ONCE // len(self._classes), 16)
+        blocks = (queries[first : first + step] for first in range(0, queries.shape[0], step))
+        rows = np.vstack([_least(self._ranks(block), count) for block in blocks])
+        distances = np.sqrt([((self._x[each] - queries) ** 2).sum(axis=1) for each in rows.T]).T
         order = distances.argsort(axis=1)
         return np.take_along_axis(distances, order, 1), np.take_along_axis(rows, order, 1)
+
+    def _ranks(self, queries: Matrix) -> Floats:
+        """Squared distances to all the rows, less a constant for each query."""
+        if is_sparse(self._x):
+            columns, norms = self._factors
+            return np.asarray(dense(queries @ columns) + norms)
+        return np.asarray(np.column_stack([queries - self._x[0], np.ones(len(queries))]) @ self._factors)
+
+    @functools.cached_property
+    def _factors(self) -> Any:
+        if is_sparse(self._x):
+            return (-2 * self._x).T.tocsr(), (self._x**2).sum(axis=1)
+        centred = self._x - self._x[0]
+        return np.vstack([-2 * centred.T, (centred**2).sum(axis=1)])
+
+
+def _least(values: Floats, count: int) -> Integers:
+    """The places of each row's least values. A bound from some columns spares sorting most of the others."""
+    width = values.shape[1]
+    some = values[:, :: max(int((width / count) ** 0.5 / 4), 1)]
+    near = np.flatnonzero(values <= np.partition(some, count - 1, axis=1)[:, count - 1 : count])
+    rows, places = np.divmod(near, width)
+    firsts = np.searchsorted(rows, np.arange(len(values)))
+    least: Integers = places[np.lexsort((values.ravel()[near], rows))][firsts[:, None] + np.arange(count)]
+    return least

@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 
 from ddf_core.dataflow import Partitions, broadcast, derived
-from ddf_core.errors import DataError, require_count, require_option
+from ddf_core.errors import DataError, PlanError, require_count, require_option
 from ddf_core.frame import DDF
 from ddf_core.frame.base import plan_of
 from ddf_core.ml.labels import all_classes, check_label, classes_in, codes_of
@@ -75,6 +75,10 @@ class KNeighborsClassifier(Classifier):
 
     def _transform(self, frame: DDF) -> DDF:
         features = self._features(frame), self._features(self._known_)
+        if len({each.kind == "sparse" for each in features}) > 1:
+            raise PlanError(
+                f"The vectors in {features[0]} must be sparse both in fit and here, or in neither."
+            )
         vote = _Vote(*features, self.label, self._classes_, self.n_neighbors, self.weights == "distance")
         schema = {**plan_of(frame).schema, SCORES: self._score_type}
         voted = derived(

@@ -1,11 +1,12 @@
-"""Keeping libraries to one thread for each task, where tasks are threads of one process."""
+"""Keeping BLAS to one thread for each task, where tasks are threads of one process."""
 
 from __future__ import annotations
 
 import contextlib
 import functools
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 _lock = threading.Lock()
@@ -14,16 +15,16 @@ _limit: Any = None
 
 
 @functools.cache
-def _pools(kind: str) -> Any:
-    """Of the libraries that are loaded by the first call. Finding them takes milliseconds."""
+def _blas() -> Any:
     from threadpoolctl import ThreadpoolController
 
-    return ThreadpoolController().select(user_api=kind)
+    return ThreadpoolController().select(user_api="blas")
 
 
-def one_openmp_thread() -> Any:
-    """A context for calls of scikit-learn, once that is imported. The limit is this thread's alone."""
-    return _pools("openmp").limit(limits=1)
+def _on_passing_thread(change: Callable[[], Any]) -> Any:
+    """While a thread that changed OpenBLAS's limit lives, threadpoolctl ignores changes by any other."""
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(change).result()
 
 
 @contextlib.contextmanager
@@ -32,7 +33,7 @@ def one_blas_thread() -> Iterator[None]:
     global _users, _limit
     with _lock:
         if not _users:
-            _limit = _pools("blas").limit(limits=1)
+            _limit = _on_passing_thread(lambda: _blas().limit(limits=1))
         _users += 1
     try:
         yield
@@ -40,4 +41,4 @@ def one_blas_thread() -> Iterator[None]:
         with _lock:
             _users -= 1
             if not _users:
-                _limit.restore_original_limits()
+                _on_passing_thread(_limit.restore_original_limits)

@@ -46,7 +46,7 @@ def tile_rows(width: int) -> int:
 def pieces(batch: pl.DataFrame, features: Features) -> Batches:
     """The batch in slices that each make a tile."""
     if features.kind == "sparse":
-        return iter([batch])
+        return slices(batch, _MOST_TILE_ROWS)
     return slices(batch, tile_rows(features.width or features.matrix(batch.head(1)).shape[1]))
 
 

@@ -99,3 +99,12 @@ def test_regression_too_wide_for_a_scatter_matrix(rng):
 def test_constant_features_predict_the_mean(rng, name):
     frame = vector_frame(np.full((4, 2), 0.1), rng, y=[1, 2, 3, 6])
     assert_allclose(getattr(ml, name)("v", "y").fit_transform(frame).to_dict()["prediction"], 3)
+
+
+@pytest.mark.parametrize("as_matrix", [np.asarray, sparse.csr_array])
+def test_a_batch_of_several_tiles_that_each_lack_a_class(rng, as_matrix):
+    x, y = awkward_rows(rng, rows=120_000)
+    frame = vector_frame(as_matrix(x[:, :2]), rng, y=y).repartition(1)
+    model, reference = ml.LogisticRegression("v", "y").fit(frame), exact_logistic().fit(x[:, :2], y)
+    assert_allclose(model.coef_, reference.coef_, atol=1e-6)
+    assert (model.transform(frame).to_polars()["prediction"].to_numpy() == reference.predict(x[:, :2])).all()
