@@ -103,8 +103,9 @@ def test_predictions_have_the_label_type(name, pair):
 
 @pytest.mark.parametrize("name", ["LogisticRegression", "LinearSVC", "GDRegressor", "KMeans"])
 def test_a_fit_that_did_not_converge_says_so(frame, name):
+    options = {"init": "random", "random_state": 0} if name == "KMeans" else {}
     with pytest.warns(ml.ConvergenceWarning, match=f"{name} did not converge") as caught:
-        assert not make(name, max_iter=1).fit(frame).converged_
+        assert not make(name, max_iter=1, **options).fit(frame).converged_
     assert caught[0].filename == __file__
 
 
