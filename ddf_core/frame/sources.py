@@ -108,8 +108,13 @@ def _describe_upstream(sources: Sequence[Source], sinks: Sequence[Sink], upstrea
 
 def _common_schema(parts: Sequence[tuple[Schema, Size, set[str]]]) -> Schema:
     """A column's type comes from the parts where it has a value: pandas makes one up for the others."""
-    schemas = [schema for schema, size, _ in parts if schema or size.rows] or [{}]
-    for schema in schemas:
+    schemas = [schema for schema, _, _ in parts]
+    for index, schema in enumerate(schemas):
+        if not schema:
+            raise PlanError(
+                f"Part {index} has no columns; an empty part needs them too. A PyCOMPSs task gives such a "
+                "table in place of a future if it declares returns=DataFrame: declare returns=1."
+            )
         if schema.keys() != schemas[0].keys():
             raise PlanError(f"The parts have different columns: {listing(schemas[0])} and {listing(schema)}.")
     known = unify([{name: schema[name] for name in filled} for schema, _, filled in parts])

@@ -40,3 +40,9 @@ def test_a_computed_key_does_not_replace_a_column_of_its_name():
     left = ddf.from_dict({"id": [1], "__left_key0": [9]})
     joined = left.join(ddf.range(3), left_on=col("id") + 1, right_on="id")
     assert joined.to_dict() == {"id": [1], "__left_key0": [9], "id_right": [2]}
+
+
+@pytest.mark.parametrize("parts", [[{}], [{}, {}], [{"a": [1]}, {}]])
+def test_a_part_without_columns_is_refused(parts):
+    with pytest.raises(ddf.DDFError, match="has no columns"):
+        ddf.from_partitions(parts)
