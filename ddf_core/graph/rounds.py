@@ -14,6 +14,7 @@ from ddf_core.graph.batches import Array, Columns, Turn
 from ddf_core.graph.index import DST, PART, POSITION, SLOT, SRC, TARGET, unpacked
 from ddf_core.graph.program import ACTIVE, Edges, Phase, Program, Vertices, series
 from ddf_core.ops.custom import call_user
+from ddf_core.tables import conform_column
 
 _MESSAGE = "__message"
 Sums = Mapping[str, Any]
@@ -119,7 +120,7 @@ def _along_edges(
         phase, _BySlot(shipped, mirrors.height), active, turn
     )
     addresses = mirrors.select(TARGET, PART, SLOT)
-    sent = series(_MESSAGE, messages) if len(slots) else pl.Series(_MESSAGE, dtype=phase.message_type)
+    sent = conform_column(series(_MESSAGE, messages), phase.message_type)
     return (addresses if len(slots) == mirrors.height else addresses[slots]).with_columns(sent)
 
 

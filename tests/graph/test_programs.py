@@ -164,6 +164,18 @@ def test_no_message_is_neither_the_least_nor_the_greatest(split, values):
         assert by_id(found) == {n: pick(values[max(n - 1, 0) : n + 1]) for n in range(10)}
 
 
+def test_null_strings_travel_as_none(split):
+    found = chain(["a"]).pregel(
+        lambda v: {"y": v["x"]},
+        lambda src, *_: src["y"],
+        lambda a, _: a,
+        lambda _, y: {"y": y},
+        1,
+        python=False,
+    )
+    assert by_id(found) == {**dict.fromkeys(range(10)), 1: "a"}
+
+
 def received(graph, send, max_iter=1):
     initial = lambda v: {"y": 0.0}  # noqa: E731
     return by_id(graph.pregel(initial, send, "sum", lambda v, y: {"y": y / v.round}, max_iter, python=False))
