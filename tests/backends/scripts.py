@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import subprocess
 import sys
 import textwrap
@@ -41,6 +42,11 @@ def output_of(folder, source, **variables):
         output, errors = script.communicate()
     assert script.returncode == 0, errors
     return output
+
+
+def results_of(folder, source, **variables):
+    """What the script prints after the word "result". On a busy machine Ray prints warnings there too."""
+    return re.findall(r"^result (.*)", output_of(folder, source, **variables), re.MULTILINE)
 
 
 def still_running(processes, seconds=0):

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import psutil
 import pytest
-from backends.scripts import output_of, started, still_running, write_files
+from backends.scripts import results_of, started, still_running, write_files
 
 import ddf_core as ddf
 from ddf_core.runtime import private_cluster
@@ -103,8 +103,8 @@ def test_it_is_private_and_goes_at_exit(backend, tmp_path):
     assert not any(folder.exists() for folder in folders)
 
 
-@pytest.mark.parametrize("ending", [signal.SIGKILL, signal.SIGINT], ids=["killed", "ctrl-c"])
-@pytest.mark.parametrize("backend", BACKENDS)
+# After a kill only the keeper acts, and it is the same for both engines.
+@pytest.mark.parametrize(("backend", "ending"), [("dask", "SIGINT"), ("ray", "SIGINT"), ("ray", "SIGKILL")])
 def test_nothing_outlives_a_driver_that_is_stopped_at_work(backend, ending, tmp_path):
     os.mkfifo(tmp_path / "busy")
     with started(tmp_path, BUSY, DDF_BACKEND=backend) as script:
@@ -113,7 +113,7 @@ def test_nothing_outlives_a_driver_that_is_stopped_at_work(backend, ending, tmp_
         (tmp_path / "busy").read_text()
         cluster = psutil.Process(script.pid).children(recursive=True)
         folders = folders_of(cluster)
-        os.killpg(script.pid, ending)
+        os.killpg(script.pid, signal.Signals[ending])
         assert script.wait(60) != 0
     assert still_running(cluster, seconds=30) == []
     assert not any(folder.exists() for folder in folders)
@@ -143,11 +143,10 @@ def test_a_killed_worker_costs_a_retry_and_a_new_session_can_follow(backend, tmp
                 print("result", "died" in str(error))
             print("result", ddf.range(5, partitions=2).to_dict())
     """
-    lines = output_of(tmp_path, source, DDF_BACKEND=backend).splitlines()
-    assert [line for line in lines if line.startswith("result")] == [
-        "result {'x': [0, 1, 2, 3, 4, 5, 6]} True",
-        "result True",
-        "result {'id': [0, 1, 2, 3, 4]}",
+    assert results_of(tmp_path, source, DDF_BACKEND=backend) == [
+        "{'x': [0, 1, 2, 3, 4, 5, 6]} True",
+        "True",
+        "{'id': [0, 1, 2, 3, 4]}",
     ]
 
 

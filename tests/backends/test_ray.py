@@ -2,7 +2,9 @@
 
 import secrets
 
-from backends.scripts import output_of
+from backends.scripts import results_of
+
+from ddf_ray.cluster import NODE_ENVIRONMENT
 
 EXCHANGE = """
     import polars as pl, pyarrow as pa
@@ -27,11 +29,11 @@ def test_references_go_both_ways_and_sessions_share_the_cluster(tmp_path):
         assert ddf.range(50, partitions=3).sort("id", descending=True).to_dict()["id"][0] == 49
     assert os.listdir("shared") == [] and frame.count() == 3
     ddf.current_session().close()
-    print(ray.is_initialized(), "RAY_AUTH_TOKEN" in os.environ)
+    print("result", ray.is_initialized(), "RAY_AUTH_TOKEN" in os.environ)
     """
     source = "os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])"
     script = f"\n    {source}{before}{EXCHANGE}{after}"
-    assert output_of(tmp_path, script, DDF_BACKEND="ray") == "False False\n"
+    assert results_of(tmp_path, script, DDF_BACKEND="ray") == ["False False"]
 
 
 def test_the_users_own_connection_is_used_and_left_open(tmp_path):
@@ -42,13 +44,13 @@ def test_the_users_own_connection_is_used_and_left_open(tmp_path):
     """
     after = """
     ddf.current_session().close()
-    print(ray.get(make.remote(1)).num_rows)
+    print("result", ray.get(make.remote(1)).num_rows)
     ray.shutdown(wait_for_processes=True)
     """
     private = {
         "RAY_AUTH_MODE": "token",
-        "RAY_raylet_start_wait_time_s": "120",
+        **NODE_ENVIRONMENT,
         "RAY_AUTH_TOKEN": secrets.token_hex(),
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
     }
-    assert output_of(tmp_path, before + EXCHANGE + after, DDF_BACKEND="ray", **private) == "2\n"
+    assert results_of(tmp_path, before + EXCHANGE + after, DDF_BACKEND="ray", **private) == ["2"]

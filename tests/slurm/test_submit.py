@@ -13,7 +13,7 @@ import pytest
 pytestmark = pytest.mark.xdist_group("slurm")
 
 TITANIC = Path(__file__).parents[2] / "examples" / "titanic.py"
-# Starting a cluster takes most of a test's time, so one job looks at several things, and then fails.
+# Starting a cluster takes most of a test's time, so the Titanic job goes on to look around, and then fails.
 INSPECTION = """
 import json, os, stat, subprocess, sys
 import ddf_core as ddf
@@ -34,6 +34,8 @@ with open("report.json", "w") as file:
     json.dump(report, file)
 sys.exit(7)
 """
+# Whole nodes, which have three CPUs together, and a part of each.
+SHARES = {"dask": ([], 3), "ray": (["--sbatch=--cpus-per-task=1"], 2)}
 # Tries the job's own cluster as a client that was given the address but not the secret.
 WITHOUT_THE_SECRET = {
     "dask": """
@@ -52,7 +54,7 @@ os.environ["RAY_AUTH_TOKEN"] = "another"
 from ray._raylet import GcsClient
 from ray.exceptions import AuthenticationError
 try:
-    GcsClient(address=os.environ["DDF_ADDRESS"]).get_all_node_info(timeout=5)
+    GcsClient(address=os.environ["DDF_ADDRESS"]).get_all_node_info(timeout=60)
 except AuthenticationError:
     print("refused")
 """,
@@ -101,22 +103,18 @@ def local_features(tmp_path_factory):
 
 
 @pytest.mark.parametrize("backend", ["dask", "ray"])
-def test_titanic_on_two_nodes_gives_what_local_gives(submit, home, local_features, backend):
-    output = finish(submit(TITANIC.read_text(), "--nodes=2", "--time=5", DDF_BACKEND=backend), 0)
+def test_titanic_runs_on_a_private_cluster_that_fits_the_job(submit, home, local_features, backend):
+    (home / "beside.py").write_text("def double(x):\n    return 2 * x\n")
+    (home / "stranger.py").write_text(WITHOUT_THE_SECRET[backend])
+    options, slots = SHARES[backend]
+    job = submit(TITANIC.read_text() + INSPECTION, "--nodes=2", "--time=5:00", *options, DDF_BACKEND=backend)
+    assert "Survived" in finish(job, 7)
     features = pq.read_table(home / "output" / "titanic-features").to_pydict()
     assert len(features["Age"]) > 500
     assert features == {name: pytest.approx(values, abs=1e-9) for name, values in local_features.items()}
-    assert "Survived" in output
-
-
-@pytest.mark.parametrize("backend", ["dask", "ray"])
-def test_the_cluster_is_private_fits_the_job_and_gives_the_scripts_exit_code(submit, home, backend):
-    (home / "beside.py").write_text("def double(x):\n    return 2 * x\n")
-    (home / "stranger.py").write_text(WITHOUT_THE_SECRET[backend])
-    finish(submit(INSPECTION, "--nodes=2", "--sbatch=--cpus-per-task=1", DDF_BACKEND=backend), 7)
     assert json.loads((home / "report.json").read_text()) == {
         "doubled": [0, 2, 4, 6],
-        "slots": 2,  # The nodes have three CPUs.
+        "slots": slots,
         "modes": [0o700],
         "shared": str(home),
         "stranger": "refused",
