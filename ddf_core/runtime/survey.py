@@ -9,13 +9,14 @@ import threading
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
+from ddf_core.errors import BackendError
 from ddf_core.runtime.backend import Backend, Task
 from ddf_core.runtime.driver import Driver
 from ddf_core.runtime.files import Sink, Source
 from ddf_core.runtime.resources import usable_cpus, usable_memory
+from ddf_core.runtime.scratch import ScratchFolder
 from ddf_core.runtime.versions import installed_versions
 
 # No engine is asked to place a task. Each holds its slot instead, for longer in each round.
@@ -46,11 +47,19 @@ class Probe:
 
     def __call__(self, sources: Sequence[Source], sinks: Sequence[Sink], upstream: Sequence[Any]) -> Any:
         time.sleep(self.hold_seconds)
-        nearest = next(folder for folder in Path(self.scratch, "new").parents if os.path.exists(folder))
-        free = shutil.disk_usage(nearest).free if nearest.is_dir() and os.access(nearest, os.W_OK) else 0
+        free = _free_bytes(self.scratch)
         place = socket.gethostname(), os.getpid()
         worker = Worker(*place, usable_cpus(), usable_memory(), self.scratch, free, installed_versions())
         return (*place, threading.get_ident()), worker
+
+
+def _free_bytes(scratch: str) -> int:
+    """Makes a folder as a job would, since permissions do not tell whether that works."""
+    try:
+        ScratchFolder(scratch).remove()
+    except BackendError:
+        return 0
+    return shutil.disk_usage(scratch).free
 
 
 def survey(backend: Backend, scratch: str) -> list[Worker]:

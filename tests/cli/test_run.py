@@ -8,6 +8,8 @@ import sys
 import polars as pl
 import pytest
 
+from ddf_core.runtime.survey import Probe
+
 
 def test_run_passes_on_arguments_and_the_exit_code(ddf_command, tmp_path):
     (tmp_path / "job.py").write_text("import json, sys; print(json.dumps(sys.argv[1:])); sys.exit(7)")
@@ -47,6 +49,14 @@ def test_doctor_shows_the_installation_and_the_workers(ddf_command, tmp_path):
     assert result.returncode == 0, result.stderr
     for expected in ("local", "compss", pl.__version__, "CPUs", str(tmp_path / "[bold]x")):
         assert expected in result.stdout
+
+
+@pytest.mark.parametrize("name", ["file/below", "dangling", "x" * 300], ids=["file", "link", "too long"])
+def test_a_scratch_folder_that_cannot_be_made_has_no_room(tmp_path, name):
+    (tmp_path / "file").touch()
+    (tmp_path / "dangling").symlink_to("absent/folder")
+    _, worker = Probe(str(tmp_path / name), 0)([], [], [])
+    assert worker.scratch_free == 0
 
 
 def test_doctor_says_why_a_backend_does_not_start(ddf_command):
