@@ -13,6 +13,7 @@ import typer
 
 from ddf_core.cli import doctor as diagnosis
 from ddf_core.cli import jobs
+from ddf_core.cli.slurm_options import checked_sbatch_option, minutes_of
 from ddf_core.errors import DDFError
 from ddf_core.runtime.launching import Program
 from ddf_core.runtime.plugins import prepare_job, require_backend, run_program
@@ -47,7 +48,9 @@ def submit(
     arguments: Arguments = None,
     backend: BackendName = None,
     nodes: Annotated[int, typer.Option(min=1, help="Nodes for the driver and the workers together.")] = 1,
-    time: Annotated[int | None, typer.Option(min=1, help="The time limit, in minutes.")] = None,
+    time: Annotated[
+        str | None, typer.Option(help="The time limit: 90 (minutes), 1:30:00 or 2-00:00.")
+    ] = None,
     account: Annotated[str | None, typer.Option(help="The account to charge.")] = None,
     partition: Annotated[str | None, typer.Option(help="The partition to queue in.")] = None,
     qos: Annotated[str | None, typer.Option(help="The quality of service.")] = None,
@@ -63,28 +66,25 @@ def submit(
     settings = _settings(backend)
     if settings.address:
         raise DDFError("A submitted job starts its own cluster. Unset DDF_ADDRESS, or use `ddf run`.")
-    for option in sbatch or ():
-        if not option.startswith("-"):
-            raise DDFError(f"--sbatch takes one whole option, such as --sbatch=--mem=8G, not {option!r}.")
-    folder = os.path.join(settings.shared or os.getcwd(), f"ddf-{uuid.uuid4().hex[:12]}")
+    shared = os.path.join(settings.shared or os.getcwd(), f"ddf-{uuid.uuid4().hex[:12]}")
     variables = {name: value for name, value in os.environ.items() if name.startswith("DDF_")}
     request = JobRequest(
         program=_program(script, arguments),
-        folder=folder,
-        variables={**variables, "DDF_SHARED": folder},
+        shared=shared,
+        variables={**variables, "DDF_SHARED": shared},
         nodes=nodes,
-        minutes=time,
+        minutes=None if time is None else minutes_of(time),
         account=account,
         partition=partition,
         qos=qos,
-        sbatch=tuple(sbatch or ()),
+        sbatch=tuple(map(checked_sbatch_option, sbatch or ())),
         setup=str(setup.absolute()) if setup else None,
     )
     submission = prepare_job(request, settings)
     if dry_run:
         sys.stdout.buffer.write(os.fsencode(jobs.describe(submission)))
     else:
-        raise typer.Exit(jobs.submit(submission, Path(folder)))
+        raise typer.Exit(jobs.submit(submission, request))
 
 
 @app.command()

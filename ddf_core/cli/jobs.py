@@ -15,34 +15,46 @@ from pathlib import Path
 
 from ddf_core.errors import BackendError
 from ddf_core.runtime.launching import handling
-from ddf_core.runtime.submission import Submission
+from ddf_core.runtime.submission import JobRequest, Submission
 
 _POLL_SECONDS = 0.5
 _WIND_DOWN_SECONDS = 60
+_UNFINISHED = ("PENDING", "CONFIGURING", "RUNNING", "SUSPENDED")
 
 
 def describe(submission: Submission) -> str:
     """The command, its script and its files, for a dry run."""
-    variables = [f"{name}={shlex.quote(value)}" for name, value in submission.environment.items()]
-    parts = [" ".join([*variables, shlex.join(submission.command)]) + "\n", submission.script]
+    parts = [shlex.join(submission.command) + "\n", submission.script]
     parts += [f"# File: {name}\n{text}\n" for name, text in submission.files.items()]
     return "\n".join(filter(None, parts))
 
 
-def submit(submission: Submission, folder: Path) -> int:
+def submit(submission: Submission, request: JobRequest) -> int:
     """Run the job, show its output, and give its exit code. An interruption cancels it."""
     if not shutil.which(submission.command[0]):
         raise BackendError(f"{submission.command[0]} is not on PATH. Submit from the cluster's login node.")
+    shared, folder = Path(request.shared), Path(request.folder)
     try:
-        folder.mkdir(mode=0o700, parents=True)
+        shared.mkdir(mode=0o700, parents=True)
     except OSError as error:
-        raise BackendError(f"Cannot make the job's folder in {folder.parent}: {error.strerror}.") from error
+        raise BackendError(f"Cannot make the job's folder in {shared.parent}: {error.strerror}.") from error
     try:
+        folder.mkdir(mode=0o700)
         for name, text in submission.files.items():
             (folder / name).write_bytes(os.fsencode(text))
         return _Job(submission).run()
     finally:
-        shutil.rmtree(folder, ignore_errors=True)
+        _clear(shared)
+
+
+def _clear(shared: Path) -> None:
+    """The program sees this folder as `DDF_SHARED`, and may have saved its results there."""
+    for own in shared.glob("ddf-*"):
+        shutil.rmtree(own, ignore_errors=True)
+    with contextlib.suppress(OSError):
+        shared.rmdir()
+    if shared.exists():
+        print(f"ddf: The job left files in {shared}.", file=sys.stderr)
 
 
 class _Job:
@@ -57,7 +69,6 @@ class _Job:
             # In a session of its own, Ctrl-C cannot end it between queueing the job and saying its id.
             submitter = subprocess.Popen(
                 self._submission.command,
-                env={**os.environ, **self._submission.environment},
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 start_new_session=True,
@@ -69,10 +80,14 @@ class _Job:
                     with contextlib.suppress(subprocess.TimeoutExpired):
                         submitter.communicate(timeout=_POLL_SECONDS)
             finally:
-                if submitter.poll() is None:
+                # A login node may kill `sbatch` while the job goes on, and the job's folder is about to go.
+                if self._id and (submitter.poll() is None or self._state() in _UNFINISHED):
                     subprocess.run(["scancel", self._id], check=False)
+                if submitter.poll() is None:
                     os.killpg(submitter.pid, signal.SIGTERM)
             code = 128 + signal.SIGINT if self._interrupted else submitter.wait()
+        if not self._id and not code:
+            raise BackendError("Slurm did not report a submitted job.")
         return self._conclude(code) if self._id else code
 
     def _interrupt(self) -> None:

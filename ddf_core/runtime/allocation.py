@@ -17,11 +17,10 @@ import sys
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 
 from ddf_core.errors import BackendError, DDFError
 from ddf_core.runtime import allocation_node
-from ddf_core.runtime.allocation_node import FAILED, READY, load_cluster
+from ddf_core.runtime.allocation_node import FAILED, READY, job_folder, load_cluster
 from ddf_core.runtime.launching import handling, run_to_end
 from ddf_core.runtime.private_cluster import START_SECONDS
 from ddf_core.runtime.submission import JobRequest, Submission, batch_job
@@ -112,7 +111,7 @@ class Nodes:
 def _started(engine: str) -> Iterator[dict[str, str]]:
     """The environment in which a program finds the cluster and is let in."""
     cluster = load_cluster(engine)
-    environment = {**os.environ, **cluster.credentials(Path(os.environ["DDF_SHARED"]))}
+    environment = {**os.environ, **cluster.credentials(job_folder())}
     hosts = [os.environ["SLURMD_NODENAME"]] * cluster.separate_head + [os.environ["SLURM_JOB_NODELIST"]]
     tasks = cluster.separate_head + int(os.environ["SLURM_JOB_NUM_NODES"])
     layout = [f"--ntasks={tasks}", f"--nodelist={','.join(hosts)}", "--distribution=arbitrary"]

@@ -17,6 +17,7 @@ from pathlib import Path
 from ddf_core.errors import DDFError
 from ddf_core.runtime.private_cluster import PrivateCluster
 from ddf_core.runtime.settings import Settings
+from ddf_core.runtime.submission import JOB_FILES
 
 READY = "ddf-ready"
 FAILED = "ddf-failed"
@@ -46,6 +47,10 @@ class Cluster:
 
 def has_one_node() -> bool:
     return os.environ["SLURM_JOB_NUM_NODES"] == "1"
+
+
+def job_folder() -> Path:
+    return Path(os.environ["DDF_SHARED"], JOB_FILES)
 
 
 def write_secret(path: Path, text: str) -> str:

@@ -8,6 +8,8 @@ import subprocess
 
 import pytest
 
+from ddf_core.cli.slurm_options import checked_sbatch_option, minutes_of
+from ddf_core.errors import DDFError
 from ddf_core.runtime.launching import Program
 from ddf_core.runtime.submission import JobRequest, batch_job
 
@@ -26,7 +28,7 @@ def test_arguments_and_paths_stay_text_in_the_job_script(tmp_path, seed):
     rng = random.Random(seed)
     *arguments, note, name = ["".join(rng.sample(AWKWARD, rng.randrange(9))) for _ in range(7)]
     home = tmp_path / f"home{name}"
-    (home / "job").mkdir(parents=True)
+    (home / "job" / "ddf-job").mkdir(parents=True)
     (home / "job.py").write_text(REPORT)
     (home / "setup.sh").write_text("export SET_UP=yes")
     program = Program(str(home / "job.py"), tuple(arguments))
@@ -55,6 +57,65 @@ def test_a_dry_run_prints_the_job_and_changes_nothing(ddf_command, script, tmp_p
     assert shlex.split(lines[-1])[-3:] == [str(tmp_path / script), "--nodes", "3"]
     assert "unrelated" not in result.stdout
     assert os.listdir(tmp_path) == [script]
+
+
+@pytest.mark.parametrize(
+    ("time", "minutes"),
+    [("45", 45), ("45:01", 46), ("1:30:00", 90), ("2-3", 3060), ("2-00:00", 2880), ("1-1:1:1", 1502)],
+)
+def test_a_time_limit_is_read_as_sbatch_reads_it(time, minutes):
+    assert minutes_of(time) == minutes
+
+
+@pytest.mark.parametrize("time", ["", "0", "0:00", "-5", "1.5", "2h", "1:2:3:4", "5\n"])
+def test_what_is_no_time_limit_is_refused(time):
+    with pytest.raises(DDFError, match="--time takes"):
+        minutes_of(time)
+
+
+@pytest.mark.parametrize("option", ["--array=1-4", "-a1-4", "--parsable", "-Q", "--wrap=true"])
+def test_options_that_would_lose_the_job_are_refused(option):
+    with pytest.raises(DDFError, match="cannot take"):
+        checked_sbatch_option(option)
+
+
+@pytest.fixture
+def mocks(tmp_path):
+    """Makes mocks of Slurm's commands from shell text, and gives a PATH that has them first."""
+
+    def install(**commands):
+        (tmp_path / "bin").mkdir()
+        for name, text in {"sbatch": ":", "squeue": ":", "scancel": ":", **commands}.items():
+            (tmp_path / "bin" / name).write_text(f"#!/bin/bash\n{text}\n")
+            (tmp_path / "bin" / name).chmod(0o755)
+        return os.pathsep.join([str(tmp_path / "bin"), os.environ["PATH"]])
+
+    return install
+
+
+def test_what_the_script_saves_in_the_shared_folder_is_kept(ddf_command, mocks, tmp_path):
+    source = "import os; os.chdir(os.environ['DDF_SHARED']); os.mkdir('ddf-left'); os.mkdir('results')"
+    (tmp_path / "job.py").write_text(source)
+    result = ddf_command("submit", "job.py", PATH=mocks(sbatch="echo Submitted batch job 5; bash"))
+    [shared] = tmp_path.glob("ddf-*")
+    assert (result.returncode, os.listdir(shared)) == (0, ["results"])
+    assert f"left files in {shared}" in result.stderr
+
+
+def test_a_job_that_outlives_sbatch_is_cancelled(ddf_command, mocks, script, tmp_path):
+    path = mocks(
+        sbatch="echo Submitted batch job 5; exit 1",
+        squeue="[ -e cancelled ] && echo CANCELLED || echo RUNNING",
+        scancel='echo "$@" > cancelled',
+    )
+    assert ddf_command("submit", script, PATH=path).returncode == 1
+    assert (tmp_path / "cancelled").read_text() == "5\n"
+
+
+def test_no_job_is_no_success(ddf_command, mocks, script):
+    result = ddf_command("submit", script, PATH=mocks())
+    assert result.returncode == 1
+    assert "did not report a submitted job" in result.stderr
 
 
 def test_asking_for_cpus_shares_the_nodes():

@@ -43,7 +43,7 @@ def test_the_job_gets_text_as_text_and_gives_its_exit_code(machine):
     if not machine.real:
         files = compss_clusters.describe(machine.folder, "master-local")
         machine.install("enqueue_compss", DOUBLE_OF_ENQUEUE.format(*files))
-    setup = machine.write("set up.sh", "export MODULE=loaded")
+    setup = machine.write("set up.sh", "cat > /dev/null; export MODULE=loaded")
     options = [f"--setup={setup}", f"--account={TEXT}", f"--sbatch=--comment={TEXT}", "--time=5"]
     site = f"--sc_cfg={machine.write('site.cfg', SITE)} --cpu_affinity=disabled"
     script = machine.write("my jobs/job.py", JOB)
@@ -51,7 +51,7 @@ def test_the_job_gets_text_as_text_and_gives_its_exit_code(machine):
     assert ended.returncode == 7, ended.stdout + ended.stderr
     assert ended.stdout.count("said " + json.dumps([10, [TEXT, ""], "loaded", TEXT])) == 1
     given = (machine.folder / "sbatch-arguments").read_text().split("\0")
-    assert given == ["--wait", f"--account={TEXT}", f"--comment={TEXT}", ""]
+    assert given == ["--wait", "--no-requeue", f"--account={TEXT}", f"--comment={TEXT}", ""]
     assert not (machine.folder / "hit").exists()
     assert list(machine.folder.glob("ddf-*")) == []
 

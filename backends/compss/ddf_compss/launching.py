@@ -20,7 +20,7 @@ from ddf_core.errors import BackendError
 from ddf_core.runtime.launching import Program, run_to_end
 from ddf_core.runtime.scratch import ScratchFolder
 from ddf_core.runtime.settings import Settings
-from ddf_core.runtime.submission import JobRequest, Submission, shell_prologue
+from ddf_core.runtime.submission import JobRequest, Submission, sbatch_options, shell_cleanup, shell_prologue
 
 _PLAIN = re.compile(r"[\w@%+./-]+")
 _ENTRY = "ddf_job.py"
@@ -36,6 +36,7 @@ _PROJECT = """\
 
 # enqueue_compss has no option for most of sbatch's, and turns every exit code into 1.
 _SUBMIT = """\
+{cleanup}
 {prologue}
 ln -s {script_folder} {folder}/{modules} || exit
 sbatch() {{
@@ -94,14 +95,13 @@ def prepare_job(request: JobRequest) -> Submission:
     own += [f"--exec_time={request.minutes}"] if request.minutes else []
     # Some sites' configurations refuse a job without this.
     own += [f"--project_name={request.account}"] if _PLAIN.fullmatch(request.account or "") else []
-    placement = {"account": request.account, "partition": request.partition, "qos": request.qos}
-    options = [f"--{name}={value}" for name, value in placement.items() if value is not None]
     script = _SUBMIT.format(
+        cleanup=shell_cleanup(request),
         prologue=shell_prologue(request),
         script_folder=shlex.quote(_script_folder(request.program)),
         folder=folder,
         modules=_MODULES,
-        options=shlex.join(["--wait", *options, *request.sbatch]),
+        options=shlex.join(sbatch_options(request)),
         enqueue=shlex.join(["enqueue_compss", *_arguments(folder, own)]),
     )
     files = {_ENTRY: _entry(request.program, 1), "setup.sh": shell_prologue(request) + "\n"}

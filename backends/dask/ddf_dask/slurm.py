@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ddf_core.errors import BackendError
 from ddf_core.runtime.allocation import cluster_job
-from ddf_core.runtime.allocation_node import Cluster, Node, write_secret
+from ddf_core.runtime.allocation_node import Cluster, Node, job_folder, write_secret
 from ddf_core.runtime.submission import JobRequest, Submission
 from ddf_dask.cluster import QUIET_ENVIRONMENT
 
@@ -32,6 +32,7 @@ def _start(node: Node) -> None:
     options = {
         "host": node.host,
         "folder": node.processes.folder,
+        "scheduler_file": str(job_folder() / "scheduler.json"),
         "workers": settings.workers,
         "memory": settings.memory,
     }

@@ -58,14 +58,13 @@ class Runner(SLURMRunner):  # type: ignore[misc]
         os.write(self._announcements, f"{await self.get_scheduler_address()}\n".encode())
 
 
-def serve(announcements: int, host: str, folder: str, workers: int, memory: int) -> None:
+def serve(announcements: int, host: str, folder: str, scheduler_file: str, workers: int, memory: int) -> None:
     dask.config.set(_CONFIGURATION)
     server = {"host": host, "port": 0, "protocol": "tls", "local_directory": folder}
     server |= {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
-    shared = os.environ["DDF_SHARED"].replace("{", "{{").replace("}", "}}")  # The runner formats the path.
     Runner(
         announcements,
-        scheduler_file=os.path.join(shared, "scheduler.json"),
+        scheduler_file=scheduler_file.replace("{", "{{").replace("}", "}}"),  # The runner formats the path.
         scheduler_options={**server},
         worker_options={**server, "count": workers, "memory_limit": memory // workers},
     )
