@@ -14,6 +14,7 @@ from ddf_core.errors import DataError, first_line
 from ddf_core.io.dataset import leaves_of, table_of
 from ddf_core.io.hive import folder_values
 from ddf_core.io.inference import Conventions, declared_types, misfit
+from ddf_core.io.json_grammar import fits
 from ddf_core.io.json_records import as_text, framed, object_stream, records, too_deep
 from ddf_core.io.json_shapes import EXACT_IN_A_FLOAT, Shape, fitted, wire_type
 from ddf_core.io.locations import Inputs
@@ -156,6 +157,8 @@ class _Survey:
 
         def look(position: int, block: Block) -> tuple[Block, set[str] | None]:
             stream = object_stream(block)
+            if fits(stream.utf8(), parser.wire):
+                return stream, set()
             table = parser.strictly(stream)
             return stream, None if table is None else {each.name for each in table if _has_long_number(each)}
 

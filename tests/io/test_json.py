@@ -5,11 +5,13 @@ import json
 import math
 import random
 
+import polars as pl
 import pyarrow as pa
 import pytest
 
 import ddf_core as ddf
 from ddf_core.io import text
+from ddf_core.io.json_grammar import fits
 
 ROWS = [
     {"id": 1, "name": 'José "Z" \\', "tags": ["a", "}],"], "at": {"x": 1.5, "y": None}},
@@ -123,3 +125,25 @@ def test_a_late_long_integer_is_not_rounded(tmp_path, usual, later):
     values[100_003], values[250_003] = "9007199254740993", later
     (tmp_path / "t.json").write_text("".join(f'{{"a":{value}}}\n' for value in values))
     assert ddf.read.json(tmp_path / "t.json").to_polars()["a"][100_003] == "9007199254740993"
+
+
+@pytest.mark.parametrize(
+    ("record", "expected"),
+    [
+        (r'{"n": -1, "é.": "a\"}\\", "in": {"xs": [1.5e3, null, 2], "on": true}} {}', True),
+        ('{\n "in": {"xs": []},\n "n": null\n}', True),
+        ('{"n": 2.5}', False),
+        ('{"n": 1e3}', False),
+        ('{"n": "1"}', False),
+        ('{"éx": "a"}', False),
+        ('{"é.": "a", "new": "b"}', False),
+        ('{"in": {"n": 1}}', False),
+        ('{"in": {"on": 1}}', False),
+        ('{"in": {"xs": [[1]]}}', False),
+        ('{"in": {"xs": [9007199254740993]}}', False),
+    ],
+)
+def test_the_quick_check_passes_only_what_teaches_nothing(record, expected):
+    inner = pl.Struct({"xs": pl.List(pl.Float64), "on": pl.Boolean()})
+    schema = {"n": pl.Int64(), "é.": pl.String(), "in": inner}
+    assert fits(f'{{"n":1}}\n{record}\n{{"n":1}}\n'.encode(), schema) is expected
