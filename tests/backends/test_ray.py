@@ -44,6 +44,13 @@ def test_the_users_own_connection_is_used_and_left_open(tmp_path):
     """
     after = """
     ddf.current_session().close()
+    port = ray.get_runtime_context().gcs_address.rpartition(":")[2]
+    for host in ("localhost", "127.0.0.9"):
+        try:
+            with ddf.Session(address=f"{host}:{port}"):
+                print("result", ddf.range(3).count())
+        except ddf.BackendError as error:
+            print("result", "another Ray cluster" in str(error))
     print("result", ray.get(make.remote(1)).num_rows)
     ray.shutdown(wait_for_processes=True)
     """
@@ -53,4 +60,4 @@ def test_the_users_own_connection_is_used_and_left_open(tmp_path):
         "RAY_AUTH_TOKEN": secrets.token_hex(),
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
     }
-    assert results_of(tmp_path, before + EXCHANGE + after, DDF_BACKEND="ray", **private) == ["2"]
+    assert results_of(tmp_path, before + EXCHANGE + after, DDF_BACKEND="ray", **private) == ["3", "True", "2"]

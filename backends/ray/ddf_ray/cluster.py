@@ -82,7 +82,7 @@ def _of_the_user(address: str | None) -> Connection:
     import ray
 
     connected = ray.get_runtime_context().gcs_address
-    if address not in (None, "auto") and _port_of(address) != _port_of(connected):
+    if address and address != "auto" and not _endpoints_of(address) & _endpoints_of(connected):
         raise _already_connected(address)
     return Connection(address, False, contextlib.ExitStack())
 
@@ -94,8 +94,12 @@ def _already_connected(address: str | None) -> BackendError:
     )
 
 
-def _port_of(address: str | None) -> int | None:
-    return urlsplit(f"//{address}").port
+def _endpoints_of(address: str) -> set[object]:
+    """Where Ray would connect for this address. It takes "localhost" for the node's own."""
+    from ray._private.services import canonicalize_bootstrap_address
+
+    head = urlsplit(f"//{canonicalize_bootstrap_address(address)}")
+    return {endpoint for *_, endpoint in socket.getaddrinfo(head.hostname, head.port)}
 
 
 def _require_listener(address: str) -> None:
@@ -107,8 +111,8 @@ def _require_listener(address: str) -> None:
         )
     try:
         if address != "auto":
-            host = urlsplit(f"//{address}").hostname
-            socket.create_connection((host, _port_of(address) or 0), _CONNECT_SECONDS).close()
+            head = urlsplit(f"//{address}")
+            socket.create_connection((head.hostname, head.port or 0), _CONNECT_SECONDS).close()
     except (OSError, ValueError) as error:
         raise BackendError(f"No Ray cluster answers at {address}: {error}") from error
 
