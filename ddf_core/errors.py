@@ -7,6 +7,7 @@ import difflib
 import functools
 import os
 import sys
+import warnings
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from typing import TypeVar
@@ -55,6 +56,12 @@ class Site:
 
     def __str__(self) -> str:
         return f"{self.operator} ({self.line})" if self.line else self.operator
+
+
+def warn(message: str, category: type[Warning] = UserWarning) -> None:
+    """On the user's line, however deep in DDF the call is."""
+    file, _, line = Site.here("").line.rpartition(":")
+    warnings.warn_explicit(message, category, file, int(line))
 
 
 def suggest(name: object, known: Iterable[object]) -> str:

@@ -10,7 +10,7 @@ import pyarrow as pa
 from ddf_core.errors import PlanError, listing
 from ddf_core.expr.base import column_term, value_term
 from ddf_core.expr.expression import Expr
-from ddf_core.expr.terms import Term
+from ddf_core.expr.terms import Column, Term
 from ddf_core.ops.node import Node
 from ddf_core.types import require_columns, require_unique, to_arrow_schema, type_name
 
@@ -48,8 +48,12 @@ class FrameBase:
         return function(self, *args, **kwargs)
 
     def _names(self, names: str | Iterable[str] | None) -> list[str]:
-        """Checked column names; all of them for None."""
-        chosen = self.columns if names is None else flattened([names])
+        """Checked column names, given as such or as a plain `col`; all of them for None."""
+        given = self.columns if names is None else flattened([names])
+        terms = (getattr(each, "_term", None) for each in given)
+        chosen = [
+            term.name if isinstance(term, Column) else each for each, term in zip(given, terms, strict=True)
+        ]
         require_columns(self._plan.schema, chosen)
         return list(dict.fromkeys(chosen))
 

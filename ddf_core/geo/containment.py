@@ -201,7 +201,7 @@ class _Within(Node):
         at_once = max(1, shapes.size.rows * job.partition_bytes // max(shapes.size.bytes, 1))
         files = broadcast(job, shapes, half(self.site, "broadcast"))
         step = Step.stream(self.site, functools.partial(self.matcher, at_once), python=True, files=files)
-        return points.then(step, "changed")
+        return points.then(step, "multiplied")
 
     def needs(self, wanted: Set[str]) -> Sequence[Set[str]]:
         used = {*wanted, self.matcher.lon, self.matcher.lat, _GEOMETRY}

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import functools
-import warnings
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 import polars as pl
 
-from ddf_core.errors import DataError, PlanError, Site
+from ddf_core.errors import DataError, PlanError, warn
 from ddf_core.io.csv_dialect import CsvOptions, Dialect
 from ddf_core.io.csv_empty_rows import judged
 from ddf_core.io.csv_parser import CsvParser
@@ -36,8 +35,7 @@ def open_csv(
 
     files, dialects, doubts = zip(*inputs.each(inspect), strict=True)
     if doubt := next(filter(None, doubts), None):
-        source, _, line = Site.here("read.csv").line.rpartition(":")
-        warnings.warn_explicit(doubt, UserWarning, source, int(line))
+        warn(doubt)
     saved = inputs.manifest.schema if inputs.manifest else {}
     if not options.header:
         given = [

@@ -89,7 +89,7 @@ class MapPartitions(Node):
         return self.function.schema
 
     def lower(self, job: Job, *flows: Flow) -> Flow:
-        return flows[0].then(whole(self.site, self.function, python=True), "changed").with_layout(None)
+        return flows[0].then(whole(self.site, self.function, python=True), "multiplied").with_layout(None)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -105,7 +105,7 @@ class MapGroups(MapPartitions):
         order = [] if self.input.ordered else [SortKey(name) for name in self.shown]
         apply = functools.partial(_on_each_group, self.function, self.keys, self.shown, order)
         groups = whole_groups(job, flows[0], self.site, self.keys)
-        return groups.then(Step.each(self.site, apply, python=True), "changed").with_layout(None)
+        return groups.then(Step.each(self.site, apply, python=True), "multiplied").with_layout(None)
 
 
 def _on_each_group(

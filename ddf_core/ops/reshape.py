@@ -40,7 +40,9 @@ class Explode(Node):
 
     def lower(self, job: Job, *flows: Flow) -> Flow:
         step = Step.stream(self.site, functools.partial(_exploded, self.name, self.keep_empty))
-        return _carrying(flows[0].then(step, "changed"), [name for name in self.schema if name != self.name])
+        return _carrying(
+            flows[0].then(step, "multiplied"), [name for name in self.schema if name != self.name]
+        )
 
     def needs(self, wanted: Set[str]) -> Sequence[Set[str]]:
         return [wanted | {self.name}]

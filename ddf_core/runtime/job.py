@@ -20,7 +20,7 @@ from ddf_core.runtime.files import MemoryFile, Run, batches_of
 from ddf_core.runtime.flow import Flow, Size
 from ddf_core.runtime.report import Decision, RunReport, StageReport
 from ddf_core.runtime.settings import Settings, Tuning
-from ddf_core.runtime.stage import Ending, Summary, make_task, operators, require_outside_task, shipped
+from ddf_core.runtime.stage import Ending, Summary, make_task, operators, shipped
 
 _LARGEST_PARTITION = 128 * 2**20
 _PARTITIONS_IN_MEMORY_PER_SLOT = 12
@@ -43,7 +43,6 @@ class Job:
     def __init__(
         self, settings: Settings, tuning: Tuning, engine: Capabilities, driver: Driver | None
     ) -> None:
-        require_outside_task()
         self.tuning = tuning
         self.driver = driver
         self.report = RunReport()

@@ -20,6 +20,7 @@ from ddf_core.runtime.rehearsal import Rehearsal
 from ddf_core.runtime.relay import Relay
 from ddf_core.runtime.report import RunReport
 from ddf_core.runtime.settings import Settings, Tuning
+from ddf_core.runtime.stage import require_outside_task
 
 _lock = threading.RLock()
 _entered: list[tuple[int, Session]] = []
@@ -79,6 +80,7 @@ class Session:
     @contextlib.contextmanager
     def job(self) -> Iterator[Job]:
         """The run of one action. Its FILEs are freed at the end, whatever happened."""
+        require_outside_task()
         driver = self.driver
         if isinstance(driver.backend, Relay):
             driver.backend.begin_action()

@@ -29,13 +29,16 @@ STRATEGIES = {
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addoption("--backend", action="append", help="a DDF backend to check; repeat for several")
-    parser.addini("ddf_backends", "the DDF backends to check when --backend is not given", type="args")
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line("markers", "ddf_backends(*names): what to check when --backend is not given")
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     if "backend_name" in metafunc.fixturenames:
-        config = metafunc.config
-        names = config.getoption("backend") or config.getini("ddf_backends")
+        marker = metafunc.definition.get_closest_marker("ddf_backends")
+        names = metafunc.config.getoption("backend") or (marker and marker.args)
         metafunc.parametrize(
             "backend_name", names or [os.environ.get("DDF_BACKEND") or "local"], scope="session"
         )

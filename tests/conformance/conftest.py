@@ -1,23 +1,13 @@
-"""`--backend` names an installed backend, or a module of `tests/targets`."""
-
-import contextlib
-import importlib
-import importlib.util
+"""The tests in this folder run on every backend; elsewhere the kit's fixtures mean the local one."""
 
 import pytest
 
-import ddf_core as ddf
+BACKENDS = "local", "dask", "dask-address", "ray", "compss-double"
 
 
-@pytest.fixture(scope="session")
-def backend_session(backend_name):
-    target = f"targets.{backend_name.replace('-', '_')}"
-    if importlib.util.find_spec(target):
-        opened = importlib.import_module(target).opened()
-    else:
-        opened = contextlib.closing(ddf.Session(backend_name))
-    with opened as session:
-        yield session
+@pytest.hookimpl(tryfirst=True)
+def pytest_generate_tests(metafunc):
+    metafunc.definition.add_marker(pytest.mark.ddf_backends(*BACKENDS))
 
 
 @pytest.hookimpl(tryfirst=True)

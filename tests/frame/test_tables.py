@@ -78,6 +78,11 @@ def test_rows_survive_when_no_column_is_needed():
     assert frame.cross_join(frame).count() == frame.union(frame).count() == 4
 
 
+def test_a_plain_column_expression_stands_for_its_name():
+    frame = ddf.from_dict({"a": [1, 1, None], "b": [1, 2, 3]})
+    assert frame.dropna(col("a")).distinct(col("a")).drop(col("a")).to_dict() == {"b": [1]}
+
+
 def test_two_thousand_chained_operators():
     frame = ddf.range(10, partitions=2)
     for step in range(1000):
