@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import bisect
+import copy
 import functools
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,7 +18,7 @@ from ddf_core.errors import DataError, first_line
 from ddf_core.io.dataset import FileDataset
 from ddf_core.io.locations import InputFile, Inputs
 from ddf_core.io.row_groups import VIEW_BYTES, Rows, deal_rows, fixed_width, unified
-from ddf_core.io.scan import Scan
+from ddf_core.io.scan import Derivation, Scan
 from ddf_core.io.skipping import may_match
 from ddf_core.runtime.flow import Size
 from ddf_core.runtime.job import Job
@@ -52,12 +53,19 @@ class _Footer:
         numbers = itertools.count()
         return {field.name: list(itertools.islice(numbers, _leaf_count(field.type))) for field in self.fields}
 
-    def row_groups(self, schema: Schema) -> Iterator[Rows]:
+    @functools.cached_property
+    def suits_polars(self) -> bool:
+        stored = (
+            self.metadata.schema.column(leaf).physical_type for leaf in range(self.metadata.num_columns)
+        )
+        return self.file.location.is_local and "INT96" not in stored
+
+    def row_groups(self, schema: Schema, derived: Mapping[str, Derivation]) -> Iterator[Rows]:
         widths = {name: fixed_width(dtype) for name, dtype in schema.items()}
         row_bytes = sum(width or VIEW_BYTES for width in widths.values())
-        leaves = [(leaf, widths[name]) for name in schema for leaf in self.leaves.get(name, ())]
-        has_int96 = any(self.metadata.schema.column(leaf).physical_type == "INT96" for leaf, _ in leaves)
-        load = _load_by_polars if self.file.location.is_local and not has_int96 else _load_by_arrow
+        sources = {name: derived[name].source if name in derived else name for name in schema}
+        leaves = [(leaf, widths[name]) for name in schema for leaf in self.leaves.get(sources[name], ())]
+        load = functools.partial(_load_by_polars, derived) if self.suits_polars else _load_by_arrow
         start = 0
         for group in map(self.metadata.row_group, range(self.metadata.num_row_groups)):
             chunks = [(group.column(leaf), width) for leaf, width in leaves]
@@ -82,7 +90,21 @@ def _leaf_count(dtype: pa.DataType) -> int:
 class ParquetDataset(FileDataset):
     def __init__(self, inputs: Inputs) -> None:
         self._footers = inputs.each(_Footer.of)
+        self._derived: Mapping[str, Derivation] = {}
         super().__init__(inputs, unified(inputs.files, [footer.schema for footer in self._footers]))
+
+    def dictionary_columns(self) -> set[str]:
+        if not all(footer.suits_polars for footer in self._footers):
+            return set()
+        plain = (pa.string(), pa.large_string())
+        texts = ({field.name for field in footer.fields if field.type in plain} for footer in self._footers)
+        return set.intersection(*texts)
+
+    def deriving(self, derived: Mapping[str, Derivation]) -> ParquetDataset:
+        wider = copy.copy(self)
+        wider._derived = derived
+        wider.schema = {**self.schema, **{name: each.dtype for name, each in derived.items()}}
+        return wider
 
     def deal(self, positions: Sequence[int], scan: Scan, job: Job) -> list[list[Rows]]:
         footers = [self._footers[position] for position in positions]
@@ -90,7 +112,7 @@ class ParquetDataset(FileDataset):
         wanted = (
             may_match(scan.filters, len(groups), functools.partial(self._bounds, groups)) if groups else []
         )
-        pieces = (piece for footer in footers for piece in footer.row_groups(scan.schema))
+        pieces = (piece for footer in footers for piece in footer.row_groups(scan.schema, self._derived))
         return deal_rows(list(itertools.compress(pieces, wanted)), scan, job)
 
     def _bounds(self, groups: Sequence[tuple[_Footer, int]], name: str) -> tuple[pl.Series, pl.Series]:
@@ -111,12 +133,13 @@ class ParquetDataset(FileDataset):
         return low, high
 
 
-def _load_by_polars(piece: Rows, names: Sequence[str]) -> pl.DataFrame:
+def _load_by_polars(derived: Mapping[str, Derivation], piece: Rows, names: Sequence[str]) -> pl.DataFrame:
     piece.file.require_unchanged()
     try:
         rows = pl.scan_parquet(piece.file.location.path, glob=False, hive_partitioning=False)
         present = rows.collect_schema()
         wanted = columns(name for name in names if name in present)
+        wanted += [derived[name].expr.alias(name) for name in names if name in derived]
         return rows.slice(piece.start, piece.size.rows).select(wanted).collect()
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
         raise DataError(f"{piece.file} is damaged: {first_line(error)}") from error

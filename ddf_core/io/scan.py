@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence, Set
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, replace
-from typing import Protocol
+from typing import NamedTuple, Protocol, runtime_checkable
+
+import polars as pl
 
 from ddf_core.errors import Site, listing
 from ddf_core.expr.terms import Term
@@ -22,6 +24,23 @@ class Dataset(Protocol):
 
     def split(self, scan: Scan, job: Job) -> list[tuple[Reader, Size]]:
         """At least one partition, in the files' order. Each reader gives batches of `scan.schema`."""
+        ...
+
+
+class Derivation(NamedTuple):
+    source: str
+    expr: pl.Expr
+    dtype: pl.DataType
+
+
+@runtime_checkable
+class Deriving(Protocol):
+    """A dataset that stores text as a dictionary, and can compute on that before it is expanded to rows."""
+
+    def dictionary_columns(self) -> set[str]: ...
+
+    def deriving(self, derived: Mapping[str, Derivation]) -> Dataset:
+        """The same files, with these further columns."""
         ...
 
 

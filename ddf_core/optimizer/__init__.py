@@ -8,8 +8,9 @@ from ddf_core.ops.node import Node
 from ddf_core.optimizer.columns import prune_columns
 from ddf_core.optimizer.filters import push_filters
 from ddf_core.optimizer.limits import push_limits
+from ddf_core.optimizer.text import push_text_functions
 
-RULES = (push_filters, push_limits, prune_columns)
+RULES = (push_filters, push_limits, push_text_functions, prune_columns)
 
 
 def optimize(roots: Sequence[Node]) -> Sequence[Node]:

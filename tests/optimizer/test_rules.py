@@ -75,3 +75,25 @@ def test_a_limit_passes_row_wise_operators_to_the_reader(table):
 
 def test_a_limit_stays_above_a_filter(table):
     assert "limit: " not in table().filter(col("a") > 1).limit(1).explain()
+
+
+def test_functions_of_text_are_computed_by_the_reader_unless_they_can_fail(table):
+    is_x = col("text").str.to_uppercase() == "X"
+    kept = table().filter(is_x | (col("a") == 1))
+    assert "__(str.to_uppercase(text) == 'X')" in kept.explain()
+    assert kept.to_dict() == {"a": [1, 2], "b": [4, 5], "text": ["7", "x"]}
+    guarded = table().select(n=ddf.when(is_x).then(col("a")).otherwise(col("text").cast(int)))
+    assert guarded.to_dict() == {"n": [7, 2, 9]}
+
+
+@pytest.mark.parametrize("dictionary", [True, False])
+def test_the_reader_computes_on_nulls_too(tmp_path, dictionary):
+    words = pa.table({"w": ["a", None, "b"] * 400})
+    pq.write_table(words, tmp_path / "t.parquet", row_group_size=500, use_dictionary=dictionary)
+    terms = {"x": col("w").fill_null("-") + "!", "y": col("w").is_null(), "z": col("w").is_in(["a"])}
+    found = ddf.read.parquet(tmp_path / "t.parquet", partitions=7).select(**terms).to_dict()
+    assert found == {
+        "x": ["a!", "-!", "b!"] * 400,
+        "y": [False, True, False] * 400,
+        "z": [True, None, False] * 400,
+    }
