@@ -39,9 +39,13 @@ class _LinearClassifier(Classifier):
 
     def _train(self, frame: DDF, path: Sequence[losses.Loss], *, against_the_rest: bool) -> None:
         with training(frame, self._site(), self._features(frame), self.label, "classes") as data:
-            if self.class_weight is not None:
-                path = [losses.ClassWeighted(loss, self._class_weights(data)) for loss in path]
             outputs = data.classes.len() if data.classes.len() > 2 else 1
+            if self.class_weight is not None:
+                weights = self._class_weights(data)[None]
+                if against_the_rest and outputs > 1:
+                    # As in scikit-learn, a class has its weight only in its own problem. The rest weigh 1.
+                    weights = np.where(np.eye(outputs, dtype=bool), weights, 1.0)
+                path = [losses.ClassWeighted(loss, weights) for loss in path]
             penalty = Penalty(1 / (self.C * data.rows), on_intercept=against_the_rest)
             objective = Objective(data, outputs, penalty, self.fit_intercept, coupled=not against_the_rest)
             start = objective.start(self._first_intercepts(data))

@@ -14,7 +14,7 @@ from ddf_core.ml.vectors import Floats
 
 class Derivatives(NamedTuple):
     values: Floats
-    """Each training row's loss."""
+    """Each training row's loss; for each output, where they are problems of their own."""
     slopes: Floats
     curvatures: Iterable[tuple[int, int, Floats]]
     """Lazily, the magnitudes of the second derivatives by two outputs. They are negative off the diagonal."""
@@ -58,7 +58,7 @@ def squared_hinge(scores: Floats, classes: Any) -> Derivatives:
     signs = _signs(scores, classes)
     shortfalls = np.maximum(1 - signs * scores, 0)
     curvatures = ((a, a, 2.0 * (each > 0)) for a, each in enumerate(shortfalls))
-    return Derivatives((shortfalls**2).sum(axis=0), -2 * signs * shortfalls, curvatures)
+    return Derivatives(shortfalls**2, -2 * signs * shortfalls, curvatures)
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,7 @@ class RoundedHinge:
         beyond = (1 + self.reach) - signs * scores
         shares = np.clip(beyond / span, 0, 1)
         curvatures = ((a, a, ((each > 0) & (each < 1)) / span) for a, each in enumerate(shares))
-        return Derivatives((shares * (beyond - self.reach * shares)).sum(axis=0), -signs * shares, curvatures)
+        return Derivatives(shares * (beyond - self.reach * shares), -signs * shares, curvatures)
 
 
 @dataclass(frozen=True)
@@ -91,9 +91,11 @@ class SquaredError:
 class ClassWeighted:
     loss: Loss
     weights: Floats
+    """A column for each class, in one row for all the outputs or in a row for each."""
 
     def __call__(self, scores: Floats, classes: Any) -> Derivatives:
-        (values, slopes, curvatures), weights = self.loss(scores, classes), self.weights[classes]
+        (values, slopes, curvatures), weights = self.loss(scores, classes), self.weights.take(classes, axis=1)
+        by_output = np.broadcast_to(weights, scores.shape)
         return Derivatives(
-            values * weights, slopes * weights, ((a, b, c * weights) for a, b, c in curvatures)
+            values * weights, slopes * weights, ((a, b, c * by_output[a]) for a, b, c in curvatures)
         )

@@ -108,3 +108,14 @@ def test_a_batch_of_several_tiles_that_each_lack_a_class(rng, as_matrix):
     model, reference = ml.LogisticRegression("v", "y").fit(frame), exact_logistic().fit(x[:, :2], y)
     assert_allclose(model.coef_, reference.coef_, atol=1e-6)
     assert (model.transform(frame).to_polars()["prediction"].to_numpy() == reference.predict(x[:, :2])).all()
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize("class_weight", ["balanced", {0: 5, 1: 0.3}])
+def test_class_weights_of_the_svc_are_scikit_learns(rng, classes, class_weight):
+    y = np.minimum(np.arange(90) // 15, classes - 1)
+    x = rng.normal(size=(90, 2)) + y[:, None]
+    model = ml.LinearSVC("v", "y", class_weight=class_weight).fit(vector_frame(x, rng, y=y))
+    reference = svm.LinearSVC(class_weight=class_weight, tol=1e-10).fit(x, y)
+    assert_allclose(model.coef_, reference.coef_, atol=1e-4)
+    assert_allclose(model.intercept_, reference.intercept_, atol=1e-4)
