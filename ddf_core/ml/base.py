@@ -14,6 +14,14 @@ from ddf_core.io.storage import PathLike
 from ddf_core.ml import catalog, storage
 
 _SUBCLASSES: dict[str, type[Estimator]] = {}
+_IN_PLACE_OF = {
+    "predict": " transform(frame) adds the predictions as a column.",
+    "predict_proba": ' Give a classifier probability="name", and transform(frame) adds that column.',
+    "decision_function": ' Give LinearSVC decision="name", and transform(frame) adds that column.',
+    "fit_predict": " fit_transform(frame) adds the predictions as a column.",
+    "labels_": " transform(frame) adds each row's cluster as a column.",
+    "score": " Evaluate transform(frame) with MulticlassMetrics or RegressionMetrics.",
+}
 
 
 class NotFittedError(PlanError, AttributeError):
@@ -124,7 +132,8 @@ class Estimator(storage.Storable):
         def __getattr__(self, name):
             if name.endswith("_") and not name.startswith("_"):
                 self._require_fitted()
-            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+            hint = _IN_PLACE_OF.get(name, "")
+            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}.{hint}")
 
     def __repr__(self) -> str:
         defaults = inspect.signature(type(self)).parameters

@@ -14,7 +14,7 @@ from ddf_core.errors import PlanError
 from ddf_core.frame import DDF
 from ddf_core.frame.base import plan_of
 from ddf_core.ml.labels import all_classes, check_label, classes_in, codes_of
-from ddf_core.ml.model import Classifier, require_number, softmax
+from ddf_core.ml.model import Classifier, require_label, require_number, softmax
 from ddf_core.ml.moments import Moments
 from ddf_core.ml.training import require_finite, summarize
 from ddf_core.ml.vectors import Floats, Matrix, is_sparse
@@ -71,7 +71,7 @@ class GaussianNB(Classifier):
         var_smoothing: float = 1e-9,
     ) -> None:
         self._name_columns(features, prediction, probability)
-        self.label, self.probability = label, probability
+        self.label, self.probability = require_label(label), probability
         self.priors = (
             None if priors is None else [require_number("A prior", each, positive=True) for each in priors]
         )

@@ -10,10 +10,10 @@ import numpy as np
 import polars as pl
 
 from ddf_core.dataflow import iterate
-from ddf_core.errors import DataError, PlanError, require_count, require_option
+from ddf_core.errors import DataError, PlanError, require_count, require_option, warn
 from ddf_core.frame import DDF
 from ddf_core.ml.centres import Tally, draw, farthest, nearest, tally
-from ddf_core.ml.model import Model, matrix_term, require_number, warn
+from ddf_core.ml.model import ConvergenceWarning, Model, matrix_term, require_number, require_seed
 from ddf_core.ml.training import TrainingSet, training
 from ddf_core.ml.vectors import Floats
 
@@ -62,7 +62,7 @@ class KMeans(Model):
             require_count("max_iter", max_iter, 1),
         )
         self.tol = require_number("tol", tol)
-        self.random_state = None if random_state is None else require_count("random_state", random_state)
+        self.random_state = require_seed(random_state)
 
     def _fit(self, frame: DDF) -> None:
         if not isinstance(self.init, str):
@@ -85,7 +85,8 @@ class KMeans(Model):
         self._report_convergence(best.rounds, best.converged)
         if (filled := np.count_nonzero(self.cluster_sizes_)) < self.n_clusters:
             warn(
-                f"Only {filled} of {self.n_clusters} clusters have rows. Too few distinct rows in {features}?"
+                f"Only {filled} of {self.n_clusters} clusters have rows. Too few distinct rows in {features}?",
+                ConvergenceWarning,
             )
 
     def _start(self, data: TrainingSet, rng: np.random.Generator) -> Floats:

@@ -11,7 +11,7 @@ import numpy as np
 from ddf_core.errors import DataError, require_count, require_option
 from ddf_core.frame import DDF
 from ddf_core.ml import losses
-from ddf_core.ml.model import Classifier, require_number, softmax
+from ddf_core.ml.model import Classifier, require_label, require_number, require_seed, softmax
 from ddf_core.ml.objective import Objective, Penalty
 from ddf_core.ml.optimiser import minimize
 from ddf_core.ml.training import TrainingSet, training
@@ -101,9 +101,11 @@ class LogisticRegression(_LinearClassifier):
         class_weight: ClassWeight = None,
         tol: float = 1e-4,
         max_iter: int = 1000,
+        random_state: int | None = None,
     ) -> None:
         self._name_columns(features, prediction, probability)
-        self.label, self.probability = label, probability
+        self.label, self.probability = require_label(label), probability
+        self.random_state = require_seed(random_state)
         self._configure(C, fit_intercept, class_weight, tol, max_iter)
 
     def _fit(self, frame: DDF) -> None:
@@ -148,10 +150,12 @@ class LinearSVC(_LinearClassifier):
         class_weight: ClassWeight = None,
         tol: float = 1e-4,
         max_iter: int = 1000,
+        random_state: int | None = None,
     ) -> None:
         self._name_columns(features, prediction, decision)
-        self.label, self.decision = label, decision
+        self.label, self.decision = require_label(label), decision
         self.loss = require_option("loss", loss, ("squared_hinge", "hinge"))
+        self.random_state = require_seed(random_state)
         self._configure(C, fit_intercept, class_weight, tol, max_iter)
 
     def _fit(self, frame: DDF) -> None:

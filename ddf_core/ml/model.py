@@ -5,14 +5,13 @@ from __future__ import annotations
 import functools
 import math
 import numbers
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from ddf_core.errors import PlanError, Site
+from ddf_core.errors import PlanError, Site, require_count, warn
 from ddf_core.expr.terms import Term
 from ddf_core.frame import DDF
 from ddf_core.frame.base import flattened, plan_of
@@ -38,6 +37,16 @@ def require_number(parameter: str, value: Any, *, positive: bool = False, finite
             f"{parameter} must be a number {'above' if positive else 'of at least'} 0, not {value!r}."
         )
     return float(value)
+
+
+def require_seed(random_state: int | None) -> int | None:
+    return None if random_state is None else require_count("random_state", random_state)
+
+
+def require_label(label: str) -> str:
+    if not isinstance(label, str):
+        raise PlanError(f"label must name one column, not be {label!r}.")
+    return label
 
 
 def require_outputs(*names: str | None) -> None:
@@ -81,14 +90,8 @@ class Model(Estimator):
     def _report_convergence(self, rounds: int, converged: bool) -> None:
         self.n_iter_, self.converged_ = rounds, converged
         if not converged:
-            message = f"{type(self).__name__} did not converge in {rounds:,} rounds. Raise max_iter or tol."
-            warn(message)
-
-
-def warn(message: str) -> None:
-    """On the user's line, however deep in a pipeline the fit is."""
-    file, _, line = Site.here("").line.rpartition(":")
-    warnings.warn_explicit(message, ConvergenceWarning, file, int(line))
+            advice = " Raise max_iter or tol." if hasattr(self, "max_iter") else ""
+            warn(f"{type(self).__name__} did not converge in {rounds:,} rounds.{advice}", ConvergenceWarning)
 
 
 class Classifier(Model):

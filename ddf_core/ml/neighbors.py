@@ -16,7 +16,7 @@ from ddf_core.errors import DataError, PlanError, require_count, require_option
 from ddf_core.frame import DDF
 from ddf_core.frame.base import plan_of
 from ddf_core.ml.labels import all_classes, check_label, classes_in, codes_of
-from ddf_core.ml.model import SCORES, Classifier
+from ddf_core.ml.model import SCORES, Classifier, require_label
 from ddf_core.ml.nearest import Index, Neighbours
 from ddf_core.ml.training import summarize, used_names
 from ddf_core.ml.vectors import Features, Matrix, vector_column
@@ -48,7 +48,7 @@ class KNeighborsClassifier(Classifier):
         weights: Literal["uniform", "distance"] = "uniform",
     ) -> None:
         self._name_columns(features, prediction, probability)
-        self.label, self.probability = label, probability
+        self.label, self.probability = require_label(label), probability
         self.n_neighbors = require_count("n_neighbors", n_neighbors, 1)
         self.weights = require_option("weights", weights, ("uniform", "distance"))
 

@@ -14,7 +14,7 @@ from ddf_core.frame import DDF
 from ddf_core.frame.base import flattened, plan_of
 from ddf_core.ml.base import Estimator
 from ddf_core.ml.batchwise import with_room_for
-from ddf_core.ml.model import matrix_term, require_outputs
+from ddf_core.ml.model import matrix_term, require_outputs, require_seed
 from ddf_core.ml.moments import WIDEST_SCATTER, Moments
 from ddf_core.ml.training import TrainingSet, require_finite, summarize, training
 from ddf_core.ml.vectors import Features, Floats, Matrix, dense_type, is_sparse
@@ -41,6 +41,7 @@ class PCA(Estimator):
         *,
         n_components: float | None = None,
         whiten: bool = False,
+        random_state: int | None = None,
     ) -> None:
         self.columns, self.output, self.whiten = flattened([columns]), output, bool(whiten)
         require_outputs(output)
@@ -48,6 +49,7 @@ class PCA(Estimator):
         if not is_share and n_components is not None:
             n_components = require_count("n_components", n_components, 1)
         self.n_components = n_components
+        self.random_state = require_seed(random_state)
 
     def _fit(self, frame: DDF) -> None:
         features, site = Features.of(plan_of(frame).schema, self.columns), Site.here("PCA.fit")

@@ -13,7 +13,7 @@ from ddf_core.errors import require_count
 from ddf_core.frame import DDF
 from ddf_core.ml.linear import affine
 from ddf_core.ml.losses import SquaredError
-from ddf_core.ml.model import Model, matrix_term, require_number
+from ddf_core.ml.model import Model, matrix_term, require_label, require_number, require_seed
 from ddf_core.ml.moments import WIDEST_SCATTER, Moments
 from ddf_core.ml.objective import Objective, Penalty
 from ddf_core.ml.optimiser import minimize
@@ -128,7 +128,7 @@ class LinearRegression(_Regressor):
         fit_intercept: bool = True,
     ) -> None:
         self._name_columns(features, prediction)
-        self.label, self.fit_intercept = label, bool(fit_intercept)
+        self.label, self.fit_intercept = require_label(label), bool(fit_intercept)
 
 
 class Ridge(_Regressor):
@@ -148,10 +148,12 @@ class Ridge(_Regressor):
         prediction: str = "prediction",
         alpha: float = 1.0,
         fit_intercept: bool = True,
+        random_state: int | None = None,
     ) -> None:
         self._name_columns(features, prediction)
-        self.label, self.fit_intercept = label, bool(fit_intercept)
+        self.label, self.fit_intercept = require_label(label), bool(fit_intercept)
         self.alpha = require_number("alpha", alpha)
+        self.random_state = require_seed(random_state)
 
 
 class GDRegressor(_Regressor):
@@ -176,11 +178,13 @@ class GDRegressor(_Regressor):
         fit_intercept: bool = True,
         tol: float = 1e-4,
         max_iter: int = 1000,
+        random_state: int | None = None,
     ) -> None:
         self._name_columns(features, prediction)
-        self.label, self.fit_intercept = label, bool(fit_intercept)
+        self.label, self.fit_intercept = require_label(label), bool(fit_intercept)
         self.alpha, self.tol = require_number("alpha", alpha), require_number("tol", tol)
         self.max_iter = require_count("max_iter", max_iter, 1)
+        self.random_state = require_seed(random_state)
 
     def _solve(self, data: TrainingSet) -> None:
         self._descend(data, self.alpha, self.tol, self.max_iter)

@@ -171,3 +171,29 @@ def test_data_three_times_the_memory(rng, name, tmp_path):
         assert session.last_run.bytes_spilled > x.nbytes * 2 / 3
         assert not [path for path in (tmp_path / "scratch").rglob("[0-9]*") if path.is_file()]
         assert abs(np.mean(model.transform(rows).to_polars()["prediction"].to_numpy() == y) - 0.5) > 0.49
+
+
+def test_one_round_is_enough_from_a_start_that_is_already_settled(frame):
+    """With so few rows, k-means|| draws them all as candidates, and clusters them to the end."""
+    model = make("KMeans", max_iter=1, random_state=0).fit(frame)
+    found = model.transform(frame).to_polars().group_by("prediction").mean().sort("prediction")
+    assert model.converged_
+    assert_allclose(model.cluster_centers_, found["a", "b"].to_numpy())
+
+
+@pytest.mark.parametrize("name", SUPERVISED)
+@pytest.mark.parametrize("label", [None, ["y"]])
+def test_the_label_is_one_name(name, label):
+    with pytest.raises(ddf.DDFError, match="label must name one column"):
+        getattr(ml, name)(["a", "b"], label)
+
+
+@pytest.mark.parametrize("name", ["LogisticRegression", "LinearSVC", "Ridge", "GDRegressor", "PCA"])
+def test_a_seed_changes_nothing_where_there_is_no_chance(frame, name):
+    first, second = (make(name, random_state=seed).fit_transform(frame).to_arrow() for seed in (0, 1))
+    assert first == second
+
+
+def test_scikit_learns_methods_point_to_transform(frame):
+    with pytest.raises(AttributeError, match=r"'predict'\. transform\(frame\) adds"):
+        make("Ridge").fit(frame).predict(frame)
