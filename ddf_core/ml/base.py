@@ -69,23 +69,23 @@ class Estimator(storage.Storable):
         """The constructor's arguments; with `deep`, also those of inner estimators, as `inner__name`."""
         parameters = {name: getattr(self, name) for name in inspect.signature(type(self)).parameters}
         for prefix, inner in self._inner().items() if deep else ():
+            parameters[prefix] = inner
             parameters |= {f"{prefix}__{name}": value for name, value in inner.get_params().items()}
         return parameters
 
     def set_params(self, **changes: Any) -> Self:
         """Change parameters, which are checked as in the constructor. This discards what was fitted."""
-        known = self.get_params()
-        own = self.get_params(deep=False)
+        own = {name: value for name, value in changes.items() if "__" not in name}
+        if unknown := sorted(own.keys() - self.get_params()):
+            raise self._unknown(unknown[0])
+        changed = self._rebuilt(own)
         nested: dict[str, dict[str, Any]] = defaultdict(dict)
         for name, value in changes.items():
-            if name not in known:
-                raise PlanError(
-                    f"{type(self).__name__} has no parameter {name!r}.{suggest(name, known)} "
-                    f"Its parameters are: {listing(known, 50)}."
-                )
             prefix, _, rest = name.partition("__")
-            (nested[prefix] if rest else own)[rest or name] = value
-        changed = type(self)(**own)
+            if name not in own:
+                if prefix not in changed._inner():
+                    raise changed._unknown(name)
+                nested[prefix][rest] = value
         for prefix, values in nested.items():
             changed._inner()[prefix].set_params(**values)
         self.__dict__ = changed.__dict__
@@ -94,7 +94,7 @@ class Estimator(storage.Storable):
 
     def clone(self) -> Self:
         """An unfitted estimator with the same parameters. Inner estimators are cloned too."""
-        return type(self)(**{name: _cloned(value) for name, value in self.get_params(deep=False).items()})
+        return type(self)(**cloned(self.get_params(deep=False)))
 
     def save(self, path: PathLike, mode: Literal["error", "overwrite"] = "error") -> None:
         """Store the fitted estimator in a folder, atomically, for `ddf_core.ml.load`."""
@@ -108,6 +108,16 @@ class Estimator(storage.Storable):
 
     def _transform(self, frame: DDF) -> DDF:
         raise NotImplementedError
+
+    def _rebuilt(self, changes: Mapping[str, Any]) -> Self:
+        return type(self)(**{**self.get_params(deep=False), **changes})
+
+    def _unknown(self, name: str) -> PlanError:
+        known = self.get_params()
+        return PlanError(
+            f"{type(self).__name__} has no parameter {name!r}.{suggest(name, known)} "
+            f"Its parameters are: {listing(known, 50)}."
+        )
 
     def _inner(self) -> Mapping[str, Estimator]:
         parameters = self.get_params(deep=False)
@@ -167,7 +177,10 @@ def _stored_name(kind: type) -> str:
     return kind.__name__ if is_built_in else f"{kind.__module__}.{kind.__qualname__}"
 
 
-def _cloned(value: Any) -> Any:
+def cloned(value: Any) -> Any:
+    """The value, with a clone in place of each estimator in it."""
+    if type(value) is dict:
+        return {key: cloned(each) for key, each in value.items()}
     if isinstance(value, Estimator):
         return value.clone()
-    return type(value)(map(_cloned, value)) if type(value) in (list, tuple) else value
+    return type(value)(map(cloned, value)) if type(value) in (list, tuple) else value

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Self
 
 from ddf_core.errors import PlanError, require_option
 from ddf_core.frame import DDF
@@ -39,10 +39,20 @@ class Pipeline(Estimator):
     def named_steps(self) -> dict[str, Estimator]:
         return dict(self.steps)
 
-    def __getitem__(self, key: int | str) -> Any:
+    def __getitem__(self, key: int | str | slice) -> Any:
+        """A step, or for a slice a pipeline of those steps, fitted if they are."""
+        if isinstance(key, slice):
+            return Pipeline(self.steps[key])
         if isinstance(key, str):
             return self.named_steps[require_option("The step", key, self.named_steps)]
         return self.steps[key][1]
+
+    def __len__(self) -> int:
+        return len(self.steps)
+
+    def _rebuilt(self, changes: Mapping[str, Any]) -> Self:
+        steps = Pipeline(changes.get("steps", self.steps)).steps
+        return super()._rebuilt({"steps": [(name, changes.get(name, step)) for name, step in steps]})
 
     def _inner(self) -> Mapping[str, Estimator]:
         return self.named_steps
@@ -83,9 +93,9 @@ def _named(step: object, times: Counter[str]) -> tuple[str, Estimator]:
             name = type(step).__name__.lower()
             times[name] += 1
             return (name if times[name] == 1 else f"{name}-{times[name]}"), step
-        case (str(name), Estimator() as estimator) if "__" not in name:
+        case (str(name), Estimator() as estimator) if "__" not in name and name != "steps":
             return name, estimator
     raise PlanError(
-        f"A step is a DDF estimator, or a pair of a name without '__' and one, not {step!r}. "
-        "Wrap a fitted scikit-learn model in Predictor."
+        f"A step is a DDF estimator, or a pair of a name and one, not {step!r}. A name holds no '__' and is "
+        "not 'steps'. Wrap a fitted scikit-learn model in Predictor."
     )

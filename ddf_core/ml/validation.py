@@ -16,7 +16,7 @@ from ddf_core.expr.expression import col
 from ddf_core.frame import DDF
 from ddf_core.frame.base import plan_of
 from ddf_core.ml import scoring as scorers
-from ddf_core.ml.base import Estimator
+from ddf_core.ml.base import Estimator, cloned
 from ddf_core.ml.batchwise import cached, computed
 from ddf_core.ml.model import Classifier
 from ddf_core.ops.project import assign
@@ -73,8 +73,7 @@ class CrossValidator(Estimator):
         return DDF(assign(numbered._plan, {name: fold}, site)).drop(_POSITION)
 
     def _candidate(self, parameters: Mapping[str, Any]) -> Estimator:
-        # The second clone keeps estimators that are values of the grid unfitted.
-        return self.estimator.clone().set_params(**parameters).clone()
+        return self.estimator.clone().set_params(**cloned(parameters))
 
     def _fit(self, frame: DDF) -> None:
         combinations = _combinations(self.param_grid)

@@ -180,3 +180,23 @@ def test_folds_of_a_frame_with_vectors_and_no_order(rng):
 def test_clusters_are_whole_numbers():
     model = cluster.KMeans(2, init=[[0], [9]], n_init=1).fit([[0.0], [9.0]])
     assert repr(ml.Predictor(model, "x").transform(parts([8, 1])).to_dict()["prediction"]) == "[1, 0]"
+
+
+def test_a_slice_of_a_pipeline_is_a_pipeline(data, rng):
+    frame = frame_of(data[0], rng, y=data[1])
+    head = classifier().fit(frame)[:-1]
+    assert len(head) == 1
+    found = head.transform(frame).to_polars()["a", "b"].to_numpy()
+    np.testing.assert_allclose(found, preprocessing.scale(data[0]))
+
+
+def test_a_grid_replaces_a_step_and_leaves_its_own_estimators_alone(data, rng):
+    frame, bayes = frame_of(data[0], rng, y=data[1]), ml.GaussianNB(["a", "b"], "y")
+    grid = {"model": [bayes], "model__priors": [[1e-9, 1 - 1e-9], [0.5, 0.5]]}
+    search = ml.CrossValidator(classifier(), grid, cv=2).fit(frame)
+    assert search.best_estimator_["model"].class_prior_.tolist() == [0.5, 0.5]
+    assert bayes.priors is None
+    with pytest.raises(ddf.DDFError, match="GaussianNB has no parameter 'C'"):
+        classifier().set_params(model=bayes, model__C=1)
+    with pytest.raises(ddf.DDFError, match="Did you mean 'model__C'"):
+        classifier().set_params(modl__C=1)
