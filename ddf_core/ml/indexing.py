@@ -15,7 +15,7 @@ from ddf_core.frame import DDF
 from ddf_core.ml.batchwise import computed, summarized, vector_type
 from ddf_core.ml.columnwise import ColumnTransformer, Names, Transformer, VectorTransformer
 from ddf_core.ml.lists import Rows
-from ddf_core.ml.vectors import Matrix, csr, numbers, refuse_nulls, vector_column
+from ddf_core.ml.vectors import Matrix, csr, refuse_nan, refuse_nulls, vector_column
 from ddf_core.types import Schema, common_type, type_name
 
 
@@ -40,12 +40,6 @@ def occurrences(rows: Rows, items: pl.Series, height: int, known: pl.Series) -> 
 def require_comparable(name: str, dtype: pl.DataType, fitted: pl.DataType) -> None:
     if common_type(dtype, fitted) is None:
         raise PlanError(f"Column {name!r} holds {type_name(dtype)}, but fit saw {type_name(fitted)}.")
-
-
-def refuse_nan(values: pl.Series) -> None:
-    """Infinities too."""
-    if values.dtype.is_float():
-        numbers(values.drop_nulls())
 
 
 def _distinct(batch: pl.DataFrame) -> list[pl.Series]:

@@ -10,7 +10,7 @@ import numpy.typing as npt
 import polars as pl
 
 from ddf_core.errors import DataError, PlanError
-from ddf_core.ml.vectors import is_number, numbers, refuse_nulls
+from ddf_core.ml.vectors import is_number, refuse_nan, refuse_nulls
 from ddf_core.types import Schema, require_columns, type_name
 
 Integers: TypeAlias = npt.NDArray[np.integer[Any]]
@@ -29,8 +29,7 @@ def classes_in(labels: pl.Series) -> pl.Series:
     """The distinct labels, sorted."""
     refuse_nulls(labels)
     classes = labels.unique().sort()
-    if classes.dtype.is_float():
-        numbers(classes)
+    refuse_nan(classes)
     if classes.len() > MOST_CLASSES:
         raise DataError(
             f"Column {labels.name!r} holds more than {MOST_CLASSES:,} classes. Is it a target for regression?"

@@ -7,9 +7,8 @@ from typing import Any, TypeAlias
 import numpy as np
 import numpy.typing as npt
 import polars as pl
-import pyarrow as pa
 
-from ddf_core.ml.vectors import refuse_nulls
+from ddf_core.ml.vectors import items_of, lists_of, refuse_nulls
 
 Rows: TypeAlias = npt.NDArray[np.integer[Any]]
 
@@ -17,16 +16,14 @@ Rows: TypeAlias = npt.NDArray[np.integer[Any]]
 def unnested(lists: pl.Series) -> tuple[Rows, pl.Series]:
     """The row of each item of the lists, and the items. Raises on a null list or item."""
     refuse_nulls(lists)
-    items = lists.explode(empty_as_null=False, keep_nulls=False)
+    items = items_of(lists)
     refuse_nulls(items)
     return np.repeat(np.arange(lists.len(), dtype=np.int32), lists.list.len().to_numpy()), items
 
 
 def nested(rows: Rows, items: pl.Series, count: int) -> pl.Series:
     """`count` lists, from items whose rows ascend."""
-    starts = pl.Series(starts_of(rows, count)).to_arrow()
-    values = items.rechunk().to_arrow(compat_level=pl.CompatLevel.newest())
-    return pl.Series(pa.LargeListArray.from_arrays(starts, values))
+    return lists_of(items, starts_of(rows, count))
 
 
 def starts_of(rows: Rows, count: int) -> Rows:

@@ -17,10 +17,9 @@ from ddf_core.frame import DDF
 from ddf_core.frame.base import flattened
 from ddf_core.ml.base import Estimator, NotFittedError
 from ddf_core.ml.batchwise import computed
-from ddf_core.ml.indexing import refuse_nan
 from ddf_core.ml.model import require_outputs
 from ddf_core.ml.threads import one_blas_thread
-from ddf_core.ml.vectors import Features, dense_type, refuse_nulls, vector_column
+from ddf_core.ml.vectors import Features, dense_type, refuse_nan, refuse_nulls, vector_column
 from ddf_core.ops.project import assign
 from ddf_core.tables import to_arrow, to_pandas
 from ddf_core.types import Schema, require_columns, require_unique

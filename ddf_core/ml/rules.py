@@ -19,10 +19,10 @@ from ddf_core.ml.base import Estimator
 from ddf_core.ml.batchwise import computed, expanded_frame
 from ddf_core.ml.columnwise import require_library
 from ddf_core.ml.frequencies import require_share
-from ddf_core.ml.indexing import occurrences, refuse_nan, require_comparable
+from ddf_core.ml.indexing import occurrences, require_comparable
 from ddf_core.ml.labels import check_label
 from ddf_core.ml.lists import as_lists, nested, unnested
-from ddf_core.ml.vectors import Matrix, numbers
+from ddf_core.ml.vectors import Matrix, numbers, refuse_nan
 from ddf_core.ops.project import assign
 from ddf_core.tables import slices
 from ddf_core.types import plain, require_columns, type_name

@@ -103,12 +103,12 @@ class Features:
     def _dense(self, vectors: pl.Series) -> Floats:
         dtype = vectors.dtype
         width = dtype.size if isinstance(dtype, pl.Array) else self._common_width(vectors.list.len())
-        return numbers(_items(vectors)).reshape(vectors.len(), width)
+        return numbers(items_of(vectors)).reshape(vectors.len(), width)
 
     def _sparse(self, vectors: pl.Series) -> Matrix:
         name = vectors.name
         sizes, indices, values = (vectors.struct.field(part).alias(name) for part in SPARSE.to_schema())
-        positions = _items(indices)
+        positions = items_of(indices)
         for part in (sizes, indices, values, positions):
             refuse_nulls(part)
         width, lengths, places = self._common_width(sizes), indices.list.len(), positions.to_numpy()
@@ -118,7 +118,7 @@ class Features:
             raise DataError(f"Column {name!r} holds an index outside its vectors' size of {width:,}.")
         starts = np.zeros(lengths.len() + 1, dtype=np.int32 if len(places) < 2**31 else np.int64)
         np.cumsum(lengths.to_numpy(), out=starts[1:])
-        return _canonical(csr(numbers(_items(values)), places, starts, width))
+        return _canonical(csr(numbers(items_of(values)), places, starts, width))
 
     def _common_width(self, sizes: pl.Series) -> int:
         width = self.width if self.width is not None else sizes[0] if sizes.len() else 0
@@ -144,8 +144,20 @@ def refuse_nulls(values: pl.Series) -> None:
         raise DataError(f"Column {values.name!r} holds a null. Use dropna or fillna first.")
 
 
-def _items(vectors: pl.Series) -> pl.Series:
-    return vectors.explode(empty_as_null=False, keep_nulls=False)
+def refuse_nan(values: pl.Series) -> None:
+    """Infinities too."""
+    if values.dtype.is_float():
+        numbers(values.drop_nulls())
+
+
+def items_of(lists: pl.Series) -> pl.Series:
+    return lists.explode(empty_as_null=False, keep_nulls=False)
+
+
+def lists_of(items: pl.Series, starts: npt.NDArray[Any]) -> pl.Series:
+    """The items, cut into lists. `starts` has where each begins, and then the total."""
+    values = items.rechunk().to_arrow(compat_level=pl.CompatLevel.newest())
+    return pl.Series(pa.LargeListArray.from_arrays(pl.Series(starts, dtype=pl.Int64).to_arrow(), values))
 
 
 def _side_by_side(table: pl.DataFrame, order: Literal["c", "fortran"]) -> Floats:
@@ -181,14 +193,9 @@ def vector_column(matrix: Matrix, name: str = "") -> pl.Series:
     if not is_sparse(matrix):
         return pl.Series(name, np.ascontiguousarray(matrix, np.float64).ravel()).reshape((rows, width))
     matrix = _canonical(matrix.tocsr())
-    starts = pl.Series(matrix.indptr, dtype=pl.Int64).to_arrow()
-
-    def lists(items: pl.Series) -> pl.Series:
-        return pl.Series(pa.LargeListArray.from_arrays(starts, items.to_arrow()))
-
     parts = {
         "size": pl.Series(np.full(rows, width, dtype=np.int32)),
-        "indices": lists(pl.Series(matrix.indices, dtype=pl.Int32)),
-        "values": lists(pl.Series(matrix.data, dtype=pl.Float64)),
+        "indices": lists_of(pl.Series(matrix.indices, dtype=pl.Int32), matrix.indptr),
+        "values": lists_of(pl.Series(matrix.data, dtype=pl.Float64), matrix.indptr),
     }
     return pl.DataFrame(parts).to_struct(name)
