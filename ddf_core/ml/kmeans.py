@@ -84,10 +84,8 @@ class KMeans(Model):
         self.inertia_, self.cluster_sizes_ = best.tally.inertia, best.tally.counts
         self._report_convergence(best.rounds, best.converged)
         if (filled := np.count_nonzero(self.cluster_sizes_)) < self.n_clusters:
-            warn(
-                f"Only {filled} of {self.n_clusters} clusters have rows. Too few distinct rows in {features}?",
-                ConvergenceWarning,
-            )
+            message = f"Only {filled} of {self.n_clusters} clusters have rows."
+            warn(f"{message} Too few distinct rows in {features}?", ConvergenceWarning)
 
     def _start(self, data: TrainingSet, rng: np.random.Generator) -> Floats:
         if not isinstance(self.init, str):
