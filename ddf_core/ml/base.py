@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 from ddf_core.errors import DataError, PlanError, listing, require_option, suggest
@@ -76,16 +76,14 @@ class Estimator(storage.Storable):
     def set_params(self, **changes: Any) -> Self:
         """Change parameters, which are checked as in the constructor. This discards what was fitted."""
         own = {name: value for name, value in changes.items() if "__" not in name}
-        if unknown := sorted(own.keys() - self.get_params()):
-            raise self._unknown(unknown[0])
+        self._require_parameters(own)
         changed = self._rebuilt(own)
+        inner = [name for name in changes if name not in own]
+        changed._require_parameters(inner)
         nested: dict[str, dict[str, Any]] = defaultdict(dict)
-        for name, value in changes.items():
+        for name in inner:
             prefix, _, rest = name.partition("__")
-            if name not in own:
-                if prefix not in changed._inner():
-                    raise changed._unknown(name)
-                nested[prefix][rest] = value
+            nested[prefix][rest] = changes[name]
         for prefix, values in nested.items():
             changed._inner()[prefix].set_params(**values)
         self.__dict__ = changed.__dict__
@@ -112,12 +110,14 @@ class Estimator(storage.Storable):
     def _rebuilt(self, changes: Mapping[str, Any]) -> Self:
         return type(self)(**{**self.get_params(deep=False), **changes})
 
-    def _unknown(self, name: str) -> PlanError:
+    def _require_parameters(self, names: Iterable[str]) -> None:
         known = self.get_params()
-        return PlanError(
-            f"{type(self).__name__} has no parameter {name!r}.{suggest(name, known)} "
-            f"Its parameters are: {listing(known, 50)}."
-        )
+        for name in names:
+            if name not in known:
+                raise PlanError(
+                    f"{type(self).__name__} has no parameter {name!r}.{suggest(name, known)} "
+                    f"Its parameters are: {listing(known, 50)}."
+                )
 
     def _inner(self) -> Mapping[str, Estimator]:
         parameters = self.get_params(deep=False)

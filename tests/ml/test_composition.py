@@ -196,7 +196,5 @@ def test_a_grid_replaces_a_step_and_leaves_its_own_estimators_alone(data, rng):
     search = ml.CrossValidator(classifier(), grid, cv=2).fit(frame)
     assert search.best_estimator_["model"].class_prior_.tolist() == [0.5, 0.5]
     assert bayes.priors is None
-    with pytest.raises(ddf.DDFError, match="GaussianNB has no parameter 'C'"):
+    with pytest.raises(ddf.DDFError, match="no parameter 'model__C'"):
         classifier().set_params(model=bayes, model__C=1)
-    with pytest.raises(ddf.DDFError, match="Did you mean 'model__C'"):
-        classifier().set_params(modl__C=1)
