@@ -17,7 +17,7 @@ from ddf_core.ml.labels import all_classes, check_label, classes_in, codes_of
 from ddf_core.ml.model import Classifier, require_label, require_number, softmax
 from ddf_core.ml.moments import Moments
 from ddf_core.ml.training import require_finite, summarize
-from ddf_core.ml.vectors import Floats, Matrix, is_sparse
+from ddf_core.ml.vectors import Floats, Matrix, is_sparse, shifted, sparse_origin
 
 
 class _ByClass(NamedTuple):
@@ -40,6 +40,8 @@ def _merged(a: _ByClass, b: _ByClass) -> _ByClass:
 
 def _log_joint(priors: Floats, means: Floats, variances: Floats, x: Matrix) -> Floats:
     if is_sparse(x):
+        origin = sparse_origin(x)
+        x, means = shifted(x, origin), means - origin
         squares = (x * x) @ (1 / variances).T - 2 * (x @ (means / variances).T)
         squares += (means**2 / variances).sum(axis=1)
     else:

@@ -9,7 +9,7 @@ import numpy as np
 import numpy.typing as npt
 
 from ddf_core.ml.training import TrainingSet, add_each, refuse_overflow
-from ddf_core.ml.vectors import Floats, Matrix, csr, dense, is_sparse
+from ddf_core.ml.vectors import Floats, Matrix, csr, dense, is_sparse, shifted, sparse_origin
 
 
 class Nearest(NamedTuple):
@@ -35,6 +35,8 @@ def nearest(centres: Floats, x: Matrix, *, pulls: bool = False) -> Nearest:
 
 
 def _nearest_sparse(centres: Floats, x: Matrix, pulls: bool) -> Nearest:
+    origin = sparse_origin(x)
+    x, centres = shifted(x, origin), centres - origin
     partial = (centres**2).sum(axis=1) - 2 * (x @ centres.T)
     labels = partial.argmin(axis=1)
     squares = np.maximum(partial.min(axis=1) + (x * x).sum(axis=1), 0)

@@ -9,7 +9,7 @@ import numpy as np
 
 from ddf_core.ml.labels import Integers
 from ddf_core.ml.threads import one_blas_thread
-from ddf_core.ml.vectors import Floats, Matrix, dense, is_sparse
+from ddf_core.ml.vectors import Floats, Matrix, dense, is_sparse, shifted, sparse_origin
 
 WIDEST_TREE = 15
 """With more features, a k-d tree visits most of its rows, and comparing all pairs is faster."""
@@ -78,14 +78,15 @@ class Index:
     def _ranks(self, queries: Matrix) -> Floats:
         """Squared distances to all the rows, less a constant for each query."""
         if is_sparse(self._x):
-            columns, norms = self._factors
-            return np.asarray(dense(queries @ columns) + norms)
+            origin, columns, norms = self._factors
+            return np.asarray(dense(shifted(queries, origin) @ columns) + norms)
         return np.asarray(np.column_stack([queries - self._x[0], np.ones(len(queries))]) @ self._factors)
 
     @functools.cached_property
     def _factors(self) -> Any:
         if is_sparse(self._x):
-            return (-2 * self._x).T.tocsr(), (self._x**2).sum(axis=1)
+            centred = shifted(self._x, origin := sparse_origin(self._x))
+            return origin, (-2 * centred).T.tocsr(), (centred**2).sum(axis=1)
         centred = self._x - self._x[0]
         return np.vstack([-2 * centred.T, (centred**2).sum(axis=1)])
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from ddf_core.ml.losses import Loss
 from ddf_core.ml.training import TrainingSet, add_each
-from ddf_core.ml.vectors import Floats, Matrix, dense, is_sparse
+from ddf_core.ml.vectors import Floats, Matrix, dense, is_sparse, shifted
 
 # Features further than this many deviations from 0 are centred before they are multiplied, not after.
 _FARTHEST_UNSHIFTED = 100
@@ -44,9 +44,9 @@ class Objective:
         self._fit_intercept = fit_intercept
         moments = data.moments()
         self._centre = moments.mean * fit_intercept
-        is_far = np.any(self._centre**2 > _FARTHEST_UNSHIFTED**2 * moments.variance)
-        self._shift = self._centre if is_far and data.features.kind != "sparse" else None
-        self._offset = self._centre * (self._shift is None)
+        # A far column has next to no zeros, so shifting it keeps sparse rows sparse.
+        shift = self._centre * (self._centre**2 > _FARTHEST_UNSHIFTED**2 * moments.variance)
+        self._shift, self._offset = shift, self._centre - shift
         self._strengths = penalty.strength * np.append(np.ones(data.width), penalty.on_intercept)
         stiffness = (penalty.strength + self._strengths[-1] * self._centre**2) / _TYPICAL_CURVATURE
         scale = np.sqrt(moments.variance + (moments.mean - self._centre) ** 2 + stiffness)
@@ -112,19 +112,19 @@ def _slopes_along(
     start: Floats,
     direction: Floats,
     lengths: Floats,
-    shift: Floats | None,
+    shift: Floats,
     x: Matrix,
     targets: Any,
 ) -> Floats:
-    x = x if shift is None else x - shift
+    x = shifted(x, shift)
     scores, change = _scores(start, x), _scores(direction, x)
     return np.array([np.vecdot(loss(scores + each * change, targets).slopes, change) for each in lengths])
 
 
 def _sums(
-    loss: Loss, model: Floats, shift: Floats | None, hessian: bool, x: Matrix, targets: Any
+    loss: Loss, model: Floats, shift: Floats, hessian: bool, x: Matrix, targets: Any
 ) -> tuple[Any, ...]:
-    x = x if shift is None else x - shift
+    x = shifted(x, shift)
     values, slopes, curvatures = loss(_scores(model, x), targets)
     sums = values.sum(), np.column_stack([slopes @ x, slopes.sum(axis=1)])
     if not hessian:

@@ -175,6 +175,27 @@ def csr(values: Floats, indices: npt.NDArray[Any], starts: npt.NDArray[Any], wid
     return sparse.csr_array((values, indices, starts), shape=(len(starts) - 1, width))
 
 
+def sparse_origin(x: Matrix) -> Floats:
+    """A point to measure sparse rows from, so that their products do not cancel. It fills in no zeros.
+
+    Only a column without zeros, such as a timestamp, can be far from 0 beside its spread.
+    """
+    is_full = np.bincount(x.indices, minlength=x.shape[1]) == x.shape[0]
+    origin: Floats = dense(x[:1]).sum(axis=0) * is_full
+    return origin
+
+
+def shifted(x: Matrix, origin: Floats) -> Matrix:
+    """The rows less a point. Sparse ones are filled only in the columns where it is not 0."""
+    rows, places = x.shape[0], np.flatnonzero(origin)
+    if not len(places):
+        return x
+    if not is_sparse(x):
+        return x - origin
+    starts = np.arange(rows + 1) * len(places)
+    return x - csr(np.tile(origin[places], rows), np.tile(places, rows), starts, len(origin))
+
+
 def _canonical(matrix: Matrix) -> Matrix:
     """With each row's indices ascending and distinct."""
     if not matrix.has_canonical_format:

@@ -197,3 +197,17 @@ def test_a_seed_changes_nothing_where_there_is_no_chance(frame, name):
 def test_scikit_learns_methods_point_to_transform(frame):
     with pytest.raises(AttributeError, match=r"'predict'\. transform\(frame\) adds"):
         make("Ridge").fit(frame).predict(frame)
+
+
+@pytest.mark.parametrize("name", ["GaussianNB", "KNeighborsClassifier", "KMeans", "LogisticRegression"])
+def test_a_timestamp_among_sparse_features_loses_no_digits(rng, name):
+    y = np.arange(90) % 3
+    near = np.column_stack(
+        [np.eye(4)[rng.integers(4, size=90)], 1 + y + rng.integers(2**20, size=90) / 2**19]
+    )
+    found = []
+    for x in (near, near + np.array([0, 0, 0, 0, 1.7e9])):
+        options = {"n_clusters": 3, "init": x[:3]} if name == "KMeans" else {"probability": "p"}
+        rows = make(name, "v", **options).fit_transform(vector_frame(sparse.csr_array(x), rng, y=y))
+        found.append(rows.to_polars()[:, -1].to_numpy())
+    assert_allclose(found[1], found[0], atol=1e-4)
