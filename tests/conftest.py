@@ -8,13 +8,26 @@ import pytest
 
 import ddf_core as ddf
 
+_engine = contextlib.ExitStack()
+_sessions = {}
 
-@pytest.fixture(scope="session")
+
+@pytest.fixture
 def backend_session(backend_name):
-    target = f"targets.{backend_name.replace('-', '_')}"
-    if importlib.util.find_spec(target):
-        opened = importlib.import_module(target).opened()
-    else:
-        opened = contextlib.closing(ddf.Session(backend_name))
-    with opened as session:
-        yield session
+    if backend_name not in _sessions:
+        target = f"targets.{backend_name.replace('-', '_')}"
+        if importlib.util.find_spec(target):
+            opened = importlib.import_module(target).opened()
+        else:
+            opened = contextlib.closing(ddf.Session(backend_name))
+        _sessions[backend_name] = _engine.enter_context(opened)
+    return _sessions[backend_name]
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_runtest_teardown(nextitem):
+    """An engine ends with its run of tests: later ones start Ray or COMPSs in this process themselves."""
+    parameters = nextitem.callspec.params if hasattr(nextitem, "callspec") else {}
+    if parameters.get("backend_name") not in _sessions:
+        _sessions.clear()
+        _engine.close()

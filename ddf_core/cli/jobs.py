@@ -71,6 +71,7 @@ class _Job:
                 self._submission.command,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
                 start_new_session=True,
             )
             try:
@@ -78,7 +79,7 @@ class _Job:
                 while not self._interrupted and submitter.poll() is None:
                     self._show_output()
                     with contextlib.suppress(subprocess.TimeoutExpired):
-                        submitter.communicate(timeout=_POLL_SECONDS)
+                        submitter.wait(_POLL_SECONDS)
             finally:
                 # A login node may kill `sbatch` while the job goes on, and the job's folder is about to go.
                 if self._id and (submitter.poll() is None or self._state() in _UNFINISHED):
@@ -86,6 +87,13 @@ class _Job:
                 if submitter.poll() is None:
                     os.killpg(submitter.pid, signal.SIGTERM)
             code = 128 + signal.SIGINT if self._interrupted else submitter.wait()
+        remarks = "" if self._interrupted else os.fsdecode(submitter.communicate()[0])
+        print(remarks, end="", file=sys.stderr)
+        if not code and "exit code not found" in remarks:
+            self._show_output()
+            raise BackendError(
+                f"Slurm forgot job {self._id} before its exit code was read. Ask sacct for it."
+            )
         if not self._id and not code:
             raise BackendError("Slurm did not report a submitted job.")
         return self._conclude(code) if self._id else code

@@ -20,9 +20,17 @@ def push_text_functions(roots: Sequence[Node]) -> Sequence[Node]:
     uses = use_counts(roots)
 
     def rebuild(node: Node, inputs: list[Node]) -> Node:
-        if isinstance(node, Project | Filter) and isinstance(inputs[0], Scan) and uses[node.input] == 1:
-            return _pushed(node, inputs[0]) or node.over(inputs)
-        return node.over(inputs)
+        if not isinstance(node, Project | Filter) or uses[node.input] > 1:
+            return node.over(inputs)
+        below = inputs[0]
+        # Choosing columns changes no value, and pruning does it again afterwards.
+        if (
+            isinstance(below, Project)
+            and not below.assigned
+            and all(uses[each] == 1 for each in node.input.inputs)
+        ):
+            below = below.input
+        return (isinstance(below, Scan) and _pushed(node, below)) or node.over(inputs)
 
     return fold(roots, rebuild)
 

@@ -112,6 +112,13 @@ def test_a_job_that_outlives_sbatch_is_cancelled(ddf_command, mocks, script, tmp
     assert (tmp_path / "cancelled").read_text() == "5\n"
 
 
+def test_a_forgotten_job_is_no_success(ddf_command, mocks, script):
+    sbatch = "echo Submitted batch job 5; sleep 0.2; echo Job 5 no longer found and exit code not found >&2"
+    result = ddf_command("submit", script, PATH=mocks(sbatch=sbatch))
+    assert result.returncode == 1
+    assert "Slurm forgot job 5" in result.stderr
+
+
 def test_no_job_is_no_success(ddf_command, mocks, script):
     result = ddf_command("submit", script, PATH=mocks())
     assert result.returncode == 1

@@ -10,10 +10,7 @@ EXAMPLE = Path(__file__).parents[2] / "examples" / "people_paths.py"
 
 
 def records(folder):
-    parts = (
-        pd.read_json(file, lines=True, dtype=False, convert_dates=False)
-        for file in sorted(folder.glob("*.json*"))
-    )
+    parts = (pd.read_json(file, lines=True, dtype=False) for file in sorted(folder.glob("*.json*")))
     table = pd.concat(parts, ignore_index=True)
     table["time"] = pd.to_datetime(table["time"], dayfirst=True, format="%d/%m/%Y %H:%M:%S")
     return table.assign(bin=table["time"].dt.floor("5min"))

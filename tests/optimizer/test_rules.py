@@ -82,7 +82,7 @@ def test_functions_of_text_are_computed_by_the_reader_unless_they_can_fail(table
     kept = table().filter(is_x | (col("a") == 1))
     assert "__(str.to_uppercase(text) == 'X')" in kept.explain()
     assert kept.to_dict() == {"a": [1, 2], "b": [4, 5], "text": ["7", "x"]}
-    guarded = table().select(n=ddf.when(is_x).then(col("a")).otherwise(col("text").cast(int)))
+    guarded = table().drop("b").select(n=ddf.when(is_x).then(col("a")).otherwise(col("text").cast(int)))
     assert guarded.to_dict() == {"n": [7, 2, 9]}
 
 

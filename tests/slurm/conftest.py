@@ -36,8 +36,8 @@ SelectTypeParameters=CR_CPU_Memory
 DefMemPerCPU=2000
 SlurmdParameters=config_overrides
 SchedulerParameters=batch_sched_delay=0,sched_interval=1,sched_min_interval=0
-# `sbatch --wait` asks less and less often, unless finished jobs are forgotten this soon.
-MinJobAge=2
+# Finished jobs are never forgotten, and `sbatch --wait` then keeps asking every two seconds.
+MinJobAge=0
 NodeName=one NodeHostname={host} NodeAddr=127.0.0.1 Port=6818 CPUs=1 RealMemory=4000
 NodeName=two NodeHostname={host} NodeAddr=127.0.0.1 Port=6819 CPUs=2 RealMemory=4000
 PartitionName=main Nodes=one,two Default=YES
