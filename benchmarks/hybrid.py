@@ -68,7 +68,7 @@ def pagerank(folder: Path, arguments: argparse.Namespace) -> None:
 
 
 def hand_over(folder: Path, arguments: argparse.Namespace) -> None:
-    """The hand-over alone is saving the first phase's finished rows and reading every value back."""
+    """The hand-over alone is saving the first phase's finished rows and loading them into tasks again."""
     records, links = str(folder / "records"), folder / "hand-over-links"
     programs = {
         "PCA, logistic regression": lambda uri: (

@@ -74,7 +74,7 @@ def flattened(arguments: Iterable[Any]) -> list[Any]:
     """Lets `f("a", "b")` be written `f(["a", "b"])`."""
     items: list[Any] = []
     for each in arguments:
-        items += each if isinstance(each, Iterable) and not isinstance(each, str | bytes) else [each]
+        items.extend(each if isinstance(each, Iterable) and not isinstance(each, str | bytes) else [each])
     return items
 
 

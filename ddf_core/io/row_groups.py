@@ -18,6 +18,8 @@ from ddf_core.runtime.job import Job
 from ddf_core.tables import unify
 from ddf_core.types import Schema, to_arrow_type
 
+# Each read parses the footer and starts a pipeline again. A partition bounds its size too.
+_BATCHES_PER_READ = 8
 VIEW_BYTES = 16
 """What a value of no fixed width takes in memory besides its bytes."""
 
@@ -67,7 +69,7 @@ def fixed_width(dtype: pl.DataType) -> int:
 def deal_rows(groups: Sequence[Rows], scan: Scan, job: Job) -> list[list[Rows]]:
     pieces = list(_first_rows([piece for piece in groups if piece.size.rows], scan.limit))
     runs = _dealt(pieces, scan.partition_count(job, total_size(pieces)))
-    return [_joined(run, job.tuning.batch_rows) for run in runs]
+    return [_joined(run, _BATCHES_PER_READ * job.tuning.batch_rows) for run in runs]
 
 
 def _joined(pieces: Sequence[Rows], rows: int) -> list[Rows]:

@@ -6,8 +6,6 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-import psutil
-
 _ROOT = Path("/")
 _THREAD_VARIABLES = (
     "POLARS_MAX_THREADS",
@@ -34,7 +32,7 @@ def usable_cpus() -> int:
 
 
 def usable_memory() -> int:
-    limits = [int(psutil.virtual_memory().total)]
+    limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
     caps = [*_cgroup_values("", "memory.max"), *_cgroup_values("memory", "memory.limit_in_bytes")]
     limits += [int(cap) for cap in caps if cap.isdigit()]
     per_node = int(os.environ.get("SLURM_MEM_PER_NODE", 0))

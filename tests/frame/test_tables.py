@@ -83,6 +83,11 @@ def test_a_plain_column_expression_stands_for_its_name():
     assert frame.dropna(col("a")).distinct(col("a")).drop(col("a")).to_dict() == {"b": [1]}
 
 
+def test_names_may_come_as_an_index_or_an_array():
+    frame = ddf.from_dict({"a": [1], "b": [2], "c": [3]})
+    assert frame.select(pd.Index(["b", "a"])).drop(np.array(["a"])).to_dict() == {"b": [2]}
+
+
 def test_two_thousand_chained_operators():
     frame = ddf.range(10, partitions=2)
     for step in range(1000):

@@ -1,9 +1,7 @@
 """A job's share of a node, from made-up cgroup files and Slurm's variables."""
 
 import os
-from types import SimpleNamespace
 
-import psutil
 import pytest
 from backends.scripts import write_files
 
@@ -47,5 +45,5 @@ def test_the_tightest_limit_wins(files, variables, cpus, memory, tmp_path, monke
     monkeypatch.setattr(resources, "_ROOT", tmp_path)
     monkeypatch.setattr(os, "environ", variables)
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(16), raising=False)
-    monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(total=256 * GB))
+    monkeypatch.setattr(resources.os, "sysconf", {"SC_PHYS_PAGES": 256 * GB, "SC_PAGE_SIZE": 1}.get)
     assert (resources.usable_cpus(), resources.usable_memory()) == (cpus, memory)
