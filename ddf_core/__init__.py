@@ -1,15 +1,34 @@
 """DDF: DataFrames and machine learning for data too big for one machine."""
 
+import gc as _gc
+
 from ddf_core import hosts  # noqa: F401
-from ddf_core.errors import BackendError, DataError, DDFError, PlanError, TaskError
-from ddf_core.expr.combining import arctan2, coalesce, concat_list, concat_str, date, greatest, least, struct
-from ddf_core.expr.expression import Expr, col, count, lit, row_number, when
-from ddf_core.expr.udf import udf
-from ddf_core.frame import DDF, space
-from ddf_core.frame import readers as read
-from ddf_core.frame.actions import collect
-from ddf_core.frame.sources import from_arrow, from_dict, from_pandas, from_partitions, range
-from ddf_core.runtime.session import Session, current_session
+
+# Importing makes no garbage, and a full collection on the way costs a tenth of a small job's time.
+_was_collecting = _gc.isenabled()
+_gc.disable()
+try:
+    from ddf_core.errors import BackendError, DataError, DDFError, PlanError, TaskError
+    from ddf_core.expr.combining import (
+        arctan2,
+        coalesce,
+        concat_list,
+        concat_str,
+        date,
+        greatest,
+        least,
+        struct,
+    )
+    from ddf_core.expr.expression import Expr, col, count, lit, row_number, when
+    from ddf_core.expr.udf import udf
+    from ddf_core.frame import DDF, space
+    from ddf_core.frame import readers as read
+    from ddf_core.frame.actions import collect
+    from ddf_core.frame.sources import from_arrow, from_dict, from_pandas, from_partitions, range
+    from ddf_core.runtime.session import Session, current_session
+finally:
+    if _was_collecting:
+        _gc.enable()
 
 __all__ = [
     "DDF",

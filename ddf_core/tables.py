@@ -122,7 +122,13 @@ def to_arrow(frame: pl.DataFrame) -> pa.Table:
         return frame.to_arrow()
     if frame.height > 1 and size_of(frame) > _ARROW_CHUNK_BYTES:
         return pa.concat_tables([to_arrow(half) for half in slices(frame, (frame.height + 1) // 2)])
-    return frame.to_arrow(compat_level=pl.CompatLevel.oldest()).cast(to_arrow_schema(frame.schema))
+    table, schema = to_large_arrow(frame), to_arrow_schema(frame.schema)
+    return table if table.schema == schema else table.cast(schema)
+
+
+def to_large_arrow(frame: pl.DataFrame) -> pa.Table:
+    """With 64-bit offsets and no view types, a slice of which would carry all of its parent's buffers."""
+    return frame.to_arrow(compat_level=pl.CompatLevel.oldest())
 
 
 def to_pandas(table: pa.Table) -> Any:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import base64
 import bisect
 import copy
 import functools
@@ -22,8 +23,8 @@ from ddf_core.io.scan import Derivation, Scan
 from ddf_core.io.skipping import may_match
 from ddf_core.runtime.flow import Size
 from ddf_core.runtime.job import Job
-from ddf_core.tables import Batches, columns, from_arrow, gathered, to_arrow
-from ddf_core.types import Schema, from_arrow_schema
+from ddf_core.tables import Batches, columns, from_arrow, gathered, to_large_arrow
+from ddf_core.types import Schema, from_arrow_schema, to_arrow_schema
 
 _ROW_GROUP_ROWS = 2**19
 
@@ -161,12 +162,13 @@ def _load_by_arrow(piece: Rows, names: Sequence[str]) -> pl.DataFrame:
 def write_parquet(batches: Batches, stream: pa.NativeFile, compression: str = "snappy") -> None:
     tables = gathered(batches, _ROW_GROUP_ROWS)
     first = next(tables)
-    schema = to_arrow(first.clear()).schema
-    with pq.ParquetWriter(
-        stream, schema, compression=compression, use_dictionary=_repetitive(first)
-    ) as writer:
+    options = {"compression": compression, "use_dictionary": _repetitive(first), "store_schema": False}
+    with pq.ParquetWriter(stream, to_large_arrow(first.clear()).schema, **options) as writer:
+        # Parquet is the same for either width of offsets, so the columns need no cast to be declared narrow.
+        declared = to_arrow_schema(first.schema).serialize()
+        writer.add_key_value_metadata({"ARROW:schema": base64.b64encode(declared)})
         for table in itertools.chain([first], tables):
-            writer.write_table(to_arrow(table), row_group_size=2 * _ROW_GROUP_ROWS)
+            writer.write_table(to_large_arrow(table), row_group_size=2 * _ROW_GROUP_ROWS)
 
 
 def _repetitive(table: pl.DataFrame) -> list[str]:

@@ -17,7 +17,7 @@ import polars as pl
 import pyarrow as pa
 
 from ddf_core.errors import DataError
-from ddf_core.tables import compacted, memory_of
+from ddf_core.tables import compacted, memory_of, to_large_arrow
 
 Offsets: TypeAlias = npt.NDArray[np.int64]
 
@@ -49,7 +49,7 @@ class Run:
         return Run(self.rows(start, -1 if stop is None else stop), offsets - offsets[0])
 
     def encoded(self) -> _EncodedRun:
-        table = _without_views(self.frame)
+        table = to_large_arrow(self.frame)
         counter = pa.MockOutputStream()
         _write_stream(table, counter)
         buffer = pa.allocate_buffer(counter.size())
@@ -80,11 +80,6 @@ class _EncodedRun:
 
     def encoded(self) -> _EncodedRun:
         return self
-
-
-def _without_views(frame: pl.DataFrame) -> pa.Table:
-    # A slice of a view column would carry all of its parent's buffers.
-    return frame.to_arrow(compat_level=pl.CompatLevel.oldest())
 
 
 def _write_stream(table: pa.Table, stream: pa.NativeFile) -> None:
@@ -155,7 +150,7 @@ class DiskSink(Sink):
 
     def write(self, run: Run) -> None:
         first = self._stream.tell()
-        _write_stream(_without_views(run.frame), self._stream)
+        _write_stream(to_large_arrow(run.frame), self._stream)
         self._index.append(np.concatenate([[first, self._stream.tell()], run.offsets]))
 
     def close(self) -> None:

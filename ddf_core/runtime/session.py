@@ -13,7 +13,6 @@ from typing import Any, Self
 from ddf_core.errors import BackendError
 from ddf_core.runtime.backend import Backend, Capabilities
 from ddf_core.runtime.driver import Driver
-from ddf_core.runtime.escort import Escort
 from ddf_core.runtime.job import Job
 from ddf_core.runtime.plugins import require_backend, start_backend
 from ddf_core.runtime.rehearsal import Rehearsal
@@ -147,6 +146,8 @@ def _start(settings: Settings) -> Backend:
         backend = Rehearsal(backend, strict=True)
     elif settings.backend == "local":
         return backend  # Its workers share the driver's environment, and most tasks are never pickled.
+    from ddf_core.runtime.escort import Escort
+
     return Escort(backend)
 
 

@@ -102,3 +102,15 @@ def test_a_truncated_file_is_named(tmp_path, kind):
     (tmp_path / "cut").write_bytes((tmp_path / "cut").read_bytes()[:-30])
     with pytest.raises(ddf.DDFError, match=f"cut is not a readable {kind.title()} file"):
         getattr(ddf.read, kind)(tmp_path / "cut")
+
+
+def test_arrow_reads_the_declared_types_from_parquet(tmp_path):
+    types = {
+        "s": pa.string(),
+        "l": pa.list_(pa.string()),
+        "v": pa.list_(pa.float32(), 1),
+        "t": pa.timestamp("ms", "CET"),
+    }
+    table = pa.table({"s": ["a"], "l": [["b"]], "v": [[1.0]], "t": [0]}, pa.schema(types))
+    ddf.from_arrow(table).save.parquet(tmp_path / "out")
+    assert pq.read_table(tmp_path / "out") == table
