@@ -16,6 +16,8 @@ from ddf_core.ml.vectors import Floats, Matrix, dense, is_sparse, shifted
 # Features further than this many deviations from 0 are centred before they are multiplied, not after.
 _FARTHEST_UNSHIFTED = 100
 _TYPICAL_CURVATURE = 0.25
+# BLAS's symmetric product does half the work, but is four times slower on a few columns.
+_NARROWEST_SYMMETRIC = 16
 
 
 class Evaluation(NamedTuple):
@@ -138,9 +140,12 @@ def _sums(
 
 def _weighted_gram(x: Matrix, weights: Floats) -> Floats:
     """Of the features and a column of ones."""
-    roots = np.sqrt(weights)
-    scaled = (x * roots[:, None]).tocsr() if is_sparse(x) else x * roots[:, None]
     gram = np.empty((x.shape[1] + 1,) * 2)
-    gram[:-1, :-1] = dense(scaled.T @ scaled)
-    gram[-1] = gram[:, -1] = np.append(roots @ scaled, weights.sum())
+    if is_sparse(x) or x.shape[1] >= _NARROWEST_SYMMETRIC:
+        roots = np.sqrt(weights)
+        scaled = (x * roots[:, None]).tocsr() if is_sparse(x) else x * roots[:, None]
+        gram[:-1, :-1] = dense(scaled.T @ scaled)
+    else:
+        gram[:-1, :-1] = (x.T * weights) @ x
+    gram[-1] = gram[:, -1] = np.append(weights @ x, weights.sum())
     return gram

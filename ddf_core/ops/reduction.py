@@ -13,7 +13,7 @@ from ddf_core.errors import Site
 from ddf_core.runtime.flow import Context, Flow, Layout, Step
 from ddf_core.runtime.job import Job
 from ddf_core.runtime.shuffle import half, hash_keys, hash_shuffle, shuffle_is_needless
-from ddf_core.tables import Batches, concat, gathered
+from ddf_core.tables import Batches, concat, gathered, slices
 
 # Reducing twice costs more than shuffling, unless it leaves at most this share of the rows.
 _WORTHWHILE_SHARE = 0.5
@@ -60,7 +60,7 @@ def reduce_by_key(job: Job, flow: Flow, site: Site, reducer: Reducer) -> Flow:
         batches = counted[_REDUCED] + counted[_SKIPPED]
         job.decide(site, "reduce before the shuffle", f"it shrank {counted[_REDUCED]} of {batches} batches")
     elif counted[_SKIPPED]:
-        job.decide(site, "no reduce before the shuffle", "too few keys repeat within a batch")
+        job.decide(site, "no reduce before the shuffle", "too few keys repeat within a few batches")
     elif reduces_first and job.driver is None:
         job.decide(
             site,
@@ -86,9 +86,15 @@ def _reduce_first(reducer: Reducer, always: bool, batches: Batches, context: Con
     states: list[pl.DataFrame] = []
     shrinking = False
     for batch in batches:
-        if always or shrinking or _few_keys(batch, reducer.keys):
+        alone = batch.height
+        worthwhile = always or shrinking or _few_keys(batch, reducer.keys)
+        if not worthwhile:
+            # Keys that are rare within a batch may still repeat over several.
+            batch = concat([batch, *itertools.islice(batches, _BATCHES_REDUCED_TOGETHER - 1)])
+            worthwhile = batch.height > alone and _few_keys(batch, reducer.keys)
+        if worthwhile:
             states.append(reducer.partial(batch))
-            shrinking = states[-1].height <= _WORTHWHILE_SHARE * batch.height
+            shrinking = states[-1].height <= _WORTHWHILE_SHARE * alone
             context.count(_REDUCED, batch.height > 0)
             if sum(state.height for state in states) > context.batch_rows:
                 states = [reducer.merge(concat(states))]
@@ -97,7 +103,7 @@ def _reduce_first(reducer: Reducer, always: bool, batches: Batches, context: Con
         else:
             yield from _flushed(reducer, states)
             context.count(_SKIPPED)
-            yield batch
+            yield from slices(batch, context.batch_rows)
     yield from _flushed(reducer, states)
 
 

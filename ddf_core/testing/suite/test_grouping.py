@@ -160,9 +160,14 @@ def test_reducing_first_is_measured(session):
     assert "no reduce before the shuffle" in session.last_run.strategies
 
 
+def test_keys_that_repeat_only_across_batches_are_reduced_first(tiny):
+    assert ddf.range(512, partitions=2).select(key=col("id") % 40).distinct().count() == 40
+    assert tiny.last_run.bytes_shuffled <= 2 * 40 * 8
+
+
 def test_partitions_that_chose_differently_merge_in_order(tiny):
-    keys = [0] * 64 + list(range(64)) + [1] * 64
-    frame = ddf.from_dict({"key": keys, "row": list(range(192))}, partitions=2)
+    keys = [0] * 64 + list(range(600)) + [1] * 64
+    frame = ddf.from_dict({"key": keys, "row": list(range(728))}, partitions=2)
     found = frame.group_by("key").agg(first=col("row").first(), last=col("row").last(), n=ddf.count())
     query = "select key, min(row) as first, max(row) as last, count(*) n from t group by key"
     assert_same(found, sql(query, t=frame.to_arrow()))
