@@ -49,8 +49,8 @@ def _multinomial(scores: Floats, classes: Any) -> Derivatives:
 
 def _signs(scores: Floats, classes: Any) -> Floats:
     """Of each class against the rest."""
-    positives = np.arange(len(scores))[:, None] + (len(scores) == 1)
-    signs: Floats = (classes == positives) * 2.0 - 1
+    positives = np.arange(len(scores), dtype=classes.dtype)[:, None] + (len(scores) == 1)
+    signs: Floats = (2 * (classes == positives).view(np.int8) - 1).astype(np.float64)
     return signs
 
 
@@ -68,10 +68,10 @@ class RoundedHinge:
     reach: float
 
     def __call__(self, scores: Floats, classes: Any) -> Derivatives:
-        signs, span = _signs(scores, classes), 2 * self.reach
+        signs, bend = _signs(scores, classes), 0.5 / self.reach
         beyond = (1 + self.reach) - signs * scores
-        shares = np.clip(beyond / span, 0, 1)
-        curvatures = ((a, a, ((each > 0) & (each < 1)) / span) for a, each in enumerate(shares))
+        shares = np.clip(beyond * bend, 0, 1)
+        curvatures = ((a, a, ((each > 0) & (each < 1)) * bend) for a, each in enumerate(shares))
         return Derivatives(shares * (beyond - self.reach * shares), -signs * shares, curvatures)
 
 

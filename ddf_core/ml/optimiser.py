@@ -24,7 +24,7 @@ _FINEST_LBFGS_TOLERANCE = 1e-7
 _FINEST_NEWTON_TOLERANCE = 1e-10
 _ROUNDING = 1e-13
 _LONGEST_UNCHECKED_STEP = 1e-2
-_LENGTHS = np.append(0, np.linspace(0.1, 1, 16) ** 5)
+_LENGTHS = np.append(0, np.linspace(0.1, 1, 8) ** 5)
 
 
 def minimize(

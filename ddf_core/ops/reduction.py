@@ -17,6 +17,8 @@ from ddf_core.tables import Batches, concat, gathered, slices
 
 # Reducing twice costs more than shuffling, unless it leaves at most this share of the rows.
 _WORTHWHILE_SHARE = 0.5
+# Random keys that leave this share of one batch leave about half of eight.
+_PROMISING_SHARE = 0.9
 _BATCHES_REDUCED_TOGETHER = 8
 _REDUCED, _SKIPPED = "batches_reduced", "batches_not_reduced"
 
@@ -87,12 +89,11 @@ def _reduce_first(reducer: Reducer, always: bool, batches: Batches, context: Con
     shrinking = False
     for batch in batches:
         alone = batch.height
-        worthwhile = always or shrinking or _few_keys(batch, reducer.keys)
-        if not worthwhile:
-            # Keys that are rare within a batch may still repeat over several.
+        share = 0.0 if always or shrinking else _distinct_share(batch, reducer.keys)
+        if _WORTHWHILE_SHARE < share < _PROMISING_SHARE:
             batch = concat([batch, *itertools.islice(batches, _BATCHES_REDUCED_TOGETHER - 1)])
-            worthwhile = batch.height > alone and _few_keys(batch, reducer.keys)
-        if worthwhile:
+            share = _distinct_share(batch, reducer.keys)
+        if share <= _WORTHWHILE_SHARE:
             states.append(reducer.partial(batch))
             shrinking = states[-1].height <= _WORTHWHILE_SHARE * alone
             context.count(_REDUCED, batch.height > 0)
@@ -113,14 +114,14 @@ def _flushed(reducer: Reducer, states: list[pl.DataFrame]) -> Batches:
     states.clear()
 
 
-def _few_keys(batch: pl.DataFrame, keys: Sequence[str]) -> bool:
+def _distinct_share(batch: pl.DataFrame, keys: Sequence[str]) -> float:
     """Counts the keys whose hash falls in one slice of the range, which is a fair sample of all keys."""
     if not batch.height:
-        return True
+        return 0.0
     hashes = hash_keys(batch, keys)
     share = max(1, batch.height // 2**14)
     sampled = hashes.filter(hashes <= (2**64 - 1) // share)
-    return sampled.n_unique() * share <= _WORTHWHILE_SHARE * batch.height
+    return sampled.n_unique() * share / batch.height
 
 
 def _combine(reducer: Reducer, pieces: list[pl.DataFrame]) -> pl.DataFrame:

@@ -161,8 +161,8 @@ def test_reducing_first_is_measured(session):
 
 
 def test_keys_that_repeat_only_across_batches_are_reduced_first(tiny):
-    assert ddf.range(512, partitions=2).select(key=col("id") % 40).distinct().count() == 40
-    assert tiny.last_run.bytes_shuffled <= 2 * 40 * 8
+    assert ddf.range(512, partitions=2).select(key=col("id") % 24).distinct().count() == 24
+    assert tiny.last_run.bytes_shuffled <= 2 * 24 * 8
 
 
 def test_partitions_that_chose_differently_merge_in_order(tiny):
