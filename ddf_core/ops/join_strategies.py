@@ -26,9 +26,8 @@ from ddf_core.runtime.flow import (
 )
 from ddf_core.runtime.job import Job
 from ddf_core.runtime.primitives import broadcast, readable, single, store
+from ddf_core.runtime.scattered import Scattered, Slices
 from ddf_core.runtime.shuffle import (
-    Scattered,
-    Slices,
     batch_cuts,
     gather,
     half,
