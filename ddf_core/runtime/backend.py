@@ -131,6 +131,15 @@ def run_in_memory(
     return body(sources, files, upstream), files
 
 
+def run_on_values(body: Body, outputs: int, inputs: int, *values: Any) -> Any:
+    """`run_in_memory` for engines that pass FILEs, then upstream results, as arguments.
+
+    Gives the task's result; with outputs, a tuple of that and then each FILE.
+    """
+    result, files = run_in_memory(body, values[:inputs], outputs, values[inputs:])
+    return (result, *files) if outputs else result
+
+
 def run_on_disk(body: Body, inputs: Sequence[str], outputs: Sequence[str], upstream: Sequence[Any]) -> Any:
     """Run a task whose FILEs are paths."""
     with contextlib.ExitStack() as stack:

@@ -6,7 +6,7 @@ from typing import Any
 
 from dask.sizeof import sizeof
 
-from ddf_core.runtime.backend import Body, run_in_memory
+from ddf_core.runtime.backend import Body, run_on_values
 from ddf_core.runtime.files import MemoryFile
 
 
@@ -17,6 +17,5 @@ def _file_size(file: MemoryFile) -> int:
 
 
 def run_task(body: Body, outputs: int, inputs: int, *values: Any) -> Any:
-    """The task's result; with outputs, a tuple of that and then each FILE."""
-    result, files = run_in_memory(body, values[:inputs], outputs, values[inputs:])
-    return (result, *files) if outputs else result
+    """Defined here, so that a worker that runs it has registered the size above."""
+    return run_on_values(body, outputs, inputs, *values)
