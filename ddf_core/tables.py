@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
@@ -94,12 +95,16 @@ def _with_own_text(values: pl.Series) -> pl.Series:
     return pl.Series(own.to_arrow(compat_level=pl.CompatLevel.oldest())).alias(values.name)
 
 
+def even_spans(length: int, count: int) -> list[tuple[int, int]]:
+    """The starts and stops of `count` runs whose lengths differ by at most one."""
+    return list(itertools.pairwise(length * index // count for index in range(count + 1)))
+
+
 def slices(frame: pl.DataFrame, rows: int) -> Batches:
     """Cut a table into even batches of at most `rows` rows."""
     count = max(1, -(-frame.height // rows))
-    for index in range(count):
-        start = frame.height * index // count
-        yield frame.slice(start, frame.height * (index + 1) // count - start)
+    for start, stop in even_spans(frame.height, count):
+        yield frame.slice(start, stop - start)
 
 
 def gathered(batches: Iterable[pl.DataFrame], rows: int) -> Batches:

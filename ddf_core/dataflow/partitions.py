@@ -16,7 +16,7 @@ from ddf_core.runtime.driver import Handle
 from ddf_core.runtime.files import batches_of
 from ddf_core.runtime.flow import Context, Flow, Partition, Shipped, Size, Step
 from ddf_core.runtime.job import Job
-from ddf_core.tables import Batches, concat, size_of
+from ddf_core.tables import Batches, concat, even_spans, size_of
 
 
 @dataclass(frozen=True)
@@ -187,7 +187,7 @@ def _cut(stored: Partition, count: int) -> Sequence[Partition]:
     """Partitions that each read some rows of the same FILEs."""
     if count < 2:
         return [stored]
-    spans = itertools.pairwise(stored.size.rows * index // count for index in range(count + 1))
+    spans = even_spans(stored.size.rows, count)
     return [
         Partition(stored.site, functools.partial(_read_span, a, b), stored.size.cut_to(b - a), stored.files)
         for a, b in spans

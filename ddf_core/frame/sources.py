@@ -10,12 +10,12 @@ import polars as pl
 from ddf_core.errors import PlanError, Site, listing, require_count
 from ddf_core.frame import DDF
 from ddf_core.frame.layout import require_partitions
-from ddf_core.ops.memory import Futures, Range, Tables, even_spans
+from ddf_core.ops.memory import Futures, Range, Tables
 from ddf_core.runtime.backend import Task
 from ddf_core.runtime.files import Sink, Source
 from ddf_core.runtime.flow import Size
 from ddf_core.runtime.session import current_session
-from ddf_core.tables import conform, copied, from_table, is_table, size_of, unify
+from ddf_core.tables import conform, copied, even_spans, from_table, is_table, size_of, unify
 from ddf_core.types import Schema
 
 

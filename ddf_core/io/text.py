@@ -22,7 +22,7 @@ from ddf_core.io.text_files import BLOCK_BYTES, HEAD_BYTES, Block, TextFile
 from ddf_core.runtime.flow import Context, Size
 from ddf_core.runtime.job import Job
 from ddf_core.runtime.resources import usable_cpus
-from ddf_core.tables import size_of
+from ddf_core.tables import even_spans, size_of
 from ddf_core.types import Schema
 
 Parser: TypeAlias = Callable[[Block, Schema], pl.DataFrame]
@@ -169,7 +169,7 @@ class TextDataset(FileDataset):
         count = scan.partition_count(job, Size(whole.rows, max(corpus.length, whole.bytes)))
         block_bytes = BLOCK_BYTES if scan.limit is None or scan.limit > _FEW_ROWS else BLOCK_BYTES // 8
         shares: list[list[Piece]] = []
-        for span in itertools.pairwise(corpus.length * index // count for index in range(count + 1)):
+        for span in even_spans(corpus.length, count):
             shares.append([])
             for position, start, stop in corpus.ranges(*span):
                 text, parse = sources[position]

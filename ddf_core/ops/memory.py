@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import itertools
 from collections.abc import Sequence, Set
 from dataclasses import dataclass, replace
 
@@ -15,12 +14,8 @@ from ddf_core.runtime.files import batches_of
 from ddf_core.runtime.flow import Context, Flow, Partition, Size
 from ddf_core.runtime.job import Job
 from ddf_core.runtime.primitives import stored_partition
-from ddf_core.tables import Batches, conform, keep, size_of
+from ddf_core.tables import Batches, conform, even_spans, keep, size_of
 from ddf_core.types import Schema
-
-
-def even_spans(rows: int, count: int) -> list[tuple[int, int]]:
-    return list(itertools.pairwise(rows * index // count for index in range(count + 1)))
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
