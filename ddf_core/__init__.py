@@ -25,6 +25,7 @@ try:
     from ddf_core.frame import readers as read
     from ddf_core.frame.actions import collect
     from ddf_core.frame.sources import from_arrow, from_dict, from_pandas, from_partitions, range
+    from ddf_core.runtime.plugins import hookimpl
     from ddf_core.runtime.session import Session, current_session
 finally:
     if _was_collecting:
@@ -53,6 +54,7 @@ __all__ = [
     "from_pandas",
     "from_partitions",
     "greatest",
+    "hookimpl",
     "least",
     "lit",
     "range",

@@ -10,6 +10,7 @@ import sys
 import warnings
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
+from types import FrameType
 from typing import TypeVar
 
 _NOT_THE_USERS = os.path.dirname(__file__) + os.sep, functools.__file__, contextlib.__file__
@@ -40,6 +41,10 @@ class TaskError(DDFError):
     """An operator failed on a worker. The message ends with the original traceback."""
 
 
+def is_ours(frame: FrameType) -> bool:
+    return frame.f_code.co_filename.startswith(_NOT_THE_USERS)
+
+
 @dataclass(frozen=True)
 class Site:
     """An operator as the user called it: its name, and the line that called it."""
@@ -50,7 +55,7 @@ class Site:
     @classmethod
     def here(cls, operator: str) -> Site:
         frame = sys._getframe(1)
-        while frame.f_back and frame.f_code.co_filename.startswith(_NOT_THE_USERS):
+        while frame.f_back and is_ours(frame):
             frame = frame.f_back
         return cls(operator, f"{frame.f_code.co_filename}:{frame.f_lineno}")
 

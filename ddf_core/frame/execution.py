@@ -3,17 +3,23 @@
 from __future__ import annotations
 
 import contextlib
+import contextvars
 import itertools
 import threading
+import time
+import traceback
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, as_completed
+from dataclasses import replace
 
 from ddf_core.errors import Site
+from ddf_core.events import ActionFinished, ActionStarted
+from ddf_core.frame.outline import calling_action, outline
 from ddf_core.ops.cache import Stored, resolve_caches
 from ddf_core.ops.node import Node
 from ddf_core.optimizer import optimize
-from ddf_core.runtime.flow import Flow
+from ddf_core.runtime.flow import Flow, lowering_operator
 from ddf_core.runtime.job import Job
 from ddf_core.runtime.primitives import store, store_on_disk
 from ddf_core.runtime.session import Session, current_session
@@ -26,8 +32,23 @@ _MOST_BRANCHES = 8
 def running(*plans: Node, stored_by: Site | None = None) -> Iterator[tuple[Job, list[Flow]]]:
     """One action: its job, and each plan's flow with all but the last stage run; or all, with `stored_by`."""
     session = current_session()
-    with session.job() as job:
+    with session.job() as job, _timed(job):
         yield job, lower(session, job, plans, stored_by)
+
+
+@contextlib.contextmanager
+def _timed(job: Job) -> Iterator[None]:
+    started, message, trace = time.perf_counter(), None, None
+    try:
+        yield
+    except GeneratorExit:  # The user left a loop over the batches.
+        raise
+    except BaseException as error:
+        message, trace = str(error) or type(error).__name__, traceback.format_exc(chain=False)
+        raise
+    finally:
+        job.report.seconds = time.perf_counter() - started
+        job.events.emit(ActionFinished(job.action, job.report.seconds, message, trace))
 
 
 def kept(plan: Node, site: Site, *, on_disk: bool = False) -> Stored:
@@ -39,7 +60,11 @@ def kept(plan: Node, site: Site, *, on_disk: bool = False) -> Stored:
 
 def lower(session: Session, job: Job, plans: Sequence[Node], stored_by: Site | None = None) -> list[Flow]:
     roots: Sequence[Node] = resolve_caches(plans, session)
-    lowering = _Lowering(optimize(roots) if job.tuning.optimize else roots, stored_by)
+    roots = optimize(roots) if job.tuning.optimize else roots
+    action = calling_action()
+    operators, numbers = outline(roots, action, job.action, job.events.numbers)
+    job.events.emit(ActionStarted(job.action, action.operator, action.line, operators, job.nodes, job.slots))
+    lowering = _Lowering(roots, numbers, stored_by)
     if len(plans) == 1:
         return [lowering.branch(0, job)]
     jobs = [job.branch() for _ in plans]
@@ -59,9 +84,9 @@ def lower(session: Session, job: Job, plans: Sequence[Node], stored_by: Site | N
 class _Lowering:
     """Each root's branch lowers the nodes that no earlier root needs, and waits for the rest."""
 
-    def __init__(self, roots: Sequence[Node], stored_by: Site | None) -> None:
+    def __init__(self, roots: Sequence[Node], numbers: Mapping[Node, int], stored_by: Site | None) -> None:
         order = bottom_up(roots)
-        self._roots, self._stored_by = roots, stored_by
+        self._roots, self._numbers, self._stored_by = roots, numbers, stored_by
         self._uses, self._before_python = use_counts(roots), _before_python(order)
         self._flows: dict[Node, Future[Flow]] = {node: Future() for node in order}
         self._lock = threading.Lock()
@@ -73,7 +98,8 @@ class _Lowering:
         waiting = deque(self._own[index])
         try:
             while waiting:
-                self._flows[waiting[0]].set_result(self._lowered(waiting[0], job))
+                lowered = contextvars.copy_context().run(self._lowered, waiting[0], job)
+                self._flows[waiting[0]].set_result(lowered)
                 waiting.popleft()
         except BaseException as error:
             for node in waiting:
@@ -84,7 +110,13 @@ class _Lowering:
 
     def _lowered(self, node: Node, job: Job) -> Flow:
         job.python_ahead = node in self._before_python
+        lowering_operator.set(self._numbers[node])
         flow = node.lower(job, *map(self._take, node.inputs))
+        if isinstance(node, Stored):
+            flow = replace(
+                flow,
+                partitions=tuple(replace(each, operator=self._numbers[node]) for each in flow.partitions),
+            )
         uses = self._uses[node]
         return store(job, flow, Site(f"share between {uses} branches", node.site.line)) if uses > 1 else flow
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import pickle
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, TypeAlias
 
@@ -14,6 +15,9 @@ from ddf_core.runtime.driver import Handle
 from ddf_core.runtime.files import Source
 from ddf_core.runtime.pickling import dumps
 from ddf_core.tables import Batches
+
+lowering_operator: ContextVar[int] = ContextVar("lowering_operator", default=0)
+"""The events' number for the operator being lowered, which marks what it makes. 0 is the action itself."""
 
 
 @dataclass(frozen=True)
@@ -92,6 +96,7 @@ class Step:
     streams: bool
     python: bool = False
     files: tuple[Handle, ...] = ()
+    operator: int = field(default_factory=lowering_operator.get)
 
     @classmethod
     def each(cls, site: Site, apply: Callable[[pl.DataFrame], pl.DataFrame], python: bool = False) -> Step:
@@ -123,6 +128,7 @@ class Partition:
     """Whether `files` hold exactly its rows."""
     python: bool = False
     """Whether the reader runs Python code."""
+    operator: int = field(default_factory=lowering_operator.get)
 
     def then(self, step: Step, rows: RowEffect) -> Partition:
         size = self.size

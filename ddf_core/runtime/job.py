@@ -7,20 +7,23 @@ import copy
 import threading
 import weakref
 from collections import deque
-from collections.abc import Generator, Iterable, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from typing import NamedTuple
 
 import polars as pl
 
 from ddf_core.errors import Site
-from ddf_core.runtime.backend import Capabilities
+from ddf_core.events import RoundFinished, StrategyChosen
+from ddf_core.runtime.backend import Capabilities, Task
 from ddf_core.runtime.driver import Driver, Handle
 from ddf_core.runtime.files import MemoryFile, Run, batches_of
-from ddf_core.runtime.flow import Flow, Size
+from ddf_core.runtime.flow import Flow, Size, lowering_operator
+from ddf_core.runtime.narration import StageNarrator
 from ddf_core.runtime.report import Decision, RunReport, StageReport
 from ddf_core.runtime.settings import Settings, Tuning
 from ddf_core.runtime.stage import Ending, Summary, make_task, operators, shipped
+from ddf_core.runtime.stream import EventStream
 
 _LARGEST_PARTITION = 128 * 2**20
 _PARTITIONS_IN_MEMORY_PER_SLOT = 12
@@ -41,11 +44,19 @@ class Job:
     """Lowering calls this to run stages. Without a driver it only estimates them, which is `explain`."""
 
     def __init__(
-        self, settings: Settings, tuning: Tuning, engine: Capabilities, driver: Driver | None
+        self,
+        settings: Settings,
+        tuning: Tuning,
+        engine: Capabilities,
+        driver: Driver | None,
+        events: EventStream,
     ) -> None:
         self.tuning = tuning
         self.driver = driver
         self.report = RunReport()
+        self.events = events
+        self.action = next(events.numbers)
+        self.nodes = engine.nodes
         self.slots = engine.slots
         self.slice_reads = engine.slice_reads and tuning.slice_reads
         self.max_outputs = max(2, tuning.max_outputs or engine.max_outputs)
@@ -84,29 +95,41 @@ class Job:
 
     def decide(self, site: Site, strategy: str, reason: str) -> None:
         self.report.entries.append(Decision(site.operator, strategy, reason))
+        self.events.emit(
+            StrategyChosen(self.action, lowering_operator.get() or self.action, strategy, reason)
+        )
+
+    def round_finished(self, name: str, number: int, loss: float | None = None) -> None:
+        self.events.emit(RoundFinished(self.action, name, number, None if loss is None else float(loss)))
 
     def run(self, flow: Flow, ending: Ending, ahead: int | None = None) -> Generator[Done]:
         """Run one stage, with a task for each partition. Estimated summaries carry no note."""
         stage = self.add_stage(flow, ending)
-        if self.driver is None:
-            stage.size = flow.size
-            for partition in flow.partitions:
-                yield Done(Summary(partition.size), tuple(_placeholder() for _ in range(ending.outputs)))
-            return
+        with StageNarrator(self.events, self.action, stage.name, flow, ending) as narrator:
+            if self.driver is None:
+                stage.size = flow.size
+                for partition in flow.partitions:
+                    yield Done(Summary(partition.size), tuple(_placeholder() for _ in range(ending.outputs)))
+                return
+            with contextlib.closing(
+                self.driver.run(self._tasks(flow, ending), self.slots, ahead)
+            ) as finished:
+                for summary, files, retries in finished:
+                    self._handles.update(files)
+                    if self.abandoned.is_set():
+                        raise CancelledError
+                    stage.size += summary.size
+                    stage.seconds += summary.seconds
+                    self.report.counters.update(summary.counters, retries=retries)
+                    narrator.task_finished(summary, files, retries)
+                    yield Done(summary, files)
+
+    def _tasks(self, flow: Flow, ending: Ending) -> Iterator[Task]:
         ending = shipped(ending)
         light = len(flow) == 1 or (self._split_few_rows and _is_few(flow.size))
-        tasks = (
+        return (
             make_task(*pair, ending, self.tuning.batch_rows, light) for pair in enumerate(flow.partitions)
         )
-        with contextlib.closing(self.driver.run(tasks, self.slots, ahead)) as finished:
-            for summary, files, retries in finished:
-                self._handles.update(files)
-                if self.abandoned.is_set():
-                    raise CancelledError
-                stage.size += summary.size
-                stage.seconds += summary.seconds
-                self.report.counters.update(summary.counters, retries=retries)
-                yield Done(summary, files)
 
     def add_stage(self, flow: Flow, ending: Ending) -> StageReport:
         chains = dict.fromkeys(tuple(operators(partition, ending)) for partition in flow.partitions)
@@ -136,6 +159,7 @@ class Job:
             handle.drop()
         if self.driver:
             self.driver.free()
+            self.events.report_freed()
 
 
 def _is_few(size: Size) -> bool:

@@ -15,7 +15,7 @@ from ddf_core.runtime.submission import JobRequest, Submission, batch_job
 
 GROUP = "ddf"
 hookimpl = pluggy.HookimplMarker(GROUP)
-_hookspec = pluggy.HookspecMarker(GROUP)
+hookspec = pluggy.HookspecMarker(GROUP)
 
 # The plugins that ship with DDF are always registered, but their engines are optional.
 _ENGINES = {
@@ -26,16 +26,16 @@ _ENGINES = {
 
 
 class _Hooks:
-    @_hookspec(firstresult=True)
+    @hookspec(firstresult=True)
     def ddf_start_backend(self, settings: Settings) -> Backend:
         """Start the plugin's engine, or connect to it."""
         raise NotImplementedError
 
-    @_hookspec(firstresult=True)
+    @hookspec(firstresult=True)
     def ddf_run_program(self, program: Program, settings: Settings) -> int | None:
         """Run a program under the engine's own launcher, and give its exit code. Default: plain Python."""
 
-    @_hookspec(firstresult=True)
+    @hookspec(firstresult=True)
     def ddf_prepare_job(self, request: JobRequest, settings: Settings) -> Submission | None:
         """Say how to run a program and its workers in one Slurm allocation. Default: on one node."""
 

@@ -17,6 +17,11 @@ class StageReport:
     seconds: float = 0.0
     """Summed over the tasks."""
 
+    @property
+    def name(self) -> str:
+        names = list(dict.fromkeys(name for chain in self.chains for name in chain))
+        return " > ".join(names if len(names) <= 5 else [*names[:2], "...", *names[-2:]])
+
 
 @dataclass(frozen=True)
 class Decision:

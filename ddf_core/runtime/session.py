@@ -5,12 +5,14 @@ from __future__ import annotations
 import atexit
 import contextlib
 import os
+import socket
+import sys
 import threading
-import time
 from collections.abc import Iterator
 from typing import Any, Self
 
 from ddf_core.errors import BackendError
+from ddf_core.events import SessionFinished, SessionStarted
 from ddf_core.runtime.backend import Backend, Capabilities
 from ddf_core.runtime.driver import Driver
 from ddf_core.runtime.job import Job
@@ -20,6 +22,7 @@ from ddf_core.runtime.relay import Relay
 from ddf_core.runtime.report import RunReport
 from ddf_core.runtime.settings import Settings, Tuning
 from ddf_core.runtime.stage import require_outside_task
+from ddf_core.runtime.stream import EventLog, EventStream
 
 _lock = threading.RLock()
 _entered: list[tuple[int, Session]] = []
@@ -45,7 +48,10 @@ class Session:
         scratch: str | os.PathLike[str] | None = None,
         shared: str | os.PathLike[str] | None = None,
         partition_size: int | str | None = None,
+        checkpoint: str | os.PathLike[str] | None = None,
         rehearse: bool | None = None,
+        log: str | os.PathLike[str] | None = None,
+        progress: bool | None = None,
     ) -> None:
         self.settings = Settings.resolve(
             backend=backend,
@@ -55,7 +61,10 @@ class Session:
             scratch=scratch,
             shared=shared,
             partition_size=partition_size,
+            checkpoint=checkpoint,
             rehearse=rehearse,
+            log=log,
+            progress=progress,
         )
         require_backend(self.settings.backend)
         self.tuning = Tuning()
@@ -65,6 +74,19 @@ class Session:
         self._driver: Driver | None = None
         self._closed = False
         self._lock = threading.Lock()
+        self.events = EventStream()
+        if self.settings.log:
+            self.events.listen(EventLog(self.settings.log))
+        script, slurm_job = os.path.basename(sys.argv[0] if sys.argv else ""), os.environ.get("SLURM_JOB_ID")
+        self.events.emit(
+            SessionStarted(self.settings.backend, script, socket.gethostname(), os.getpid(), slurm_job)
+        )
+        if self.settings.log:
+            atexit.register(self.close)
+
+    def listen(self, listener: object) -> None:
+        """Send events from now on to an object or module with `@ddf.hookimpl def ddf_event(event)`."""
+        self.events.listen(listener)
 
     @property
     def driver(self) -> Driver:
@@ -83,13 +105,11 @@ class Session:
         driver = self.driver
         if isinstance(driver.backend, Relay):
             driver.backend.begin_action()
-        job = Job(self.settings, self.tuning, driver.backend.describe(), driver)
-        started = time.perf_counter()
+        job = Job(self.settings, self.tuning, driver.backend.describe(), driver, self.events)
         try:
             yield job
         finally:
             job.finish()
-            job.report.seconds = time.perf_counter() - started
             self.last_run = job.report
 
     def estimate(self) -> Job:
@@ -99,7 +119,7 @@ class Session:
         else:
             settings = self.settings
             engine = Capabilities(1, settings.workers, settings.memory, 0.0, slice_reads=True, max_outputs=2)
-        return Job(self.settings, self.tuning, engine, None)
+        return Job(self.settings, self.tuning, engine, None, EventStream())
 
     def owns(self, driver: Driver | None) -> bool:
         return driver is not None and driver is self._driver and not self._closed
@@ -108,14 +128,17 @@ class Session:
         """Release now the FILEs that nothing refers to any more."""
         if self._driver:
             self._driver.free()
+            self.events.report_freed()
 
     def close(self) -> None:
         with self._lock:
             was_open, self._closed = not self._closed, True
-        if was_open and self._driver:
+        if was_open:
             atexit.unregister(self.close)
             self.space.clear()
-            self._driver.close()
+            self.events.emit(SessionFinished())
+            if self._driver:
+                self._driver.close()
 
     @contextlib.contextmanager
     def as_current(self) -> Iterator[Self]:

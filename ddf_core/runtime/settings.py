@@ -26,6 +26,9 @@ class Settings:
     shared: str | None
     partition_size: int | None
     rehearse: bool
+    checkpoint: str | None
+    log: str | None
+    progress: bool
 
     @classmethod
     def resolve(cls, **arguments: object) -> Settings:
@@ -43,10 +46,13 @@ class Settings:
             address=setting("address", _text),
             workers=setting("workers", _count) or usable_cpus(),
             memory=setting("memory", _memory) or int(usable_memory() * _MEMORY_SHARE),
-            scratch=setting("scratch", _folder) or tempfile.gettempdir(),
-            shared=setting("shared", _folder),
+            scratch=setting("scratch", _path) or tempfile.gettempdir(),
+            shared=setting("shared", _path),
             partition_size=setting("partition_size", parse_bytes),
             rehearse=bool(setting("rehearse", _flag)),
+            checkpoint=setting("checkpoint", _path),
+            log=setting("log", _log),
+            progress=setting("progress", _flag) is not False,
         )
 
 
@@ -96,10 +102,14 @@ def _count(name: str, value: object) -> int:
     return require_count(name, int(value) if isinstance(value, str) and value.isdecimal() else value, 1)
 
 
-def _folder(name: str, value: object) -> str:
+def _path(name: str, value: object) -> str:
     if not isinstance(value, str | os.PathLike):
-        raise PlanError(f"{name} must be a folder's path, not {value!r}.")
+        raise PlanError(f"{name} must be a path, not {value!r}.")
     return os.path.abspath(os.path.expanduser(value))
+
+
+def _log(name: str, value: object) -> str:
+    return _path(name, value).replace("%j", os.environ.get("SLURM_JOB_ID") or str(os.getpid()))
 
 
 def _flag(name: str, value: object) -> bool:

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import itertools
+import os
+import socket
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import polars as pl
 
@@ -16,7 +18,7 @@ from ddf_core.errors import PlanError, Site, TaskError
 from ddf_core.runtime.backend import Task
 from ddf_core.runtime.driver import task_error
 from ddf_core.runtime.files import MemoryFile, Run, Sink, Source
-from ddf_core.runtime.flow import Context, Partition, Reader, Shipped, Size, Step
+from ddf_core.runtime.flow import Context, Partition, Reader, Shipped, Size, lowering_operator
 from ddf_core.tables import Batches, from_table, size_of
 
 Finish: TypeAlias = Callable[[Batches, Sequence[Sink], Context], Any]
@@ -35,6 +37,7 @@ class Ending:
     on_disk: bool = False
     bare: bool = False
     """Whether the task's result is the note alone, for futures that are handed to the user."""
+    operator: int = field(default_factory=lowering_operator.get)
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,10 @@ class Summary:
     note: Any = None
     counters: dict[str, int] = field(default_factory=dict)
     seconds: float = 0.0
+    started: float = 0.0
+    worker: str = ""
+    shares: tuple[tuple[int, float], ...] = ()
+    """The rows and seconds of the reader, each step, and the ending."""
 
 
 def operators(partition: Partition, ending: Ending) -> list[str]:
@@ -59,9 +66,9 @@ def make_task(index: int, partition: Partition, ending: Ending, batch_rows: int,
         Context(index, batch_rows),
         partition.site,
         partition.read,
-        tuple(replace(step, files=()) if step.files else step for step in steps),
+        tuple(_Work(step.site, step.apply, step.streams) for step in steps),
         (len(partition.files), *(len(step.files) for step in steps)),
-        ending,
+        replace(ending, operator=0),
     )
     return Task(
         name=" > ".join(operators(partition, ending)[:_MOST_NAMED_STEPS]),
@@ -79,18 +86,39 @@ def shipped(ending: Ending) -> Ending:
     return replace(ending, finish=Shipped(ending.site, ending.finish))
 
 
+class _Work(NamedTuple):
+    site: Site
+    apply: Callable[..., Any]
+    streams: bool
+
+
+class _Meter:
+    """The rows and own time of each part of a task, by position. One part is at work at any moment."""
+
+    def __init__(self, parts: int) -> None:
+        self.rows, self.seconds = [0] * parts, [0.0] * parts
+        self._at, self._since = parts - 1, time.perf_counter()
+
+    def switch(self, position: int) -> int:
+        """Give the turn to a part, and return the one that had it."""
+        now, before = time.perf_counter(), self._at
+        self.seconds[before] += now - self._since
+        self._at, self._since = position, now
+        return before
+
+
 @dataclass(frozen=True)
 class _Body:
     context: Context
     site: Site
     read: Reader
-    steps: tuple[Step, ...]
+    steps: tuple[_Work, ...]
     file_counts: tuple[int, ...]
     """How many of the task's inputs belong to the reader, then to each step."""
     ending: Ending
 
     def __call__(self, sources: Sequence[Source], sinks: Sequence[Sink], upstream: Sequence[Any]) -> Any:
-        started = time.perf_counter()
+        started, meter = time.time(), _Meter(len(self.steps) + 2)
         context = replace(self.context, counters={})
         size = Size(0, 0)
 
@@ -100,28 +128,33 @@ class _Body:
                 size += Size(batch.height, size_of(batch))
                 yield batch
 
-        batches = self._fused(context, iter(sources), upstream)
+        batches = self._fused(context, iter(sources), upstream, meter)
         with _in_task(), blame(self.ending.site):
             note = self.ending.finish(measured(batches), sinks, context)
         context.count("bytes_spilled", sum(sink.spilled_bytes for sink in sinks))
-        return (
-            note if self.ending.bare else Summary(size, note, context.counters, time.perf_counter() - started)
-        )
+        if self.ending.bare:
+            return note
+        meter.switch(-1)
+        meter.rows[-1] = size.rows
+        worker = f"{socket.gethostname()}:{os.getpid()}/{threading.get_native_id()}"
+        shares = tuple(zip(meter.rows, meter.seconds, strict=True))
+        return Summary(size, note, context.counters, sum(meter.seconds), started, worker, shares)
 
-    def _fused(self, context: Context, sources: Iterator[Source], upstream: Sequence[Any]) -> Batches:
+    def _fused(
+        self, context: Context, sources: Iterator[Source], upstream: Sequence[Any], meter: _Meter
+    ) -> Batches:
         own, *per_step = (list(itertools.islice(sources, count)) for count in self.file_counts)
         with blame(self.site):
             own += [MemoryFile([Run.whole(from_table(table))]) for table in upstream]
-        batches = _blamed(self.site, self.read, replace(context, sources=own))
+        batches = _streamed(meter, 0, self.site, self.read, replace(context, sources=own))
         # Per-batch steps share one loop, so that a long chain does not nest as many generators.
-        for streams, pairs in itertools.groupby(
-            zip(self.steps, per_step, strict=True), lambda p: p[0].streams
-        ):
+        for streams, steps in itertools.groupby(enumerate(self.steps, 1), lambda each: each[1].streams):
             if streams:
-                for step, files in pairs:
-                    batches = _blamed(step.site, step.apply, batches, replace(context, sources=files))
+                for position, step in steps:
+                    its = replace(context, sources=per_step[position - 1])
+                    batches = _streamed(meter, position, step.site, step.apply, batches, its)
             else:
-                batches = _through([step for step, _ in pairs], batches)
+                batches = _through(meter, list(steps), batches)
         return batches
 
 
@@ -143,17 +176,29 @@ def require_outside_task() -> None:
         )
 
 
-def _through(steps: Sequence[Step], batches: Batches) -> Batches:
+def _through(meter: _Meter, steps: Sequence[tuple[int, _Work]], batches: Batches) -> Batches:
     for batch in batches:
-        for step in steps:
+        for position, step in steps:
+            consumer = meter.switch(position)
             with blame(step.site):
                 batch = step.apply(batch)
+            meter.rows[position] += batch.height
+            meter.switch(consumer)
         yield batch
 
 
-def _blamed(site: Site, produce: Callable[..., Batches], *arguments: Any) -> Batches:
+def _streamed(
+    meter: _Meter, position: int, site: Site, produce: Callable[..., Batches], *arguments: Any
+) -> Batches:
+    consumer = meter.switch(position)
     with blame(site):
-        yield from produce(*arguments)
+        for batch in produce(*arguments):
+            meter.rows[position] += batch.height
+            meter.switch(consumer)
+            yield batch
+            del batch  # Or it would be held while the next is made.
+            consumer = meter.switch(position)
+    meter.switch(consumer)
 
 
 @contextlib.contextmanager

@@ -1,0 +1,82 @@
+"""A plan in its user's terms, for the events: one operator for each call, however many nodes it made."""
+
+from __future__ import annotations
+
+import itertools
+import linecache
+import sys
+from collections.abc import Iterator, Sequence
+
+from ddf_core.errors import Site, is_ours
+from ddf_core.events import Operator
+from ddf_core.frame.base import FrameBase
+from ddf_core.ops.cache import Cache, Stored
+from ddf_core.ops.node import Node
+from ddf_core.traversal import bottom_up
+from ddf_core.types import type_name
+
+_MOST_COLUMNS = 50
+_LONGEST_CODE = 200
+
+
+def calling_action() -> Site:
+    """The public function or method that the user's line called."""
+    name, frame = "run", sys._getframe(1)
+    while frame.f_back and is_ours(frame):
+        code = frame.f_code
+        if (
+            code.co_qualname.count(".") < 2
+            and not code.co_name.startswith("_")
+            and "ddf_core" in code.co_filename
+        ):
+            owner = frame.f_locals.get("self")
+            prefix = "" if isinstance(owner, FrameBase | None) else f"{type(owner).__name__}."
+            name = prefix.replace("Saver.", "save.") + code.co_name
+        frame = frame.f_back
+    return Site.here(name)
+
+
+def outline(
+    roots: Sequence[Node], action: Site, action_id: int, numbers: Iterator[int]
+) -> tuple[list[Operator], dict[Node, int]]:
+    """The operators, inputs first and the action last, and the one that each node belongs to."""
+    order = bottom_up(roots)
+    # The nodes that DDF adds by itself count as part of their input.
+    named: dict[Node, Node] = {}
+    for node in order:
+        named[node] = named[node.input] if len(node.inputs) == 1 and not node.site.operator else node
+    tops: dict[Node, Node] = {}
+    for node in reversed(order):
+        if named[node] is node:
+            top = tops.setdefault(node, node)
+            for child in (named[each] for each in node.inputs):
+                if child.site is node.site:
+                    tops.setdefault(child, top)
+    operators = {node: _operator(next(numbers), node) for node in order if tops.get(node) is node}
+    ids = {node: operators[tops[named[node]]].id for node in order}
+    for node, top in reversed(tops.items()):
+        operator = operators[top]
+        inputs = dict.fromkeys([*operator.inputs, *(ids[child] for child in node.inputs)])
+        operator.inputs = [each for each in inputs if each != operator.id]
+    results = list(dict.fromkeys(ids[root] for root in roots))
+    last = Operator(action_id, action.operator, action.line, _code(action), results, [], 0)
+    return [*operators.values(), last], ids
+
+
+def _operator(number: int, node: Node) -> Operator:
+    fields = itertools.islice(node.schema.items(), _MOST_COLUMNS)
+    return Operator(
+        id=number,
+        name=node.site.operator or type(node).__name__.lower(),
+        line=node.site.line,
+        code=_code(node.site),
+        inputs=[],
+        columns=[f"{name}: {type_name(dtype)}" for name, dtype in fields],
+        width=len(node.schema),
+        cached=isinstance(node, Cache | Stored),
+    )
+
+
+def _code(site: Site) -> str:
+    path, _, number = site.line.rpartition(":")
+    return linecache.getline(path, int(number or 0)).strip()[:_LONGEST_CODE]

@@ -1,0 +1,116 @@
+"""A session's one stream of events: its hook, its recent history, and the JSON Lines log."""
+
+from __future__ import annotations
+
+import itertools
+import json
+import math
+import os
+import threading
+import weakref
+from collections import deque
+from collections.abc import Iterable
+from typing import Any
+
+import pluggy
+
+from ddf_core.errors import PlanError, warn
+from ddf_core.events import Event, SessionFinished, SessionStarted, StageFreed
+from ddf_core.runtime.driver import Handle
+from ddf_core.runtime.plugins import GROUP, hookimpl, hookspec
+
+_REMEMBERED = 20_000
+
+
+class _Hooks:
+    @hookspec
+    def ddf_event(self, event: Event) -> None:
+        """Called on the driver with each event, one at a time. The job waits meanwhile."""
+
+
+class EventStream:
+    def __init__(self) -> None:
+        self.numbers = itertools.count(1)
+        self._listeners = pluggy.PluginManager(GROUP)
+        self._listeners.add_hookspecs(_Hooks)
+        self._start: list[Event] = []
+        self._history: deque[Event] = deque(maxlen=_REMEMBERED)
+        self._held: dict[int, list[weakref.ref[Handle]]] = {}
+        self._lock = threading.RLock()
+
+    def listen(self, listener: object, *, replay: bool = False) -> None:
+        """With `replay`, the listener first gets the session's start and its latest events."""
+        with self._lock:
+            try:
+                self._listeners.register(listener)
+                self._listeners.check_pending()
+            except (ValueError, pluggy.PluginValidationError) as error:
+                if not isinstance(error, ValueError):
+                    self._listeners.unregister(listener)
+                raise PlanError(f"{listener!r} cannot listen: {error}") from error
+            if not self._listeners.get_hookcallers(listener):
+                self._listeners.unregister(listener)
+                raise PlanError(f"{listener!r} needs a method ddf_event(event), marked with @ddf.hookimpl.")
+            for event in [*self._start, *self._history] if replay else ():
+                self._tell(event, only=listener)
+
+    def emit(self, event: Event) -> None:
+        with self._lock:
+            (self._start if isinstance(event, SessionStarted) else self._history).append(event)
+            self._tell(event)
+
+    def watch(self, stage: int, files: Iterable[Handle]) -> None:
+        """Have `report_freed` tell when all these FILEs are gone."""
+        with self._lock:
+            if references := [weakref.ref(handle) for handle in files]:
+                self._held[stage] = references
+
+    def report_freed(self) -> None:
+        with self._lock:
+            for stage, references in list(self._held.items()):
+                while references and getattr(references[-1](), "file", None) is None:
+                    references.pop()
+                if not references:
+                    del self._held[stage]
+                    self.emit(StageFreed(stage))
+
+    def _tell(self, event: Event, only: object = None) -> None:
+        # Called one by one, so that a listener's fault costs neither the job nor the other listeners.
+        for hook in self._listeners.hook.ddf_event.get_hookimpls():
+            if only is None or hook.plugin is only:
+                try:
+                    hook.function(*[event][: len(hook.argnames)])
+                except Exception as error:
+                    self._listeners.unregister(hook.plugin)
+                    warn(f"{hook.plugin!r} gets no more events, since it raised {error!r}.")
+
+
+class EventLog:
+    """Appends each event to a file at once. Several sessions, also of later runs, may share the file."""
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self._session = os.urandom(6).hex()
+        try:
+            os.makedirs(os.path.dirname(path), exist_ok=True)
+            # Private, since it quotes the script and its errors.
+            self._file = os.fdopen(os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600), "ab", 0)
+        except OSError as error:
+            raise PlanError(f"The event log {path} cannot be written: {error.strerror}.") from error
+        # A killed run may have left half a line.
+        self._file.write(b"\n" * bool(self._file.tell()))
+
+    @hookimpl
+    def ddf_event(self, event: Event) -> None:
+        record = {key: _finite(value) for key, value in event.record().items()}
+        self._file.write(json.dumps({**record, "session": self._session}).encode() + b"\n")
+        if isinstance(event, SessionFinished):
+            self._file.close()
+
+    def __repr__(self) -> str:
+        return f"The event log {self.path}"
+
+
+def _finite(value: Any) -> Any:
+    """JSON has no NaN, which a diverging fit's loss may be."""
+    return None if isinstance(value, float) and not math.isfinite(value) else value
