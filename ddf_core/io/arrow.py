@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import bisect
 import contextlib
-import functools
 import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -16,6 +16,7 @@ from ddf_core.io.dataset import FileDataset
 from ddf_core.io.locations import InputFile, Inputs
 from ddf_core.io.row_groups import VIEW_BYTES, Rows, deal_rows, fixed_width, unified
 from ddf_core.io.scan import Scan
+from ddf_core.io.selection import Rowset
 from ddf_core.runtime.flow import Size
 from ddf_core.runtime.job import Job
 from ddf_core.tables import Batches, from_arrow, to_arrow
@@ -53,18 +54,24 @@ class _Index:
     file: InputFile
     schema: Schema
     batch_rows: Sequence[int]
+    suits_polars: bool
 
     @classmethod
     def of(cls, file: InputFile) -> _Index:
         with _opened(file) as stream:
             try:
-                schema = from_arrow_schema(_reader(stream).schema)
+                reader = _reader(stream)
             except pa.ArrowInvalid as error:
                 raise DataError(f"{file} is not a readable Arrow file: {first_line(error)}") from error
+            schema = from_arrow_schema(reader.schema)
+            # Polars would keep a file's dictionaries for as long as the process lives.
+            is_flat = not any(pa.types.is_dictionary(each) or each.num_fields for each in reader.schema.types)
+            is_seekable = file.location.is_local and isinstance(reader, pa.ipc.RecordBatchFileReader)
             # The footer has no row counts, so they are taken from the narrowest column.
             widths = [fixed_width(dtype) or 2 * VIEW_BYTES for dtype in schema.values()]
             narrowest = [widths.index(min(widths))] if widths else []
-            return cls(file, schema, [batch.num_rows for batch in _batches(stream, narrowest)])
+            rows = [batch.num_rows for batch in _batches(stream, narrowest)]
+            return cls(file, schema, rows, is_flat and is_seekable)
 
     def pieces(self, schema: Schema) -> Iterator[Rows]:
         total = max(sum(self.batch_rows), 1)
@@ -72,39 +79,51 @@ class _Index:
         varying = spare / max(sum(not fixed_width(dtype) for dtype in self.schema.values()), 1)
         row_bytes = sum(fixed_width(dtype) or VIEW_BYTES + varying for dtype in schema.values())
         fields = [index for index, name in enumerate(self.schema) if name in schema]
-        start = 0
-        for number, rows in enumerate(self.batch_rows):
-            load = functools.partial(_load, fields, number, start)
+        edges = [0, *itertools.accumulate(self.batch_rows)]
+        load = _Loader(fields, edges, self.suits_polars)
+        for start, rows in zip(edges, self.batch_rows, strict=False):
             yield Rows(self.file, load, start, Size(rows, int(rows * row_bytes)), int(rows * row_bytes))
-            start += rows
 
 
-def _load(
-    fields: Sequence[int], first: int, first_row: int, piece: Rows, names: Sequence[str]
-) -> pl.DataFrame:
-    if not fields:
-        return pl.DataFrame()
-    skipped, taken = piece.start - first_row, []
-    missing = skipped + piece.size.rows
-    with _opened(piece.file) as stream:
-        for batch in _batches(stream, fields, first):
-            taken.append(batch)
-            if (missing := missing - batch.num_rows) <= 0:
-                break
-    table = pa.Table.from_batches(taken).slice(skipped, piece.size.rows)
+@dataclass(frozen=True)
+class _Loader:
+    fields: Sequence[int]
+    edges: Sequence[int]
+    """The first row of each record batch, and then the number of rows."""
+    suits_polars: bool
+
+    def __call__(self, piece: Rows, names: Sequence[str]) -> Iterator[Rowset]:
+        start, stop = piece.start, piece.start + piece.size.rows
+        first, last = bisect.bisect_right(self.edges, start) - 1, bisect.bisect_left(self.edges, stop)
+        if not self.fields:
+            yield pl.DataFrame(height=piece.size.rows)
+        # Polars is the quicker, but reads all of a record batch however little of it is wanted.
+        elif self.suits_polars and self.edges[last] - self.edges[first] <= 2 * piece.size.rows:
+            rows = pl.scan_ipc(piece.file.location.path, glob=False, hive_partitioning=False)
+            yield rows.slice(start, piece.size.rows)
+        else:
+            with _opened(piece.file) as stream:
+                batches = zip(self.edges[first:last], _batches(stream, self.fields, first), strict=False)
+                for row, batch in batches:
+                    yield _copied(batch.slice(max(start - row, 0), stop - max(start, row)))
+
+
+def _copied(batch: pa.RecordBatch) -> pl.DataFrame:
+    """So that the result does not change or vanish with a mapped file."""
     # Arrow trusts the offsets in a file, and damaged ones would crash the worker.
-    table.validate(full=True)
-    # Copied, so that the result does not change or vanish with a mapped file.
-    copies = [
-        pa.chunked_array([pa.concat_arrays([chunk]) for chunk in each.chunks]) for each in table.columns
-    ]
-    return from_arrow(pa.table(copies, schema=table.schema))
+    batch.validate(full=True)
+    return from_arrow(pa.Table.from_batches([pa.concat_batches([batch])]))
 
 
 class ArrowDataset(FileDataset):
+    is_columnar = True
+
     def __init__(self, inputs: Inputs) -> None:
         self._indexes = inputs.each(_Index.of)
         super().__init__(inputs, unified(inputs.files, [index.schema for index in self._indexes]))
+
+    def expected_rows(self) -> int:
+        return sum(sum(index.batch_rows) for index in self._indexes)
 
     def deal(self, positions: Sequence[int], scan: Scan, job: Job) -> list[list[Rows]]:
         return deal_rows(

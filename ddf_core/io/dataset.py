@@ -4,19 +4,24 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Protocol
+from typing import Any, Protocol
 
 import polars as pl
 
+from ddf_core.expr.compiler import compile_terms
+from ddf_core.expr.terms import columns_of
 from ddf_core.io.hive import FolderColumns
 from ddf_core.io.locations import InputFile, Inputs
 from ddf_core.io.scan import Scan
+from ddf_core.io.selection import Selection
 from ddf_core.runtime.flow import Context, Reader, Size
 from ddf_core.runtime.job import Job
-from ddf_core.tables import Batches, cast_to, empty, gathered, keep, slices
+from ddf_core.tables import Batches, empty, gathered, keep, slices
 from ddf_core.types import Schema, require_columns
 
 _FOLDER_VALUE_BYTES = 8
+# Every later step pays for each chunk of a table, so chunks shorter than this are worth a copy.
+_SHORT_CHUNK_ROWS = 2**12
 
 
 class Piece(Protocol):
@@ -28,13 +33,16 @@ class Piece(Protocol):
     @property
     def size(self) -> Size: ...
 
-    def read(self, schema: Schema, context: Context) -> Iterator[pl.DataFrame]:
-        """Tables with those of the schema's columns that the file has. There may be no tables."""
+    def read(self, selection: Selection, context: Context) -> Iterator[pl.DataFrame]:
+        """What `selection` makes of its rows. There may be no tables."""
         ...
 
 
 class FileDataset:
     """A `Dataset` whose subclass knows the files' own columns, and deals their pieces to partitions."""
+
+    sifts = True
+    is_columnar = False
 
     def __init__(self, inputs: Inputs, own: Schema, declared: Schema | None = None) -> None:
         saved = inputs.manifest.schema if inputs.manifest else {}
@@ -44,22 +52,44 @@ class FileDataset:
         require_columns(found, declared or {})
         self.schema: Schema = {name: found[name] for name in {**saved, **found} if name in found}
 
+    def expected_rows(self) -> int:
+        raise NotImplementedError
+
+    def value_range(self, name: str) -> tuple[Any, Any] | None:
+        return None
+
     def deal(self, positions: Sequence[int], scan: Scan, job: Job) -> Sequence[Sequence[Piece]]:
         """The pieces of the files at these positions, in order, for each of at least one partition."""
         raise NotImplementedError
 
     def split(self, scan: Scan, job: Job) -> list[tuple[Reader, Size]]:
         table = self._folders.table
-        constants = keep(table, [name for name in table.columns if name in scan.schema])
+        in_folders = set(table.columns)
+        # Leaving out files settles the conditions on their folders alone.
+        conditions = [term for term in scan.conditions if not in_folders.issuperset(columns_of(term))]
+        needed = dict.fromkeys([*scan.schema, *columns_of(*conditions)])
+        constants = keep(table, [name for name in needed if name in in_folders])
         rows = {file: position for position, file in enumerate(self._files)} if constants.width else {}
-        own = replace(scan, names=tuple(name for name in scan.schema if name not in table.columns))
+        filters = tuple(dict.fromkeys([*scan.filters, *scan.conditions]))
+        own = replace(scan, names=tuple(name for name in needed if name not in in_folders), filters=filters)
+        tests = compile_terms({str(n): term for n, term in enumerate(conditions)}, self.schema)
+        selection = Selection(
+            own.schema, scan.schema, tuple(map(_as_flags, tests.outputs, tests.types.values()))
+        )
+        share = (len(scan.schema) + 1) / (len(needed) + 1)
+        reader = _SiftPieces if scan.limit is None else _ReadPieces
         partitions: list[tuple[Reader, Size]] = []
-        for pieces in self.deal(self._folders.passing(scan.filters), own, job):
+        for pieces in self.deal(self._folders.passing(filters), own, job):
             size = total_size(pieces)
-            size += Size(0, size.rows * constants.width * _FOLDER_VALUE_BYTES)
+            read_bytes = size.bytes + size.rows * constants.width * _FOLDER_VALUE_BYTES
+            size = replace(size, bytes=int(read_bytes * share), exact=size.exact and not conditions)
             values = constants[[rows[piece.file] for piece in pieces]] if rows and pieces else pl.DataFrame()
-            partitions.append((_ReadPieces(pieces, values, own.schema, scan.schema), size))
+            partitions.append((reader(pieces, values, selection), size))
         return partitions
+
+
+def _as_flags(condition: pl.Expr, dtype: pl.DataType) -> pl.Expr:
+    return condition.meta.undo_aliases() if dtype == pl.Boolean else pl.lit(False)
 
 
 def table_of(columns: Iterable[pl.Series], height: int) -> pl.DataFrame:
@@ -88,28 +118,26 @@ class _ReadPieces:
     pieces: Sequence[Piece]
     folder_values: pl.DataFrame
     """A row for each piece."""
-    own: Schema
-    schema: Schema
+    selection: Selection
 
     def __call__(self, context: Context) -> Batches:
         is_empty = True
         for table in gathered(self._tables(context), max(context.batch_rows // 128, 1)):
             is_empty = False
-            yield from slices(table, context.batch_rows)
+            is_splintered = table.width and table.n_chunks() > 1 + table.height // _SHORT_CHUNK_ROWS
+            yield from slices(table.rechunk() if is_splintered else table, context.batch_rows)
         if is_empty:
-            yield empty(self.schema)
+            yield empty(self.selection.result)
 
     def _tables(self, context: Context) -> Iterator[pl.DataFrame]:
         for position, piece in enumerate(self.pieces):
-            with piece.file.location.reporting("read"):
-                for table in piece.read(self.own, context):
-                    added = [values.new_from_index(position, table.height) for values in self.folder_values]
-                    present = set(table.columns)
-                    added += [
-                        pl.Series(name, dtype=dtype).clear(table.height)
-                        for name, dtype in self.own.items()
-                        if name not in present
-                    ]
-                    if table.height:
-                        table = table_of([*table, *added], table.height) if added else table
-                        yield cast_to(keep(table, self.schema), self.schema)
+            constants = {each.name: pl.lit(each.slice(position, 1)).first() for each in self.folder_values}
+            with piece.file.reading():
+                tables = piece.read(replace(self.selection, constants=constants), context)
+                yield from (table for table in tables if table.height)
+
+
+class _SiftPieces(_ReadPieces):
+    def sifted(self, condition: pl.Expr) -> Reader:
+        conditions = (*self.selection.conditions, condition)
+        return replace(self, selection=replace(self.selection, conditions=conditions))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import fnmatch
 import itertools
 import os
@@ -39,11 +40,24 @@ class InputFile:
 
     def require_unchanged(self) -> None:
         now = self.location.info()
+        if not now.is_file:
+            raise DataError(f"{self} has been moved or deleted since this frame was built.")
         modified = now.mtime_ns or 0
         # Some file systems round times differently on each node, or in a listing.
         is_touched = modified != self.modified and (modified % 10**9 or abs(modified - self.modified) > 10**9)
         if now.size != self.size or is_touched:
             raise DataError(f"{self} has changed since this frame was built. Read it again.")
+
+    @contextlib.contextmanager
+    def reading(self) -> Iterator[None]:
+        """Name the file in a failure. A change meanwhile is the likelier cause, and a failure itself."""
+        with self.location.reporting("read"):
+            try:
+                yield
+            except Exception:
+                self.require_unchanged()
+                raise
+            self.require_unchanged()
 
     def open(self) -> pa.NativeFile:
         self.require_unchanged()

@@ -3,46 +3,40 @@
 from __future__ import annotations
 
 import base64
-import bisect
 import copy
 import functools
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ddf_core.errors import DataError, first_line
-from ddf_core.io.dataset import FileDataset
+from ddf_core.io.dataset import FileDataset, Piece
 from ddf_core.io.locations import InputFile, Inputs
+from ddf_core.io.parquet_decoding import PolarsLoader, load_by_arrow, opened, row_edges, together
 from ddf_core.io.row_groups import VIEW_BYTES, Rows, deal_rows, fixed_width, unified
 from ddf_core.io.scan import Derivation, Scan
 from ddf_core.io.skipping import may_match
 from ddf_core.runtime.flow import Size
 from ddf_core.runtime.job import Job
-from ddf_core.tables import Batches, columns, from_arrow, gathered, to_large_arrow
+from ddf_core.tables import Batches, gathered, to_large_arrow
 from ddf_core.types import Schema, from_arrow_schema, to_arrow_schema
 
 _ROW_GROUP_ROWS = 2**19
+_SAMPLED_GROUPS = 16
 
 
-@dataclass(frozen=True)
-class _Footer:
-    file: InputFile
+@dataclass(frozen=True, eq=False)
+class _Columns:
+    """The columns of a file. Files that agree on them share one of these."""
+
     fields: pa.Schema
-    metadata: Any
-
-    @classmethod
-    def of(cls, file: InputFile) -> _Footer:
-        with file.open() as stream:
-            try:
-                opened = _opened(stream)
-            except pa.ArrowInvalid as error:
-                raise DataError(f"{file} is not a readable Parquet file: {first_line(error)}") from error
-            return cls(file, opened.schema_arrow, opened.metadata)
+    stored: Any
+    is_local: bool
 
     @functools.cached_property
     def schema(self) -> Schema:
@@ -56,31 +50,66 @@ class _Footer:
 
     @functools.cached_property
     def suits_polars(self) -> bool:
-        stored = (
-            self.metadata.schema.column(leaf).physical_type for leaf in range(self.metadata.num_columns)
-        )
-        return self.file.location.is_local and "INT96" not in stored
+        return self.is_local and all(leaf.physical_type != "INT96" for leaf in self.stored)
 
-    def row_groups(self, schema: Schema, derived: Mapping[str, Derivation]) -> Iterator[Rows]:
+
+@dataclass(frozen=True)
+class _Footer:
+    file: InputFile
+    columns: _Columns
+    metadata: Any
+
+
+class _RowGroup(NamedTuple):
+    footer: _Footer
+    start: int
+    metadata: Any
+
+
+def _row_groups(footers: Sequence[_Footer]) -> list[_RowGroup]:
+    found = []
+    for footer in footers:
+        groups = list(map(footer.metadata.row_group, range(footer.metadata.num_row_groups)))
+        found += [_RowGroup(footer, *each) for each in zip(row_edges(groups), groups, strict=False)]
+    return found
+
+
+def _footers(inputs: Inputs) -> list[_Footer]:
+    seen: dict[tuple[bytes | None, bool], _Columns] = {}
+
+    def footer_of(file: InputFile) -> _Footer:
+        with file.open() as stream:
+            try:
+                parquet = opened(stream)
+            except pa.ArrowInvalid as error:
+                raise DataError(f"{file} is not a readable Parquet file: {first_line(error)}") from error
+            metadata, is_local = parquet.metadata, file.location.is_local
+            kind = (metadata.metadata or {}).get(b"ARROW:schema"), is_local
+            columns = seen.get(kind)
+            if columns is None or not columns.stored.equals(metadata.schema):
+                columns = seen[kind] = _Columns(parquet.schema_arrow, metadata.schema, is_local)
+            return _Footer(file, columns, metadata)
+
+    return inputs.each(footer_of)
+
+
+class _Sizer:
+    """Makes pieces of the row groups of files with the same columns."""
+
+    def __init__(self, columns: _Columns, schema: Schema, derived: Mapping[str, Derivation]) -> None:
         widths = {name: fixed_width(dtype) for name, dtype in schema.items()}
-        row_bytes = sum(width or VIEW_BYTES for width in widths.values())
         sources = {name: derived[name].source if name in derived else name for name in schema}
-        leaves = [(leaf, widths[name]) for name in schema for leaf in self.leaves.get(sources[name], ())]
-        load = functools.partial(_load_by_polars, derived) if self.suits_polars else _load_by_arrow
-        start = 0
-        for group in map(self.metadata.row_group, range(self.metadata.num_row_groups)):
-            chunks = [(group.column(leaf), width) for leaf, width in leaves]
-            varying = sum(
-                max(c.total_uncompressed_size, 8 * c.num_values) for c, width in chunks if not width
-            )
-            size = Size(group.num_rows, group.num_rows * row_bytes + varying)
-            yield Rows(self.file, load, start, size, sum(chunk.total_compressed_size for chunk, _ in chunks))
-            start += group.num_rows
+        self._row_bytes = sum(width or VIEW_BYTES for width in widths.values())
+        self._leaves = [
+            (leaf, widths[name]) for name in schema for leaf in columns.leaves.get(sources[name], ())
+        ]
+        self._load = PolarsLoader(derived) if columns.suits_polars else load_by_arrow
 
-
-def _opened(stream: pa.NativeFile) -> pq.ParquetFile:
-    # Spark's INT96 timestamps go up to the year 9999, which nanoseconds cannot hold.
-    return pq.ParquetFile(stream, coerce_int96_timestamp_unit="us", pre_buffer=True)
+    def piece(self, file: InputFile, start: int, group: Any) -> Rows:
+        chunks = [(group.column(leaf), width) for leaf, width in self._leaves]
+        varying = sum(max(c.total_uncompressed_size, 8 * c.num_values) for c, width in chunks if not width)
+        size = Size(group.num_rows, group.num_rows * self._row_bytes + varying)
+        return Rows(file, self._load, start, size, sum(chunk.total_compressed_size for chunk, _ in chunks))
 
 
 def _leaf_count(dtype: pa.DataType) -> int:
@@ -89,16 +118,19 @@ def _leaf_count(dtype: pa.DataType) -> int:
 
 
 class ParquetDataset(FileDataset):
+    is_columnar = True
+
     def __init__(self, inputs: Inputs) -> None:
-        self._footers = inputs.each(_Footer.of)
+        self._footers = _footers(inputs)
+        self._kinds = {footer.columns for footer in self._footers}
         self._derived: Mapping[str, Derivation] = {}
-        super().__init__(inputs, unified(inputs.files, [footer.schema for footer in self._footers]))
+        super().__init__(inputs, unified(inputs.files, [footer.columns.schema for footer in self._footers]))
 
     def dictionary_columns(self) -> set[str]:
-        if not all(footer.suits_polars for footer in self._footers):
+        if not all(columns.suits_polars for columns in self._kinds):
             return set()
-        plain = (pa.string(), pa.large_string())
-        texts = ({field.name for field in footer.fields if field.type in plain} for footer in self._footers)
+        plain = (pa.string(), pa.large_string(), pa.string_view())
+        texts = ({field.name for field in columns.fields if field.type in plain} for columns in self._kinds)
         return set.intersection(*texts)
 
     def deriving(self, derived: Mapping[str, Derivation]) -> ParquetDataset:
@@ -107,56 +139,43 @@ class ParquetDataset(FileDataset):
         wider.schema = {**self.schema, **{name: each.dtype for name, each in derived.items()}}
         return wider
 
-    def deal(self, positions: Sequence[int], scan: Scan, job: Job) -> list[list[Rows]]:
+    def expected_rows(self) -> int:
+        return sum(footer.metadata.num_rows for footer in self._footers)
+
+    def value_range(self, name: str) -> tuple[Any, Any] | None:
+        groups = _row_groups(self._footers)
+        low, high = self._bounds(groups[:: len(groups) // _SAMPLED_GROUPS + 1] + groups[-1:], name)
+        return None if low.null_count() == low.len() else (low.min(), high.max())
+
+    def deal(self, positions: Sequence[int], scan: Scan, job: Job) -> list[list[Piece]]:
         footers = [self._footers[position] for position in positions]
-        groups = [(footer, index) for footer in footers for index in range(footer.metadata.num_row_groups)]
+        groups = _row_groups(footers)
         wanted = (
             may_match(scan.filters, len(groups), functools.partial(self._bounds, groups)) if groups else []
         )
-        pieces = (piece for footer in footers for piece in footer.row_groups(scan.schema, self._derived))
-        return deal_rows(list(itertools.compress(pieces, wanted)), scan, job)
+        sizers = {columns: _Sizer(columns, scan.schema, self._derived) for columns in self._kinds}
+        pieces = [
+            sizers[footer.columns].piece(footer.file, start, group)
+            for footer, start, group in itertools.compress(groups, wanted)
+        ]
+        lengths = {footer.file: footer.metadata.num_rows for footer in footers} if scan.schema else {}
+        return [list(together(run, lengths, job)) for run in deal_rows(pieces, scan, job)]
 
-    def _bounds(self, groups: Sequence[tuple[_Footer, int]], name: str) -> tuple[pl.Series, pl.Series]:
+    def _bounds(self, groups: Sequence[_RowGroup], name: str) -> tuple[pl.Series, pl.Series]:
         dtype = self.schema[name]
         # Python's own dates and times cannot hold nanoseconds.
         is_fine = dtype in (pl.Time, pl.Duration) or getattr(dtype, "time_unit", None) == "ns"
         usable = not (is_fine or dtype.is_nested())
-        pairs = []
-        for footer, index in groups:
-            found = usable and footer.schema.get(name) == dtype
-            statistics = (
-                footer.metadata.row_group(index).column(footer.leaves[name][0]).statistics if found else None
-            )
-            pairs.append(
-                (statistics.min, statistics.max) if statistics and statistics.has_min_max else (None, None)
-            )
+        leaves = {
+            each: each.leaves[name][0] for each in self._kinds if usable and each.schema.get(name) == dtype
+        }
+        statistics = (
+            group.column(leaves[footer.columns]).statistics if footer.columns in leaves else None
+            for footer, _, group in groups
+        )
+        pairs = [(each.min, each.max) if each and each.has_min_max else (None, None) for each in statistics]
         low, high = (pl.Series([pair[end] for pair in pairs], dtype=dtype, strict=False) for end in (0, 1))
         return low, high
-
-
-def _load_by_polars(derived: Mapping[str, Derivation], piece: Rows, names: Sequence[str]) -> pl.DataFrame:
-    piece.file.require_unchanged()
-    try:
-        rows = pl.scan_parquet(piece.file.location.path, glob=False, hive_partitioning=False)
-        present = rows.collect_schema()
-        wanted = columns(name for name in names if name in present)
-        wanted += [derived[name].expr.alias(name) for name in names if name in derived]
-        return rows.slice(piece.start, piece.size.rows).select(wanted).collect()
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
-        raise DataError(f"{piece.file} is damaged: {first_line(error)}") from error
-
-
-def _load_by_arrow(piece: Rows, names: Sequence[str]) -> pl.DataFrame:
-    """Fetches only the byte ranges of the wanted columns in the piece's row groups."""
-    with piece.file.open() as stream:
-        opened = _opened(stream)
-        counts = (opened.metadata.row_group(index).num_rows for index in range(opened.num_row_groups))
-        edges = [0, *itertools.accumulate(counts)]
-        first = bisect.bisect_right(edges, piece.start) - 1
-        groups = range(first, bisect.bisect_left(edges, piece.start + piece.size.rows))
-        present = [name for name in opened.schema_arrow.names if name in names]
-        table = opened.read_row_groups(groups, present, use_threads=False).select(present)
-    return from_arrow(table.slice(piece.start - edges[first], piece.size.rows))
 
 
 def write_parquet(batches: Batches, stream: pa.NativeFile, compression: str = "snappy") -> None:

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
 
-from ddf_core.errors import DataError, PlanError
+from ddf_core.errors import DataError, PlanError, first_line
 from ddf_core.io.dataset import total_size
 from ddf_core.io.locations import InputFile
 from ddf_core.io.scan import Scan
+from ddf_core.io.selection import Rowset, Selection
 from ddf_core.runtime.flow import Context, Size
 from ddf_core.runtime.job import Job
 from ddf_core.tables import unify
@@ -20,6 +21,7 @@ from ddf_core.types import Schema, to_arrow_type
 
 # Each read parses the footer and starts a pipeline again. A partition bounds its size too.
 _BATCHES_PER_READ = 8
+POLARS_FAILURES = (pl.exceptions.PolarsError, pl.exceptions.PanicException)
 VIEW_BYTES = 16
 """What a value of no fixed width takes in memory besides its bytes."""
 
@@ -29,7 +31,7 @@ class Rows:
     """Consecutive rows of one file."""
 
     file: InputFile
-    load: Callable[[Rows, Sequence[str]], pl.DataFrame]
+    load: Callable[[Rows, Sequence[str]], Iterable[Rowset]]
     """Reads those of the named columns that the file has."""
     start: int
     size: Size
@@ -41,19 +43,23 @@ class Rows:
             self, start=self.start + start, size=self.size.cut_to(stop - start), stored_bytes=stored_bytes
         )
 
-    def read(self, schema: Schema, context: Context) -> Iterator[pl.DataFrame]:
+    def read(self, selection: Selection, context: Context) -> Iterator[pl.DataFrame]:
         context.count("bytes_read", self.stored_bytes)
-        if not schema:
-            self.file.require_unchanged()
-        table = self.load(self, list(schema)) if schema else pl.DataFrame()
-        yield table if table.width else pl.DataFrame(height=self.size.rows)
+        names = list(selection.stored)
+        try:
+            yield from map(
+                selection, self.load(self, names) if names else [pl.DataFrame(height=self.size.rows)]
+            )
+        except POLARS_FAILURES as error:
+            raise DataError(f"{self.file} is damaged: {first_line(error)}") from error
 
 
 def unified(files: Sequence[InputFile], schemas: Sequence[Schema]) -> Schema:
     whole: Schema = {}
     for position, (file, schema) in enumerate(zip(files, schemas, strict=True)):
         try:
-            whole = whole if position and schema == schemas[position - 1] else unify([whole, schema])
+            is_as_before = position and (schema is schemas[position - 1] or schema == schemas[position - 1])
+            whole = whole if is_as_before else unify([whole, schema])
         except PlanError as error:
             raise DataError(f"{file} disagrees with the files before it. {error}") from None
     return whole
@@ -69,7 +75,11 @@ def fixed_width(dtype: pl.DataType) -> int:
 def deal_rows(groups: Sequence[Rows], scan: Scan, job: Job) -> list[list[Rows]]:
     pieces = list(_first_rows([piece for piece in groups if piece.size.rows], scan.limit))
     runs = _dealt(pieces, scan.partition_count(job, total_size(pieces)))
-    return [_joined(run, _BATCHES_PER_READ * job.tuning.batch_rows) for run in runs]
+    return [_joined(run, rows_in_a_read(job)) for run in runs]
+
+
+def rows_in_a_read(job: Job) -> int:
+    return _BATCHES_PER_READ * job.tuning.batch_rows
 
 
 def _joined(pieces: Sequence[Rows], rows: int) -> list[Rows]:

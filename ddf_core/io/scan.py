@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Protocol, runtime_checkable
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import polars as pl
 
 from ddf_core.errors import Site, listing
-from ddf_core.expr.terms import Term
+from ddf_core.expr.compiler import compile_terms
+from ddf_core.expr.terms import Term, columns_of
 from ddf_core.ops.node import Node
 from ddf_core.runtime.flow import Flow, Partition, Reader, Size
 from ddf_core.runtime.job import Job
@@ -22,8 +23,33 @@ class Dataset(Protocol):
     @property
     def schema(self) -> Schema: ...
 
+    @property
+    def sifts(self) -> bool:
+        """Whether its readers apply a scan's `conditions`."""
+        ...
+
+    @property
+    def is_columnar(self) -> bool:
+        """Whether reading a few columns costs far less than reading all."""
+        ...
+
+    def expected_rows(self) -> int: ...
+
+    def value_range(self, name: str) -> tuple[Any, Any] | None:
+        """About a column's least and greatest value, if the files record them. Only for estimates."""
+        ...
+
     def split(self, scan: Scan, job: Job) -> list[tuple[Reader, Size]]:
         """At least one partition, in the files' order. Each reader gives batches of `scan.schema`."""
+        ...
+
+
+@runtime_checkable
+class Sifting(Protocol):
+    """A scan's reader that can still be given conditions. One that stops at a limit cannot."""
+
+    def sifted(self, condition: pl.Expr) -> Reader:
+        """A reader of just the rows that also pass this condition on the scan's columns."""
         ...
 
 
@@ -51,11 +77,20 @@ class Scan(Node):
     names: tuple[str, ...] | None = None
     filters: tuple[Term, ...] = ()
     """Rows that fail these may be left out."""
+    conditions: tuple[Term, ...] = ()
+    """Rows that fail these are left out. They may read columns that are not in the schema."""
     limit: int | None = None
 
     def derive_schema(self) -> Schema:
         whole = self.dataset.schema
         return whole if self.names is None else {name: whole[name] for name in self.names}
+
+    def can_test(self, condition: Term) -> bool:
+        """Whether this may be one of the `conditions`: a single Polars expression that fails on no value."""
+        if not self.dataset.sifts or self.limit is not None:
+            return False
+        program = compile_terms({"": condition}, self.schema)
+        return not (program.can_fail or program.temporaries) and bool(columns_of(condition))
 
     def partition_count(self, job: Job, size: Size) -> int:
         return self.partitions or job.partition_count(size)
@@ -66,7 +101,8 @@ class Scan(Node):
 
     def _description(self) -> str:
         pushed = [f"columns: {listing(self.schema, 12) or 'none'}"]
-        pushed += [f"filter: {' & '.join(map(repr, self.filters))}"] * bool(self.filters)
+        tests = dict.fromkeys(map(repr, [*self.filters, *self.conditions]))
+        pushed += [f"filter: {' & '.join(tests)}"] * bool(tests)
         pushed += [f"limit: {self.limit}"] * (self.limit is not None)
         return f"{self.site.operator} [{'; '.join(pushed)}]"
 
@@ -77,4 +113,4 @@ class Scan(Node):
         return replace(self, filters=tuple(predicates))
 
     def given_limit(self, rows: int) -> Node:
-        return replace(self, limit=rows)
+        return self if self.conditions else replace(self, limit=rows)

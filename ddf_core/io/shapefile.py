@@ -52,6 +52,8 @@ class _Layer:
 
 
 class ShapefileDataset:
+    sifts = is_columnar = False
+
     def __init__(self, inputs: Inputs, encoding: str | None) -> None:
         if not inputs.is_local:
             raise PlanError("Shapefiles cannot be read from remote storage. Copy them to a shared folder.")
@@ -66,8 +68,14 @@ class ShapefileDataset:
         self.crs = {GEOMETRY: systems[0]}
         self.schema = unify([layer.read(0, 1).schema for layer in self._layers])
 
+    def expected_rows(self) -> int:
+        return sum(self._counts)
+
+    def value_range(self, name: str) -> None:
+        return None
+
     def split(self, scan: Scan, job: Job) -> list[tuple[Reader, Size]]:
-        every = sum(self._counts)
+        every = self.expected_rows()
         size = Size(every, sum(layer.file.size for layer in self._layers), exact=False).cut_to(
             scan.limit or every
         )

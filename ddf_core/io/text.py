@@ -8,7 +8,7 @@ import itertools
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeAlias, TypeVar
 
 import polars as pl
@@ -18,6 +18,7 @@ from ddf_core.io.dataset import FileDataset, Piece
 from ddf_core.io.decoding import encoding_named
 from ddf_core.io.locations import InputFile, Inputs
 from ddf_core.io.scan import Scan
+from ddf_core.io.selection import Selection
 from ddf_core.io.text_files import BLOCK_BYTES, HEAD_BYTES, Block, TextFile
 from ddf_core.runtime.flow import Context, Size
 from ddf_core.runtime.job import Job
@@ -142,10 +143,10 @@ class _Range:
     def file(self) -> InputFile:
         return self.text.file
 
-    def read(self, schema: Schema, context: Context) -> Iterator[pl.DataFrame]:
+    def read(self, selection: Selection, context: Context) -> Iterator[pl.DataFrame]:
         for block in self.text.blocks(self.start, self.stop, self.block_bytes):
             context.count("bytes_read", len(block.content))
-            yield self.parse(block, schema)
+            yield selection(self.parse(block, selection.stored))
 
 
 class TextDataset(FileDataset):
@@ -159,6 +160,9 @@ class TextDataset(FileDataset):
     ) -> None:
         super().__init__(inputs, own, declared)
         self._sources, self._density = sources, density
+
+    def expected_rows(self) -> int:
+        return round(self._density.rows * sum(text.length for text, _ in self._sources))
 
     def deal(self, positions: Sequence[int], scan: Scan, job: Job) -> list[list[Piece]]:
         sources = [self._sources[position] for position in positions]
@@ -176,6 +180,8 @@ class TextDataset(FileDataset):
                 if text.is_splittable or not start:
                     stop = stop if text.is_splittable else text.length
                     size = self._density.size(stop - start, row_bytes)
+                    # Nothing tells how much a compressed file holds until it has been read.
+                    size = replace(size, may_grow=bool(text.compression))
                     shares[-1].append(_Range(text, parse, start, stop, block_bytes, size))
         return shares if scan.partitions else [share for share in shares if share] or [[]]
 

@@ -99,6 +99,22 @@ def test_decimals_lose_no_digit(computed, rng, operation):
         assert computed(operation(a, 0.07), a=xs) == [operation(x, Decimal("0.07")) for x in xs]
 
 
+@pytest.mark.parametrize("operation", OPERATIONS[:3])
+def test_decimals_are_exact_or_refused_at_every_size(computed, operation):
+    with decimal.localcontext(prec=90):
+        for digits in (17, 18, 19, 20, 36, 37, 38):
+            x, y = Decimal(10**digits - 1), Decimal(1 - 10**digits).scaleb(-1)
+            values = {
+                "a": pa.array([x], pa.decimal128(digits, 0)),
+                "b": pa.array([y], pa.decimal128(digits, 1)),
+            }
+            if max(abs(operation(x, y)), x) < 10**37:
+                assert computed(operation(a, b), **values) == [operation(x, y)]
+            else:
+                with pytest.raises(ddf.DDFError, match="Decimal overflow"):
+                    computed(operation(a, b), **values)
+
+
 def test_decimal_division_and_overflow(computed):
     values = {"a": [Decimal("-7.5"), Decimal("1.0")], "b": [Decimal("2.00"), Decimal("0.00")]}
     assert computed(a / b, **values) == [-3.75, float("inf")]

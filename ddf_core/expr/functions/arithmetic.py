@@ -65,7 +65,7 @@ def _fits(operation: Operation, left: tuple[Any, Any], right: tuple[Any, Any], d
 
 
 def _checked(operation: Operation, symbol: str, dtype: pl.DataType, a: pl.Series, b: pl.Series) -> pl.Series:
-    """`b` may be a single value, for all rows."""
+    """Either side may be a single value, for all rows."""
     bounds = [(values.min() or 0, values.max() or 0) for values in (a, b)]
     if _fits(operation, bounds[0], bounds[1], dtype):
         return pl.Series(operation(a.cast(dtype), b.cast(dtype)))
@@ -74,7 +74,7 @@ def _checked(operation: Operation, symbol: str, dtype: pl.DataType, a: pl.Series
     wrapped = (wide < 0) & (a > 0) & (b > 0) if operation is operator.mul else False
     result = wide.cast(dtype, strict=False)
     if (rows := ((result.is_null() & wide.is_not_null()) | wrapped).arg_true()).len():
-        raise DataError(overflow_message(f"{a[rows[0]]} {symbol} {b[min(rows[0], b.len() - 1)]}"))
+        raise DataError(overflow_message(_operands(a, symbol, b, rows[0])))
     return result
 
 
@@ -91,11 +91,17 @@ def _integers(operation: Operation, symbol: str, a: Typed, b: Typed) -> pl.Expr 
 
 
 def _with_constant(run: Callable[..., pl.Series], a: Typed, b: Typed, dtype: pl.DataType) -> Kernel:
-    """A literal `b` stays a single value, which saves making and scanning a column of it."""
+    """A literal stays a single value, which saves making and scanning a column of it."""
+    if not (a.literal or b.literal):
+        return Kernel(run, [a.expr, b.expr], dtype)
+    constant = pl.select((b if b.literal else a).expr).to_series()
     if b.literal:
-        constant = pl.select(b.expr).to_series()
         return Kernel(lambda values: run(values, constant), [a.expr], dtype)
-    return Kernel(run, [a.expr, b.expr], dtype)
+    return Kernel(functools.partial(run, constant), [b.expr], dtype)
+
+
+def _operands(a: pl.Series, symbol: str, b: pl.Series, row: int) -> str:
+    return f"{a[min(row, a.len() - 1)]} {symbol} {b[min(row, b.len() - 1)]}"
 
 
 def _apply(operation: Operation, a: pl.Expr, b: pl.Expr) -> pl.Expr:
@@ -119,18 +125,45 @@ def _at_scale(values: pl.Series, dtype: pl.Decimal) -> pl.Series:
     return values if getattr(values.dtype, "scale", None) == dtype.scale else values.cast(dtype)
 
 
+def _on_unscaled(operation: Operation, dtype: pl.Decimal, a: pl.Series, b: pl.Series) -> pl.Series | None:
+    """A sum, difference or product as unchecked 128-bit integers; None unless bounds prove that safe."""
+    is_product = operation is operator.mul
+    factors = [1 if is_product else 10 ** (dtype.scale - as_decimal(each.dtype).scale) for each in (a, b)]
+    left, right = (_magnitude(each) * factor for each, factor in zip((a, b), factors, strict=True))
+    if (left * right if is_product else left + right) >= 10**MAX_PRECISION:
+        return None
+    sides = [each.to_physical().cast(pl.Int128) for each in (a, b)]
+    scaled = (
+        side if factor == 1 else side * pl.Series([factor], dtype=pl.Int128)
+        for side, factor in zip(sides, factors, strict=True)
+    )
+    result: pl.Series = operation(*scaled)
+    return result.reinterpret(dtype=dtype)
+
+
+def _magnitude(values: pl.Series) -> int:
+    """No unscaled value is further from zero. Two narrow types never overflow, so are not measured."""
+    digits: int = as_decimal(values.dtype).precision
+    if 2 * digits < MAX_PRECISION:
+        return int(10**digits)
+    extremes: list[Any] = [values.to_physical().min(), values.to_physical().max()]
+    return max(1, *(abs(extreme or 0) for extreme in extremes))
+
+
 def _checked_decimals(
     operation: Operation, symbol: str, dtype: pl.Decimal, right: pl.Decimal, a: pl.Series, b: pl.Series
 ) -> pl.Series:
     if operation in (operator.floordiv, operator.mod):
         b = b.set(b == 0, None)
+    elif (result := _on_unscaled(operation, dtype, a, b)) is not None:
+        return result
     try:
         return pl.Series(operation(_at_scale(a, dtype), _at_scale(b, right)).cast(dtype))
     except pl.exceptions.PolarsError:
         rough_a, rough_b = a.cast(pl.Float64), b.cast(pl.Float64)
         row = (operation(rough_a, rough_b).abs() + rough_a.abs()).arg_max() or 0
         raise DataError(
-            f"Decimal overflow: {a[row]} {symbol} {b[min(row, b.len() - 1)]} does not fit in "
+            f"Decimal overflow: {_operands(a, symbol, b, row)} does not fit in "
             f"{type_name(dtype)}. Cast to float64 first."
         ) from None
 

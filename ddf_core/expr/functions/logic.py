@@ -112,7 +112,9 @@ def matchable(values: Sequence[Literal], dtype: pl.DataType) -> dict[int, Litera
 @row_wise("is_in")
 def IS_IN(value: Typed, *, values: Sequence[Literal]) -> pl.Expr:
     expr, listed = literal_column(list(matchable(values, value.dtype).values()), value)
-    return expr.is_in(pl.lit(listed.drop_nulls().implode()).first())
+    among = pl.lit(listed.drop_nulls().implode())
+    # `first` makes the result of a constant a scalar, but would keep the test out of a Parquet reader.
+    return expr.is_in(among if expr.meta.root_names() else among.first())
 
 
 @row_wise("position_in")

@@ -1,0 +1,130 @@
+"""Decoding pieces of Parquet files: local ones by Polars, which can filter as it goes, the rest by Arrow."""
+
+from __future__ import annotations
+
+import bisect
+import itertools
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from ddf_core.io.dataset import Piece, total_size
+from ddf_core.io.locations import InputFile
+from ddf_core.io.row_groups import POLARS_FAILURES, Rows, rows_in_a_read
+from ddf_core.io.scan import Derivation
+from ddf_core.io.selection import Selection
+from ddf_core.runtime.flow import Context, Size
+from ddf_core.runtime.job import Job
+from ddf_core.tables import from_arrow
+
+_ARROW_BATCH_ROWS = 2**17
+_ARROW_BUFFER_BYTES = 4 * 2**20
+# Polars keeps the files of one read open together.
+_MOST_FILES_IN_A_READ = 64
+
+
+def opened(stream: pa.NativeFile, **options: Any) -> pq.ParquetFile:
+    # Spark's INT96 timestamps go up to the year 9999, which nanoseconds cannot hold.
+    return pq.ParquetFile(stream, coerce_int96_timestamp_unit="us", **options)
+
+
+def row_edges(groups: Iterable[Any]) -> list[int]:
+    """The first row of each row group, and then the number of rows."""
+    return [0, *itertools.accumulate(group.num_rows for group in groups)]
+
+
+@dataclass(frozen=True, eq=False)
+class PolarsLoader:
+    derived: Mapping[str, Derivation]
+
+    def __call__(self, piece: Rows, names: Sequence[str]) -> Iterator[pl.LazyFrame]:
+        piece.file.require_unchanged()
+        yield self.with_derived(_scan([piece.file]).slice(piece.start, piece.size.rows), names)
+
+    def with_derived(self, rows: pl.LazyFrame, names: Iterable[str]) -> pl.LazyFrame:
+        made = [self.derived[name].expr.alias(name) for name in names if name in self.derived]
+        return rows.with_columns(made) if made else rows
+
+
+def _scan(files: Sequence[InputFile]) -> pl.LazyFrame:
+    # Statistics were used when the pieces were chosen, and with care for NaN.
+    paths = [file.location.path for file in files]
+    return pl.scan_parquet(paths, glob=False, hive_partitioning=False, use_statistics=False)
+
+
+def load_by_arrow(piece: Rows, names: Sequence[str]) -> Iterator[pl.DataFrame]:
+    """Fetches only the byte ranges of the wanted columns in the piece's row groups."""
+    with piece.file.open() as stream:
+        metadata = opened(stream).metadata
+        edges = row_edges(map(metadata.row_group, range(metadata.num_row_groups)))
+        start, stop = piece.start, piece.start + piece.size.rows
+        first, last = bisect.bisect_right(edges, start) - 1, bisect.bisect_left(edges, stop)
+        # A row group is cut when it is large, and then its columns must not be fetched whole.
+        is_whole = (edges[first], edges[last]) == (start, stop)
+        parquet = opened(
+            stream, metadata=metadata, pre_buffer=is_whole, buffer_size=0 if is_whole else _ARROW_BUFFER_BYTES
+        )
+        present = [name for name in parquet.schema_arrow.names if name in names]
+        if not present:
+            yield pl.DataFrame(height=piece.size.rows)
+            return
+        row = edges[first]
+        batch_rows = min(piece.size.rows + 2**10, _ARROW_BATCH_ROWS)
+        for batch in parquet.iter_batches(batch_rows, range(first, last), present, use_threads=False):
+            if row + batch.num_rows > start:
+                wanted = batch.slice(max(start - row, 0), stop - max(start, row))
+                yield from_arrow(pa.Table.from_batches([wanted.select(present)]))
+            if (row := row + batch.num_rows) >= stop:
+                return
+
+
+@dataclass(frozen=True)
+class _Files:
+    """Whole files with the same columns and folder, which cost far less to read as one."""
+
+    pieces: Sequence[Rows]
+    loader: PolarsLoader
+
+    @property
+    def file(self) -> InputFile:
+        return self.pieces[0].file
+
+    @property
+    def size(self) -> Size:
+        return total_size(self.pieces)
+
+    def read(self, selection: Selection, context: Context) -> Iterator[pl.DataFrame]:
+        files = [piece.file for piece in self.pieces]
+        try:
+            table = selection(self.loader.with_derived(_scan(files), selection.stored))
+        except (*POLARS_FAILURES, OSError):
+            # One at a time, they tell which is at fault.
+            for piece in self.pieces:
+                with piece.file.reading():
+                    yield from piece.read(selection, context)
+            return
+        for file in files:
+            file.require_unchanged()
+        context.count("bytes_read", sum(piece.stored_bytes for piece in self.pieces))
+        yield table
+
+
+def together(pieces: Sequence[Rows], lengths: Mapping[InputFile, int], job: Job) -> Iterator[Piece]:
+    """The pieces, with runs of small whole files as one each. `lengths` has the rows of each file."""
+    most_rows = rows_in_a_read(job) // _MOST_FILES_IN_A_READ
+
+    def company(piece: Rows) -> tuple[Any, tuple[str, ...]]:
+        is_small = lengths.get(piece.file) == piece.size.rows <= most_rows
+        return piece.load if is_small else None, piece.file.folders
+
+    for (loader, _), group in itertools.groupby(pieces, company):
+        run = list(group)
+        if isinstance(loader, PolarsLoader):
+            starts = range(0, len(run), _MOST_FILES_IN_A_READ)
+            yield from (_Files(run[start : start + _MOST_FILES_IN_A_READ], loader) for start in starts)
+        else:
+            yield from run

@@ -1,0 +1,55 @@
+"""From the columns that one file has to the rows and columns that a scan wants."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import TypeAlias
+
+import polars as pl
+
+from ddf_core.tables import column, columns, keep
+from ddf_core.types import Schema
+
+Rowset: TypeAlias = pl.DataFrame | pl.LazyFrame
+"""Rows that are still to be decoded cost less to filter: the other columns of a failing row are skipped."""
+
+
+@dataclass(frozen=True)
+class Selection:
+    stored: Schema
+    """The columns to read from the file. It may lack some, or have them in narrower types."""
+    result: Schema
+    conditions: tuple[pl.Expr, ...] = ()
+    constants: Mapping[str, pl.Expr] = field(default_factory=dict)
+    """The columns whose values are in the file's path."""
+
+    def __call__(self, rows: Rowset) -> pl.DataFrame:
+        found = rows.collect_schema()
+        cast = [
+            _as_stored(name, found.get(name)).cast(dtype).alias(name)
+            for name, dtype in self.stored.items()
+            if found.get(name) != dtype
+        ]
+        is_decoded = isinstance(rows, pl.DataFrame)
+        if isinstance(rows, pl.DataFrame) and not (cast or self.constants or self.conditions):
+            return keep(rows, self.result)
+        query = rows.lazy().with_columns(cast) if cast else rows.lazy()
+        # Polars moves no condition past the constants, so those that can go before them do.
+        early = [each for each in self.conditions if self.constants.keys().isdisjoint(each.meta.root_names())]
+        late = [each for each in self.conditions if self.constants.keys() & each.meta.root_names()]
+        constants = [value.alias(name) for name, value in self.constants.items()]
+        query = query.filter(early) if early else query
+        query = query.with_columns(constants) if self.constants else query
+        query = query.filter(late) if late else query
+        # Only the streaming engine computes on a file's dictionaries.
+        table = query.select(columns(self.result) or pl.len()).collect(
+            engine="in-memory" if is_decoded else "streaming"
+        )
+        return table if self.result else pl.DataFrame(height=table.item())
+
+
+def _as_stored(name: str, dtype: pl.DataType | None) -> pl.Expr:
+    if dtype is None:
+        return pl.lit(None)
+    return column(name).ext.storage() if isinstance(dtype, pl.BaseExtension) else column(name)

@@ -1,0 +1,98 @@
+import os
+
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from pyarrow import feather
+
+import ddf_core as ddf
+from ddf_core import col
+from ddf_core.errors import DDFError
+from ddf_core.frame.execution import running
+from ddf_core.io.scan import Sifting
+from ddf_core.runtime.flow import Context
+
+
+def write_files(folder, count, rows=10):
+    for number in range(count):
+        table = pa.table({"x": range(number * rows, (number + 1) * rows), "y": ["some text"] * rows})
+        pq.write_table(table, folder / f"{number:03}.parquet")
+
+
+def test_many_small_files_keep_their_order(tmp_path):
+    write_files(tmp_path, 150)
+    frame = ddf.read.parquet(tmp_path)
+    assert frame.to_dict()["x"] == list(range(1500))
+    assert frame.filter(col("x") > 1493).select(n=col("y").str.len_chars()).to_dict() == {"n": [9] * 6}
+
+
+def test_a_condition_does_not_move_a_limit(tmp_path):
+    write_files(tmp_path, 3)
+    frame = ddf.read.parquet(tmp_path)
+    assert frame.filter(col("x") > 14).limit(2).to_dict()["x"] == [15, 16]
+    assert frame.limit(17).filter(col("x") > 14).to_dict()["x"] == [15, 16]
+
+
+def test_a_reader_takes_a_further_condition_unless_it_is_limited(tmp_path):
+    write_files(tmp_path, 3)
+    scan = ddf.read.parquet(tmp_path, partitions=1)._plan
+    with running(scan) as (_, [flow]), running(scan.given_limit(25)) as (_, [limited]):
+        read = flow.partitions[0].read.sifted(pl.col("x") % 18 == 3)
+        assert pl.concat(read(Context(0, 100)))["x"].to_list() == [3, 21]
+        assert not isinstance(limited.partitions[0].read, Sifting)
+
+
+def test_footers_give_estimates(tmp_path):
+    write_files(tmp_path, 40)
+    dataset = ddf.read.parquet(tmp_path)._plan.dataset
+    assert (dataset.expected_rows(), dataset.value_range("x")) == (400, (0, 399))
+
+
+def damage(path):
+    before = path.stat()
+    with path.open("r+b") as stream:
+        stream.seek(4)
+        stream.write(b"\xff" * 40)
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (damage, "is damaged"),
+        (os.remove, "has been moved or deleted"),
+        (lambda path: pq.write_table(pa.table({"x": [1], "y": ["a"]}), path), "has changed"),
+    ],
+)
+@pytest.mark.parametrize("count", [2, 9])
+def test_a_spoilt_file_is_named(tmp_path, spoil, message, count):
+    write_files(tmp_path, count)
+    frame = ddf.read.parquet(tmp_path, partitions=2)
+    spoil(tmp_path / "001.parquet")
+    with pytest.raises(DDFError, match=f"001.parquet {message}"):
+        frame.to_arrow()
+
+
+@pytest.mark.parametrize("partitions", [1, 7])
+def test_parts_of_row_groups_are_streamed_from_remote_storage(tmp_path, partitions):
+    table = pa.table({"x": range(300_000)})
+    pq.write_table(table, tmp_path / "t.parquet", row_group_size=200_000)
+    assert ddf.read.parquet(f"local://{tmp_path}/t.parquet", partitions=partitions).to_arrow() == table
+
+
+@pytest.mark.parametrize("partitions", [1, 5])
+def test_arrow_types_read_alike_by_either_decoder(tmp_path, partitions):
+    counts = pa.array([1, None, 86_399] * 5, pa.int64())
+    types = [pa.timestamp("s"), pa.timestamp("s", "UTC"), pa.duration("s"), pa.time64("us"), pa.string()]
+    columns = {str(dtype): counts.cast(dtype) for dtype in [*types, pa.decimal128(22, 2), pa.float32()]}
+    columns |= {
+        "": counts.cast(pa.int32()).cast(pa.time32("s")),
+        "*": pa.array([0, None, 86_400_000] * 5, pa.date64()),
+        "half": pa.array([1.5, None, 2.0] * 5, pa.float32()).cast(pa.float16()),
+        "id": pa.array([b"0123456789abcdef", None, bytes(16)] * 5, pa.uuid()),
+        "nothing": pa.nulls(15),
+    }
+    feather.write_feather(pa.table(columns), tmp_path / "t.arrow")
+    found = ddf.read.arrow(tmp_path / "t.arrow", partitions=partitions).to_arrow()
+    assert found == ddf.from_arrow(pa.table(columns)).to_arrow()
