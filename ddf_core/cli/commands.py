@@ -102,6 +102,25 @@ def conformance(arguments: Arguments = None, backend: BackendName = None) -> Non
     raise typer.Exit(run_program(_program(_PROGRAMS / "run_kit.py", arguments), _settings(backend)))
 
 
+@app.command()
+def monitor(
+    log: Annotated[Path, typer.Argument(dir_okay=False, help="The file that the job's DDF_LOG names.")],
+    port: Annotated[
+        int, typer.Option(min=0, max=65535, help="The port on loopback; 0 finds a free one.")
+    ] = 0,
+    html: Annotated[
+        Path | None, typer.Option(dir_okay=False, help="Save the page as this one file, and serve nothing.")
+    ] = None,
+) -> None:
+    """Show a running or finished job's event log in the browser."""
+    from ddf_core.cli import monitoring
+
+    if html:
+        monitoring.save(log, html)
+    else:
+        monitoring.serve(log, port)
+
+
 def _program(script: Path, arguments: list[str] | None = None) -> Program:
     return Program(str(script.absolute()), tuple(arguments or ()))
 

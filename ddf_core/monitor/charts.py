@@ -1,0 +1,156 @@
+"""The timeline of an action's tasks, and a fit's loss by round."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from xml.etree.ElementTree import Element
+
+from ddf_core.events import RoundFinished
+from ddf_core.monitor.history import Action, Stage, Task
+from ddf_core.monitor.markup import percent, tag
+from ddf_core.monitor.wording import counted, dotted, duration
+
+_MOST_LANES = 40
+_MOST_BARS = 3000
+_MOST_POINTS = 1000
+_AXIS_HEIGHT = 20
+_CURVE_HEIGHT = 130
+
+
+@dataclass
+class _Bar:
+    """A task, or a run of tasks that are too short to tell apart."""
+
+    first: Task
+    stage: Stage
+    end: float
+    count: int = 1
+    retries: int = 0
+
+
+def timeline(action: Action, colours: Mapping[Stage, str]) -> Element:
+    """A lane for each worker. Neighbours share one on a large cluster."""
+    workers = sorted({task.worker for stage in action.stages for task in stage.tasks})
+    if not workers:
+        return tag("p.empty", "No task has finished.")
+    sharing = math.ceil(len(workers) / _MOST_LANES)
+    lane_of = {worker: number // sharing for number, worker in enumerate(workers)}
+    lanes: list[list[tuple[Task, Stage]]] = [[] for _ in workers[::sharing]]
+    for stage in action.stages:
+        for task in stage.tasks:
+            lanes[lane_of[task.worker]].append((task, stage))
+    span, pitch = max(action.seconds, 1e-6), min(26, max(13, 150 // len(lanes)))
+    crowded = sum(map(len, lanes)) > _MOST_BARS
+    finest = span * len(lanes) / _MOST_BARS if crowded else 0.0
+    height, one_host = pitch * len(lanes), len({_host(worker) for worker in workers}) == 1
+
+    def bars(number: int) -> Iterator[Element]:
+        for bar in _merged(lanes[number], finest):
+            yield tag(
+                f"rect.task.{colours[bar.stage]}" + ".retried" * bool(bar.retries),
+                tag("title", _describe(bar)),
+                x=percent((bar.first.start - action.start.time) / span),
+                width=percent(max((bar.end - bar.first.start) / span, 0.002)),
+                y=number * pitch + 2,
+                height=pitch - 4,
+            )
+
+    def label(number: int) -> Element:
+        own = workers[number * sharing : (number + 1) * sharing]
+        span = f"{number * sharing + 1}" + f"\N{EN DASH}{number * sharing + len(own)}" * (len(own) > 1)
+        name = f"{'worker' if one_host else _host(own[0])[-10:]} {span}"
+        return tag("text", name, tag("title", "\n".join(own)), x=0, y=(number + 0.5) * pitch + 4)
+
+    step = _round_step(span)
+    ticks = [step * count for count in range(math.ceil(0.95 * span / step))]
+    grid = [
+        (
+            tag("line.grid", x1=percent(tick / span), x2=percent(tick / span), y1=0, y2=height + 4),
+            tag("text", duration(tick) if tick else "0", x=percent(tick / span), y=height + 16),
+        )
+        for tick in ticks
+    ]
+    numbers = range(len(lanes))
+    return tag(
+        "div.chart",
+        tag("svg.labels", map(label, numbers), width=72 if one_host and sharing == 1 else 120, height=height),
+        tag("svg.plot", grid, map(bars, numbers), height=height + _AXIS_HEIGHT),
+    )
+
+
+def loss_curve(rounds: Sequence[RoundFinished]) -> Element:
+    known = [(each.round, each.loss) for each in rounds if each.loss is not None]
+    if not known:
+        return tag("p.empty", "It reports no loss.")
+    low, high = min(loss for _, loss in known), max(loss for _, loss in known)
+    logarithmic = low > 0 and high > 100 * low
+    scale = math.log if logarithmic else float
+    first, last = known[0][0], known[-1][0]
+    points = [
+        (
+            100 * (number - first) / max(last - first, 1),
+            100 * (scale(high) - scale(loss)) / (scale(high) - scale(low)) if high > low else 50.0,
+        )
+        for number, loss in [*known[:: math.ceil(len(known) / _MOST_POINTS)], known[-1]]
+    ]
+    line = "M" + "L".join(f"{x:.2f} {y:.2f}" for x, y in points)
+    levels = {0: high, 0.5: math.sqrt(low * high) if logarithmic else (low + high) / 2, 1: low}
+    curve = tag("path.area", d=f"{line}V100H0z"), tag("path.curve", d=line)
+    under = _CURVE_HEIGHT + 16
+    return tag(
+        "div.chart",
+        tag(
+            "svg.labels",
+            (tag("text", f"{loss:.4g}", x=0, y=_CURVE_HEIGHT * at + 4) for at, loss in levels.items()),
+            width=60,
+            height=_CURVE_HEIGHT,
+        ),
+        tag(
+            "svg.plot",
+            (
+                tag("line.grid", x1=0, x2="100%", y1=_CURVE_HEIGHT * at, y2=_CURVE_HEIGHT * at)
+                for at in levels
+            ),
+            tag("svg", curve, viewBox="0 0 100 100", preserveAspectRatio="none", height=_CURVE_HEIGHT),
+            tag(
+                "circle.latest", cx=percent(points[-1][0] / 100), cy=points[-1][1] * _CURVE_HEIGHT / 100, r=3
+            ),
+            tag("text", f"round {first}", x=0, y=under),
+            tag("text", "log scale" * logarithmic, x="50%", y=under, text_anchor="middle"),
+            tag("text", str(last), x="100%", y=under, text_anchor="end"),
+            height=_CURVE_HEIGHT + _AXIS_HEIGHT,
+        ),
+    )
+
+
+def _merged(lane: list[tuple[Task, Stage]], finest: float) -> list[_Bar]:
+    """Tasks that start within `finest` seconds of a bar's start join that bar."""
+    bars: list[_Bar] = []
+    for task, stage in sorted(lane, key=lambda pair: pair[0].start):
+        if bars and task.start - bars[-1].first.start < finest:
+            bars[-1].end = max(bars[-1].end, task.start + task.seconds)
+            bars[-1].count += 1
+        else:
+            bars.append(_Bar(task, stage, task.start + task.seconds))
+        bars[-1].retries += task.retries
+    return bars
+
+
+def _describe(bar: _Bar) -> str:
+    size = counted(bar.first.rows, "row") if bar.count == 1 else counted(bar.count, "task")
+    retried = f"{bar.retries} retried" if bar.retries else None
+    facts = dotted(size, duration(bar.end - bar.first.start), retried)
+    return f"Stage {bar.stage.number}: {bar.stage.start.name}\n{facts}"
+
+
+def _host(worker: str) -> str:
+    return worker.partition(":")[0].partition(".")[0]
+
+
+def _round_step(span: float) -> float:
+    """A round number of seconds, minutes or hours that cuts the span into at most seven parts."""
+    unit = 3600 if span > 4 * 3600 else 60 if span > 240 else 1
+    power = unit * 10.0 ** math.floor(math.log10(span / unit / 7))
+    return next(power * factor for factor in (1, 2, 5, 10, 20) if span <= 7 * power * factor)
