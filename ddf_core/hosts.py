@@ -1,8 +1,13 @@
-"""Lets an engine whose launcher started this process act first, before any of the user's job can run."""
+"""What hosts this process: a notebook's kernel, or an engine's launcher, which acts before the user's job."""
 
 import os
 import pkgutil
 import sys
+
+
+def in_notebook() -> bool:
+    return type(sys.stderr).__module__.startswith("ipykernel")
+
 
 # Looked up by a loaded module, since scanning entry points would slow every import of DDF.
 _HOSTS = {"pycompss.util.context": "ddf_compss.hosting:enter"}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from ddf_core.frame.actions import Actions
 from ddf_core.frame.cleaning import CleaningMethods
+from ddf_core.frame.display import DisplayMethods
 from ddf_core.frame.grouping import GroupingMethods
 from ddf_core.frame.joins import JoinMethods
 from ddf_core.frame.layout import LayoutMethods
@@ -18,6 +19,7 @@ from ddf_core.frame.writers import WriteMethods
 class DDF(
     Actions,
     CleaningMethods,
+    DisplayMethods,
     GroupingMethods,
     JoinMethods,
     LayoutMethods,

@@ -12,6 +12,7 @@ from ddf_core.expr.base import column_term, value_term
 from ddf_core.expr.expression import Expr
 from ddf_core.expr.terms import Column, Term
 from ddf_core.ops.node import Node
+from ddf_core.spelling import SpellingChecked
 from ddf_core.types import require_columns, require_unique, to_arrow_schema, type_name
 
 ColumnLike: TypeAlias = str | Expr
@@ -19,7 +20,7 @@ _Parameters = ParamSpec("_Parameters")
 _Result = TypeVar("_Result")
 
 
-class FrameBase:
+class FrameBase(SpellingChecked):
     def __init__(self, plan: Node) -> None:
         self._plan = plan
 

@@ -15,10 +15,12 @@ from ddf_core.runtime.backend import Task
 from ddf_core.runtime.files import Sink, Source
 from ddf_core.runtime.flow import Size
 from ddf_core.runtime.session import current_session
+from ddf_core.spelling import spelling_checked
 from ddf_core.tables import conform, copied, even_spans, from_table, is_table, size_of, unify
 from ddf_core.types import Schema
 
 
+@spelling_checked
 def from_arrow(table: Any, partitions: int | None = None) -> DDF:
     """A frame of anything that has `__arrow_c_stream__`, such as a pyarrow or Polars table.
 
@@ -28,6 +30,7 @@ def from_arrow(table: Any, partitions: int | None = None) -> DDF:
     return _split(from_table(table), partitions, Site.here("from_arrow"))
 
 
+@spelling_checked
 def from_pandas(frame: Any, partitions: int | None = None) -> DDF:
     """A frame of a copy of a pandas DataFrame. Missing values become null, and a named index a column.
 
@@ -38,6 +41,7 @@ def from_pandas(frame: Any, partitions: int | None = None) -> DDF:
     return _split(_snapshot(frame), partitions, Site.here("from_pandas"))
 
 
+@spelling_checked
 def from_dict(columns: Mapping[str, Any], partitions: int | None = None) -> DDF:
     """A frame of a list or array for each column.
 
@@ -124,6 +128,7 @@ def _common_schema(parts: Sequence[tuple[Schema, Size, set[str]]]) -> Schema:
     return {name: known.get(name) or declared.get(name, pl.Null()) for name in schemas[0]}
 
 
+@spelling_checked
 def range(n: int, partitions: int | None = None) -> DDF:
     """The numbers from 0 up to `n` in a column `id`, made on the workers.
 

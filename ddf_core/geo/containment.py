@@ -23,6 +23,7 @@ from ddf_core.runtime.flow import Context, Flow, Step
 from ddf_core.runtime.job import Job
 from ddf_core.runtime.primitives import broadcast, store
 from ddf_core.runtime.shuffle import half
+from ddf_core.spelling import spelling_checked
 from ddf_core.tables import Batches, concat, gathered, keep, slices
 from ddf_core.types import Schema, require_columns, require_unique, type_name
 
@@ -33,6 +34,7 @@ _METRES = 10**5
 _USE_TRANSFORM = "Convert one side with transform_crs, or state the points' system with crs=."
 
 
+@spelling_checked
 def within(
     points: DDF,
     shapes: DDF,

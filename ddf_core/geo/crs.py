@@ -21,6 +21,7 @@ from ddf_core.io.scan import Scan
 from ddf_core.ops.custom import MapPartitions
 from ddf_core.ops.node import Node
 from ddf_core.ops.project import Project, assign
+from ddf_core.spelling import spelling_checked
 
 Coordinates = npt.NDArray[np.float64]
 _POINT = pl.Struct({"x": pl.Float64, "y": pl.Float64})
@@ -121,6 +122,7 @@ def _SHAPES(wkb: Typed, *, name: str, source: pyproj.CRS, target: pyproj.CRS) ->
     return Kernel(convert, [wkb.expr], pl.Binary(), python=True)
 
 
+@spelling_checked
 def transform_crs(
     frame: DDF,
     x: str | None = None,

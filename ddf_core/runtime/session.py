@@ -5,6 +5,7 @@ from __future__ import annotations
 import atexit
 import contextlib
 import os
+import pkgutil
 import socket
 import sys
 import threading
@@ -17,19 +18,22 @@ from ddf_core.runtime.backend import Backend, Capabilities
 from ddf_core.runtime.driver import Driver
 from ddf_core.runtime.job import Job
 from ddf_core.runtime.plugins import require_backend, start_backend
+from ddf_core.runtime.progress import Progress
 from ddf_core.runtime.rehearsal import Rehearsal
 from ddf_core.runtime.relay import Relay
 from ddf_core.runtime.report import RunReport
+from ddf_core.runtime.scratch import ScratchFolder
 from ddf_core.runtime.settings import Settings, Tuning
 from ddf_core.runtime.stage import require_outside_task
 from ddf_core.runtime.stream import EventLog, EventStream
+from ddf_core.spelling import SpellingChecked
 
 _lock = threading.RLock()
 _entered: list[tuple[int, Session]] = []
 _default: Session | None = None
 
 
-class Session:
+class Session(SpellingChecked):
     """Where and how jobs run. Each argument overrides its variable: `DDF_` and its name in capitals.
 
     >>> with ddf.Session(workers=2) as session:
@@ -74,15 +78,39 @@ class Session:
         self._driver: Driver | None = None
         self._closed = False
         self._lock = threading.Lock()
+        self._monitor_url: str | None = None
+        self._at_close = contextlib.ExitStack()
         self.events = EventStream()
+        self._start_events()
+
+    def _start_events(self) -> None:
+        if self.settings.progress:
+            self.events.listen(Progress())
         if self.settings.log:
             self.events.listen(EventLog(self.settings.log))
+            atexit.register(self.close)
         script, slurm_job = os.path.basename(sys.argv[0] if sys.argv else ""), os.environ.get("SLURM_JOB_ID")
         self.events.emit(
             SessionStarted(self.settings.backend, script, socket.gethostname(), os.getpid(), slurm_job)
         )
-        if self.settings.log:
-            atexit.register(self.close)
+
+    def monitor(self) -> str:
+        """Start the web monitor, which also shows the earlier actions, and give its URL."""
+        with self._lock:
+            self._require_open()
+            if self._monitor_url is None:
+                atexit.register(self.close)
+                log = self.settings.log
+                if log is None:
+                    folder = ScratchFolder(self.settings.scratch)
+                    self._at_close.callback(folder.remove)
+                    log = os.path.join(folder.path, "events.jsonl")
+                    self.events.listen(EventLog(log), replay=True)
+                # By name, since the monitor is a layer above.
+                process = pkgutil.resolve_name("ddf_core.monitor.launching:MonitorProcess")(log)
+                self._at_close.callback(process.close)
+                self._monitor_url = str(process.url)
+            return self._monitor_url
 
     def listen(self, listener: object) -> None:
         """Send events from now on to an object or module with `@ddf.hookimpl def ddf_event(event)`."""
@@ -91,12 +119,15 @@ class Session:
     @property
     def driver(self) -> Driver:
         with self._lock:
-            if self._closed:
-                raise BackendError("This session is closed.")
+            self._require_open()
             if self._driver is None:
                 self._driver = Driver(_start(self.settings))
                 atexit.register(self.close)
             return self._driver
+
+    def _require_open(self) -> None:
+        if self._closed:
+            raise BackendError("This session is closed.")
 
     @contextlib.contextmanager
     def job(self) -> Iterator[Job]:
@@ -137,8 +168,9 @@ class Session:
             atexit.unregister(self.close)
             self.space.clear()
             self.events.emit(SessionFinished())
-            if self._driver:
-                self._driver.close()
+            with self._at_close:
+                if self._driver:
+                    self._driver.close()
 
     @contextlib.contextmanager
     def as_current(self) -> Iterator[Self]:

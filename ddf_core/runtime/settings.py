@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import difflib
 import os
 import re
 import tempfile
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any
 
-from ddf_core.errors import PlanError, require_count
+from ddf_core.errors import PlanError, require_count, warn
 from ddf_core.runtime.resources import usable_cpus, usable_memory
 
 _MEMORY_SHARE = 0.6
@@ -41,6 +42,7 @@ class Settings:
             text = os.environ.get(variable, "").strip()
             return parse(variable, text) if text else None
 
+        _warn_of_misspelt([f"DDF_{field.name.upper()}" for field in fields(cls)])
         return cls(
             backend=setting("backend", _text) or "local",
             address=setting("address", _text),
@@ -86,6 +88,15 @@ def parse_bytes(name: str, value: object) -> int:
         if size := int(float(number) * (1024 if binary else 1000) ** " kmgt".index(prefix or " ")):
             return size
     raise PlanError(f"{name} must be a size such as '4GB' or '512MiB', not {value!r}.")
+
+
+def _warn_of_misspelt(known: list[str]) -> None:
+    """Not an error, since a job may have variables of its own."""
+    for name in os.environ.keys() - known:
+        if name.upper().startswith("DDF_") and (
+            near := difflib.get_close_matches(name.upper(), known, 1, 0.85)
+        ):
+            warn(f"The variable {name} has no effect. Did you mean {near[0]}?")
 
 
 def _memory(name: str, value: object) -> int:

@@ -38,8 +38,14 @@ class EventStream:
         self._held: dict[int, list[weakref.ref[Handle]]] = {}
         self._lock = threading.RLock()
 
+    @property
+    def history(self) -> list[Event]:
+        """The session's start and its latest events."""
+        with self._lock:
+            return [*self._start, *self._history]
+
     def listen(self, listener: object, *, replay: bool = False) -> None:
-        """With `replay`, the listener first gets the session's start and its latest events."""
+        """With `replay`, the listener first gets the `history`."""
         with self._lock:
             try:
                 self._listeners.register(listener)
@@ -51,7 +57,7 @@ class EventStream:
             if not self._listeners.get_hookcallers(listener):
                 self._listeners.unregister(listener)
                 raise PlanError(f"{listener!r} needs a method ddf_event(event), marked with @ddf.hookimpl.")
-            for event in [*self._start, *self._history] if replay else ():
+            for event in self.history if replay else ():
                 self._tell(event, only=listener)
 
     def emit(self, event: Event) -> None:
