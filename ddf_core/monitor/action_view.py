@@ -9,6 +9,7 @@ from ddf_core.events import RoundFinished
 from ddf_core.monitor.charts import loss_curve, timeline
 from ddf_core.monitor.drawing import NOTABLE_SKEW, badge, draw_plan, warnings_of
 from ddf_core.monitor.history import Action, Stage
+from ddf_core.monitor.layout import CARD_HEIGHT, CARD_WIDTH
 from ddf_core.monitor.markup import Content, percent, tag
 from ddf_core.monitor.operators import Operator, operators_of
 from ddf_core.monitor.wording import counted, dotted, duration, place
@@ -96,11 +97,30 @@ def _plan(operators: Mapping[int, Operator]) -> Element:
     )
     zooms = {"out": "\N{MINUS SIGN}", "fit": "Fit", "in": "+"}
     buttons = (tag("button", text, data_zoom=zoom, aria_label=f"Zoom {zoom}") for zoom, text in zooms.items())
+    picture = draw_plan(operators)
     return _panel(
         "Plan",
         [tag("div.legend", legend), tag("div.zoom", buttons)],
-        tag("div.stack", tag("div.canvas", draw_plan(operators)), map(_details, operators.values())),
+        tag(
+            "div.stack",
+            tag("div.viewer", tag("div.canvas", picture), _overview(picture)),
+            map(_details, operators.values()),
+        ),
     )
+
+
+def _overview(picture: Element) -> Element:
+    """The whole plan in small, with a frame that the script moves to the part in view."""
+    blocks = (
+        tag(
+            f"rect.{card.attrib['class'].split()[-1]}",
+            transform=card.get("transform"),
+            width=CARD_WIDTH,
+            height=CARD_HEIGHT,
+        )
+        for card in picture.iterfind("g[@data-operator]")
+    )
+    return tag("svg.overview", blocks, tag("rect.window"), viewBox=picture.get("viewBox"))
 
 
 def _details(operator: Operator) -> Element:
@@ -178,7 +198,7 @@ def _stage_row(stages: Sequence[Stage], colour: str) -> Element:
     return tag(
         "tr",
         tag("td", tag("div.stage-name", tag(f"i.{colour}"), _numbers(stages), badge(stages[-1].state))),
-        tag("td.chain", name, title=name),
+        tag("td.chain", tag("div", name, title=name)),
         figure(f"{done:,}" + f" / {tasks:,}" * (done < tasks)),
         figure(duration(sum(stage.seconds for stage in stages))),
         figure(duration(slowest), done),

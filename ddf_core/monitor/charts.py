@@ -14,7 +14,9 @@ from ddf_core.monitor.wording import counted, dotted, duration
 
 _MOST_LANES = 40
 _MOST_BARS = 3000
+_MOST_BANDS = 500
 _MOST_POINTS = 1000
+_STAGES_HEIGHT = 24
 _AXIS_HEIGHT = 20
 _CURVE_HEIGHT = 130
 
@@ -31,37 +33,51 @@ class _Bar:
 
 
 def timeline(action: Action, colours: Mapping[Stage, str]) -> Element:
-    """A lane for each worker. Neighbours share one on a large cluster."""
+    """A lane for the stages, and one for each worker. Neighbours share one on a large cluster."""
     workers = sorted({task.worker for stage in action.stages for task in stage.tasks})
-    if not workers:
-        return tag("p.empty", "No task has finished.")
-    sharing = math.ceil(len(workers) / _MOST_LANES)
+    if not action.stages:
+        return tag("p.empty", "No stage has started.")
+    sharing = math.ceil(len(workers) / _MOST_LANES) or 1
     lane_of = {worker: number // sharing for number, worker in enumerate(workers)}
     lanes: list[list[tuple[Task, Stage]]] = [[] for _ in workers[::sharing]]
     for stage in action.stages:
         for task in stage.tasks:
             lanes[lane_of[task.worker]].append((task, stage))
-    span, pitch = max(action.seconds, 1e-6), min(26, max(13, 150 // len(lanes)))
+    span, pitch = max(action.seconds, 1e-6), min(26, max(13, 150 // (len(lanes) + 1)))
     crowded = sum(map(len, lanes)) > _MOST_BARS
     finest = span * len(lanes) / _MOST_BARS if crowded else 0.0
-    height, one_host = pitch * len(lanes), len({_host(worker) for worker in workers}) == 1
+    height, one_host = _STAGES_HEIGHT + pitch * len(lanes), len({_host(worker) for worker in workers}) <= 1
+
+    def extent(start: float, end: float) -> dict[str, str]:
+        return {
+            "x": percent((start - action.start.time) / span),
+            "width": percent(max((end - start) / span, 0.002)),
+        }
+
+    def band(stage: Stage) -> Element:
+        title = tag("title", f"Stage {stage.number}: {stage.start.name}")
+        number = tag("text", str(stage.number), x=5, y=13) if stage.seconds > span / 30 else None
+        shape = tag("rect", title, width="100%", height=18)
+        where = extent(stage.start.time, stage.start.time + stage.seconds)
+        return tag(f"svg.band.{colours[stage]}", shape, number, **where)
 
     def bars(number: int) -> Iterator[Element]:
         for bar in _merged(lanes[number], finest):
             yield tag(
                 f"rect.task.{colours[bar.stage]}" + ".retried" * bool(bar.retries),
                 tag("title", _describe(bar)),
-                x=percent((bar.first.start - action.start.time) / span),
-                width=percent(max((bar.end - bar.first.start) / span, 0.002)),
-                y=number * pitch + 2,
+                **extent(bar.first.start, bar.end),
+                y=_STAGES_HEIGHT + number * pitch + 2,
                 height=pitch - 4,
             )
 
     def label(number: int) -> Element:
         own = workers[number * sharing : (number + 1) * sharing]
-        span = f"{number * sharing + 1}" + f"\N{EN DASH}{number * sharing + len(own)}" * (len(own) > 1)
-        name = f"{'worker' if one_host else _host(own[0])[-10:]} {span}"
-        return tag("text", name, tag("title", "\n".join(own)), x=0, y=(number + 0.5) * pitch + 4)
+        which = f"{number * sharing + 1}" + f"\N{EN DASH}{number * sharing + len(own)}" * (len(own) > 1)
+        name = f"{'worker' if one_host else _host(own[0])[-10:]} {which}"
+        return tag(
+            "text", name, tag("title", "\n".join(own)), x=0, y=_STAGES_HEIGHT + (number + 0.5) * pitch + 4
+        )
 
     step = _round_step(span)
     ticks = [step * count for count in range(math.ceil(0.95 * span / step))]
@@ -73,10 +89,17 @@ def timeline(action: Action, colours: Mapping[Stage, str]) -> Element:
         for tick in ticks
     ]
     numbers = range(len(lanes))
+    longest = sorted(action.stages, key=lambda stage: stage.seconds)[-_MOST_BANDS:]
     return tag(
         "div.chart",
-        tag("svg.labels", map(label, numbers), width=72 if one_host and sharing == 1 else 120, height=height),
-        tag("svg.plot", grid, map(bars, numbers), height=height + _AXIS_HEIGHT),
+        tag(
+            "svg.labels",
+            tag("text", "stage", x=0, y=13),
+            map(label, numbers),
+            width=72 if one_host and sharing == 1 else 120,
+            height=height,
+        ),
+        tag("svg.plot", grid, map(band, longest), map(bars, numbers), height=height + _AXIS_HEIGHT),
     )
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Mapping
 from xml.etree.ElementTree import Element, tostring
 
@@ -107,10 +108,11 @@ def _stage(stage: Stage, box: Box, planned: bool) -> Element:
 
 def _arrow(points: list[Point], source: str, target: str) -> Element:
     first, *rest = (f"{x:.1f} {y:.1f}" for x, y in points)
-    downwards = points[0][0] == points[-1][0]
-    head = f"M{rest[-1]}" + ("l-4-6h8z" if downwards else "l-7-4v8z")
+    (x, y), (before_x, before_y) = points[-1], points[-2 if points[-2] != points[-1] else 0]
+    angle = 90 * round(math.degrees(math.atan2(y - before_y, x - before_x)) / 90)
+    head = tag("path.head", d="M0 0l-7-4v8z", transform=f"translate({rest[-1]}) rotate({angle})")
     kind = "running" if target == "running" and source != "waiting" else "idle"
-    return tag(f"g.arrow.{kind}", tag("path.shaft", d=f"M{first}C{' '.join(rest)}"), tag("path.head", d=head))
+    return tag(f"g.arrow.{kind}", tag("path.shaft", d=f"M{first}C{' '.join(rest)}"), head)
 
 
 def _card(operator: Operator, state: str, corner: Point) -> Element:
@@ -122,8 +124,10 @@ def _card(operator: Operator, state: str, corner: Point) -> Element:
         facts = counted(spec.width, "column") if spec.width else ""
     else:
         facts = dotted(counted(rows, "row"), duration(operator.seconds) if operator.seconds else None)
-    strategy = operator.decisions[-1].strategy if operator.decisions else ""
-    label = strategy or (state if state in ("cached", "freed", "failed") else "")
+    room = 38 - len(facts)
+    labels = [each.strategy for each in reversed(operator.decisions)]
+    labels = labels or [state if state in ("cached", "freed", "failed") else ""]
+    label = next((each for each in labels if len(each) <= room), _cut(labels[0], room))
     mark = badge(state)
     mark.attrib |= {"x": "9", "y": "8"}
     return tag(
@@ -135,7 +139,7 @@ def _card(operator: Operator, state: str, corner: Point) -> Element:
         tag("text.faint", where, x=right, y=20, text_anchor="end"),
         tag("text.code", _cut(spec.code, 34), x=10, y=37),
         tag("text.facts", facts, x=10, y=53),
-        tag("text.label", _cut(label, 37 - len(facts)), x=right, y=53, text_anchor="end"),
+        tag("text.label", label, x=right, y=53, text_anchor="end"),
         transform="translate({:.1f} {:.1f})".format(*corner),
         data_operator=spec.id,
     )

@@ -13,11 +13,13 @@ from ddf_core.runtime.resources import thread_budget
 class MonitorProcess:
     """Serves the log until it is closed or this process ends. The token comes back through a pipe."""
 
-    def __init__(self, log: str) -> None:
+    def __init__(self, log: str, *, temporary: bool = False) -> None:
+        """A temporary log is deleted at the end, even if this process is killed."""
+        arguments = os.path.abspath(log), str(os.getpid()), "delete" if temporary else "keep"
         environment = {name: value for name, value in os.environ.items() if not name.startswith("DDF_")}
         search_path = os.pathsep.join(map(os.path.abspath, sys.path))
         self._process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "ddf_core.monitor", os.path.abspath(log), str(os.getpid())],
+            [sys.executable, "-P", "-m", "ddf_core.monitor", *arguments],
             env={**environment, **thread_budget(1), "PYTHONPATH": search_path},
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,

@@ -1,6 +1,7 @@
 """Where a plan's cards, stages and arrows go. Graphviz sees only numbers, never a user's text.
 
-Stages run from left to right. Within one, a chain of operators is a stack of cards, read downwards.
+Stages run from left to right, or downwards if that fits a screen better. Within one,
+a chain of operators is a stack of cards, read downwards.
 """
 
 from __future__ import annotations
@@ -18,6 +19,8 @@ CARD_WIDTH, CARD_HEIGHT, CARD_GAP = 236, 62, 14
 STAGE_HEADER = 44
 _STAGE_MARGIN = 12
 _FEWEST_CARDS_TO_WRAP = 6
+_SCREEN = 2000, 1150
+"""The most that a screen shows at a size that can be read."""
 Point: TypeAlias = tuple[float, float]
 
 
@@ -45,11 +48,22 @@ class Layout:
     arrows: dict[tuple[int, int], list[Point]]
     """The points of cubic Bézier curves, by the positions of their two operators."""
 
+    @property
+    def screens(self) -> float:
+        return max(self.width / _SCREEN[0], self.height / _SCREEN[1])
+
 
 @functools.lru_cache(maxsize=64)
 def lay_out(shapes: tuple[Shape, ...]) -> Layout:
+    across = _placed(shapes, downwards=False)
+    if across.screens <= 1:
+        return across
+    return min(across, _placed(shapes, downwards=True), key=lambda layout: layout.screens)
+
+
+def _placed(shapes: tuple[Shape, ...], downwards: bool) -> Layout:
     stacks = _stacks(shapes)
-    placed = json.loads(_graph(shapes, stacks).draw(format="json0", prog="dot"))
+    placed = json.loads(_graph(shapes, stacks, downwards).draw(format="json0", prog="dot"))
     _, _, width, height = _numbers(placed["bb"])
 
     def point(text: str) -> Point:
@@ -71,8 +85,9 @@ def lay_out(shapes: tuple[Shape, ...]) -> Layout:
             if row:
                 layout.arrows[stack[row - 1], position] = [(x, y - CARD_GAP)] * 2 + [(x, y)] * 2
     for edge in placed.get("edges", ()):
-        source, target = map(int, edge["id"].split("-"))
-        layout.arrows[source, target] = list(map(point, edge["pos"].split()))
+        if edge.get("id"):
+            source, target = map(int, edge["id"].split("-"))
+            layout.arrows[source, target] = list(map(point, edge["pos"].split()))
     return layout
 
 
@@ -96,10 +111,11 @@ def _stacks(shapes: tuple[Shape, ...]) -> list[list[int]]:
     return stacks
 
 
-def _graph(shapes: tuple[Shape, ...], stacks: list[list[int]]) -> pygraphviz.AGraph:
+def _graph(shapes: tuple[Shape, ...], stacks: list[list[int]], downwards: bool) -> pygraphviz.AGraph:
     graph = pygraphviz.AGraph(
-        directed=True, strict=False, rankdir="LR", ranksep=0.5, nodesep=0.3, newrank="true"
+        directed=True, strict=False, rankdir="TB" if downwards else "LR", newrank="true"
     )
+    graph.graph_attr.update(ranksep=1.9 if downwards else 0.85, nodesep=0.3)
     graph.node_attr["shape"], graph.edge_attr["arrowhead"] = "plain", "none"
     stack_of = {position: number for number, stack in enumerate(stacks) for position in stack}
     members: dict[int, list[int]] = {}
@@ -113,9 +129,15 @@ def _graph(shapes: tuple[Shape, ...], stacks: list[list[int]]) -> pygraphviz.AGr
         graph.add_subgraph(numbers, name=f"cluster{stage}", label=header, margin=_STAGE_MARGIN)
     for target, shape in enumerate(shapes):
         for source in shape.inputs:
-            if stack_of[source] != stack_of[target]:
-                ports = {"tailport": f"p{source}:e", "headport": f"p{target}:w"}
-                graph.add_edge(stack_of[source], stack_of[target], id=f"{source}-{target}", **ports)
+            tail, head = stack_of[source], stack_of[target]
+            if tail == head:
+                continue
+            arrow = {"id": f"{source}-{target}", "tailport": f"p{source}:{'s' if downwards else 'e'}"}
+            side = ("n" if stacks[head][0] == target else "_") if downwards else "w"
+            graph.add_edge(tail, head, headport=f"p{target}:{side}", weight=int(downwards), **arrow)
+            if not downwards:
+                # Lining up the stacks, and not the arrow's ends, keeps them from forming a staircase.
+                graph.add_edge(tail, head, style="invis", weight=4)
     return graph
 
 

@@ -29,16 +29,25 @@ class Operator:
 
     @property
     def home(self) -> Stage | None:
-        """The stage that makes its rows, where it is drawn. An exchange also works in the stages before."""
+        """The stage in which it is drawn. An exchange also works in the stages before that."""
+        alone = [stage for stage in self.ended if stage.start.chains == [[self.spec.id]]]
+        if alone and not self.passed:
+            return alone[-1]
+        return self._making
+
+    @property
+    def rows(self) -> int | None:
+        """That it gave, or that an action took."""
+        stage = self._making
+        return self.rows_by_stage.get(stage) if stage and stage.state == "done" else None
+
+    @property
+    def _making(self) -> Stage | None:
         if not self.readers:
             return self.stages[0] if self.stages and len(self.spec.inputs) <= 1 else None
         if self.ended and self._is_stored:
             return self.ended[-1]
         return self.passed[0] if self.passed else None
-
-    @property
-    def rows(self) -> int | None:
-        return self.rows_by_stage.get(self.home) if self.home and self.home.state == "done" else None
 
     @property
     def state(self) -> State:

@@ -124,11 +124,15 @@ def _top_bar(session: History | None, saved: bool) -> Element:
         size = last and dotted(counted(last.start.nodes, "node"), counted(last.start.slots, "slot"))
         silence = session.now - session.heard
         quiet = f"last event {duration(silence)} ago" if silence > _NOTABLE_SILENCE_SECONDS else None
-        state = "unfinished" if saved and session.state == "running" else _SESSION_STATES[session.state]
+        state, word = session.state, _SESSION_STATES[session.state]
+        if saved and state == "running":
+            word = "running when saved"
+        elif state == "done" and last and last.state == "failed":
+            state, word = "failed", "ended after an error"
         about = [
             tag("h1", os.path.basename(session.start.script)),
             tag("span.faint", dotted(session.start.backend, size, f"started {_clock(session)}", quiet)),
-            tag(f"span.pill.{session.state}", state, id="state"),
+            tag(f"span.pill.{state}", word, id="state"),
         ]
     return tag("header.top", tag("b.logo", "DDF"), about, None if saved else tag("button", "Save", id="save"))
 

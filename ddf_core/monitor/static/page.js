@@ -1,10 +1,12 @@
 "use strict";
 // The server draws everything. This keeps the drawing current, and holds what the reader has chosen.
 
+const READABLE = 0.75;
 const root = document.getElementById("view");
 const token = new URLSearchParams(location.search).get("token");
 const one = (selector) => root.querySelector(selector);
 const all = (selector) => root.querySelectorAll(selector);
+const box = (selector) => one(selector).getBoundingClientRect();
 const parse = (html) => new DOMParser().parseFromString(html, "text/html");
 const address = (path, query) => `${path}?${new URLSearchParams({ token, ...query })}`;
 
@@ -13,7 +15,8 @@ let savedFile = null;
 let request = new AbortController();
 let shownAction = null;
 let operator = null;
-let zoom = null; // null fits the plan to its panel.
+let zoom = null; // null until the reader zooms.
+let steered = false; // Until then, a large plan keeps the work in view.
 
 // Changes only what differs, so that scrolling, selected text and open groups survive an update.
 function morph(old, fresh) {
@@ -39,7 +42,7 @@ function morph(old, fresh) {
 function applyChoices() {
   const action = one("article")?.dataset.action;
   const turned = action !== shownAction;
-  if (turned) [shownAction, operator, zoom] = [action, null, null];
+  if (turned) [shownAction, operator, zoom, steered] = [action, null, null, false];
   document.title = [one("h1")?.textContent, one("#state")?.textContent, "DDF"].filter(Boolean).join(" · ");
   document.body.classList.toggle("following", !location.hash);
   for (const link of all("nav a")) link.classList.toggle("chosen", link.hash === `#${action}`);
@@ -47,7 +50,10 @@ function applyChoices() {
     part.classList.toggle("chosen", (part.dataset.operator ?? part.dataset.details) === operator);
   }
   if (turned) one("nav .chosen")?.scrollIntoView({ block: "nearest" });
-  if (action) applyZoom();
+  if (!action) return;
+  applyZoom();
+  const work = one(".card.failed") ?? one(".stage.running, .stage.stopped") ?? (turned && one(".card"));
+  if (work && !steered) centre(work);
 }
 
 function fittingZoom() {
@@ -55,18 +61,43 @@ function fittingZoom() {
   return Math.min(1.1, (one(".canvas").offsetWidth - 14) / width, (0.68 * innerHeight - 10) / height);
 }
 
+function scale() {
+  return zoom ?? (fittingZoom() < 0.55 ? READABLE : fittingZoom());
+}
+
 function applyZoom() {
-  const scale = zoom ?? fittingZoom();
-  document.body.style.setProperty("--width", `${scale * one(".ddf-plan").viewBox.baseVal.width}px`);
-  document.body.classList.toggle("distant", scale < 0.45);
+  const { width, height } = one(".ddf-plan").viewBox.baseVal;
+  const { style, classList } = document.body;
+  style.setProperty("--width", `${scale() * width}px`);
+  style.setProperty("--overview", `${Math.min(300, (150 * width) / height) + 10}px`);
+  classList.toggle("distant", scale() < 0.45);
+  classList.toggle("cropped", scale() > fittingZoom());
+  frameOverview();
+}
+
+function frameOverview() {
+  const [plan, canvas] = [box(".ddf-plan"), box(".canvas")];
+  const seen = { x: canvas.x - plan.x, y: canvas.y - plan.y, width: canvas.width, height: canvas.height };
+  for (const [name, value] of Object.entries(seen)) one(".window").setAttribute(name, value / scale());
+}
+
+function centreOn(x, y) {
+  const canvas = box(".canvas");
+  one(".canvas").scrollBy(x - canvas.x - canvas.width / 2, y - canvas.y - canvas.height / 2);
+}
+
+function centre(part) {
+  const { x, y, width, height } = part.getBoundingClientRect();
+  centreOn(x + width / 2, y + height / 2);
 }
 
 // The point of the plan under (x, y) stays there.
 function zoomBy(factor, x, y) {
-  const before = one(".ddf-plan").getBoundingClientRect();
-  zoom = Math.min(2, Math.max(fittingZoom(), (zoom ?? fittingZoom()) * factor));
+  steered = true;
+  const before = box(".ddf-plan");
+  zoom = Math.min(2, Math.max(fittingZoom(), scale() * factor));
   applyZoom();
-  const after = one(".ddf-plan").getBoundingClientRect();
+  const after = box(".ddf-plan");
   const growth = after.width / before.width;
   one(".canvas").scrollBy(after.x + (x - before.x) * growth - x, after.y + (y - before.y) * growth - y);
 }
@@ -75,11 +106,11 @@ function choose(id) {
   operator = id;
   applyChoices();
   if (id === null) return;
-  if ((zoom ?? fittingZoom()) < 0.6) zoom = 0.9;
+  steered = true;
+  if (scale() < 0.55) zoom = READABLE;
   applyZoom();
   one(".canvas").scrollIntoView({ block: "nearest" });
-  const [card, canvas] = [one(".card.chosen"), one(".canvas")].map((part) => part.getBoundingClientRect());
-  one(".canvas").scrollBy(card.x - canvas.x - (canvas.width - card.width) / 2, card.y - canvas.y - canvas.height / 2);
+  centre(one(".card.chosen"));
 }
 
 function showSaved() {
@@ -128,31 +159,46 @@ async function save() {
 }
 
 let dragged = 0;
-root.addEventListener("pointerdown", () => (dragged = 0));
-root.addEventListener("pointermove", ({ target, buttons, movementX, movementY }) => {
-  if (buttons !== 1 || !target.closest(".canvas")) return;
-  dragged += Math.abs(movementX) + Math.abs(movementY);
-  one(".canvas").scrollBy(-movementX, -movementY);
+function steer({ target, buttons, movementX, movementY, clientX, clientY }) {
+  if (buttons !== 1 || !target.closest(".viewer")) return;
+  steered = true;
+  if (target.closest(".overview")) {
+    const [plan, overview] = [box(".ddf-plan"), box(".overview")];
+    const growth = plan.width / overview.width;
+    centreOn(plan.x + (clientX - overview.x) * growth, plan.y + (clientY - overview.y) * growth);
+  } else {
+    dragged += Math.abs(movementX) + Math.abs(movementY);
+    one(".canvas").scrollBy(-movementX, -movementY);
+  }
+}
+
+root.addEventListener("pointerdown", (event) => {
+  dragged = 0;
+  steer(event);
 });
+root.addEventListener("pointermove", steer);
+root.addEventListener("scroll", ({ target }) => target.matches(".canvas") && frameOverview(), true);
 root.addEventListener("click", ({ target }) => {
-  if (dragged > 4) return;
+  if (dragged > 4) return void (dragged = 0);
   const part = target.closest("[data-operator]");
   if (part) choose(part.dataset.operator);
   else if (target.closest(".canvas, .details button")) choose(null);
   else if (target.id === "save") save();
   else if (target.id === "follow") location.hash = "";
   else if (target.dataset.zoom === "fit") {
-    zoom = null;
+    zoom = fittingZoom();
     applyZoom();
   } else if (target.dataset.zoom) {
-    const { x, y, width, height } = one(".canvas").getBoundingClientRect();
+    const { x, y, width, height } = box(".canvas");
     zoomBy(target.dataset.zoom === "in" ? 1.5 : 1 / 1.5, x + width / 2, y + height / 2);
   }
 });
 root.addEventListener(
   "wheel",
   (event) => {
-    if (!(event.ctrlKey || event.metaKey) || !event.target.closest(".canvas")) return;
+    if (!event.target.closest(".canvas")) return;
+    steered = true;
+    if (!(event.ctrlKey || event.metaKey)) return;
     event.preventDefault();
     zoomBy(Math.exp(-event.deltaY / 300), event.clientX, event.clientY);
   },
