@@ -96,4 +96,6 @@ def cut_at(job: Job, flow: Flow, site: Site, edges: list[int]) -> Flow:
         return np.repeat(np.arange(count), np.diff(wanted.clip(first, first + batch.height)))
 
     fanout = even_fanout(count, count)
-    return gather(job, scatter(job, flow, half(site, "shuffle"), route, fanout), site, fanout.edges)
+    return gather(
+        job, scatter(job, flow, half(site, "shuffle"), route, fanout), site, fanout.edges, oversized="stream"
+    )

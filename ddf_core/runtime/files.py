@@ -1,11 +1,13 @@
 """FILEs: immutable runs of rows in indexed segments, in memory or on disk.
 
-On disk a FILE is one Arrow IPC stream for each run, then an index of 64-bit integers with one row for
+On disk a FILE is the `blocks` of each run, then an index of 64-bit integers with one row for
 each run (its byte range, then its segments' row offsets), then the index's shape and `_MAGIC`.
 """
 
 from __future__ import annotations
 
+import itertools
+import os
 import struct
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -17,11 +19,16 @@ import polars as pl
 import pyarrow as pa
 
 from ddf_core.errors import DataError
+from ddf_core.runtime.blocks import Blocks, write_blocks
 from ddf_core.tables import compacted, memory_of, to_large_arrow
 
 Offsets: TypeAlias = npt.NDArray[np.int64]
+Piece: TypeAlias = Any
+"""Some rows of a run, as a Polars or an Arrow table."""
 
-_MAGIC = b"DDFFILE1"
+_MAGIC = b"DDFFILE2"
+_WRITE_BUFFER_BYTES = 2**19
+_ROWS_WORTH_A_CHUNK = 2**14
 _TRAILER = struct.Struct("<qq8s")
 
 
@@ -40,59 +47,90 @@ class Run:
     def nbytes(self) -> int:
         return memory_of(self.frame)
 
-    def rows(self, start: int, stop: int) -> pl.DataFrame:
-        first = int(self.offsets[start])
-        return self.frame.slice(first, int(self.offsets[stop]) - first)
-
     def segments(self, start: int = 0, stop: int | None = None) -> Run:
         offsets = self.offsets[start : None if stop is None else stop + 1]
-        return Run(self.rows(start, -1 if stop is None else stop), offsets - offsets[0])
+        return Run(self.piece(int(offsets[0]), int(offsets[-1])), offsets - offsets[0])
 
-    def encoded(self) -> _EncodedRun:
+    def piece(self, start: int, stop: int) -> Piece:
+        """The rows from `start` to `stop`, whatever their segments."""
+        return self.frame.slice(start, stop - start)
+
+    def decoded(self) -> Run:
+        return self
+
+    def encoded(self) -> EncodedRun:
         table = to_large_arrow(self.frame)
         counter = pa.MockOutputStream()
-        _write_stream(table, counter)
+        write_blocks(table, counter, small=False)
         buffer = pa.allocate_buffer(counter.size())
-        _write_stream(table, pa.FixedSizeBufferWriter(buffer))
-        return _EncodedRun(buffer, self.offsets)
+        write_blocks(table, pa.FixedSizeBufferWriter(buffer), small=False)
+        return EncodedRun(buffer, self.offsets)
 
 
-@dataclass(frozen=True)
-class _EncodedRun:
-    """A run as IPC bytes. Only the segments that are asked for are touched."""
+@dataclass
+class EncodedRun:
+    """A run as IPC bytes. Only the rows that are asked for are touched."""
 
     buffer: pa.Buffer
     offsets: Offsets
+    skipped: int = 0
+    """The buffer's rows that come before this run's."""
+    _table: pa.Table | None = None
 
     @property
     def nbytes(self) -> int:
         return int(self.buffer.size)
 
-    def segments(self, start: int = 0, stop: int | None = None) -> Run:
-        offsets = self.offsets[start : None if stop is None else stop + 1]
-        rows = int(offsets[-1] - offsets[0])
-        table = pa.ipc.open_stream(self.buffer).read_all()
-        if not table.num_columns:
-            return Run(pl.DataFrame(height=rows), offsets - offsets[0])
-        frame: pl.DataFrame = pl.from_arrow(table.slice(int(offsets[0]), rows), rechunk=False)  # type: ignore[assignment]
-        frame.columns = table.column_names
-        return Run(frame, offsets - offsets[0])
+    @property
+    def blocks(self) -> Blocks:
+        return Blocks(self.buffer, self.skipped, self.skipped + int(self.offsets[-1]))
 
-    def encoded(self) -> _EncodedRun:
+    def segments(self, start: int = 0, stop: int | None = None) -> EncodedRun:
+        offsets = self.offsets[start : None if stop is None else stop + 1]
+        return EncodedRun(self.buffer, offsets - offsets[0], self.skipped + int(offsets[0]))
+
+    def piece(self, start: int, stop: int) -> Piece:
+        if self._table is None:
+            self._table = self.blocks.table()
+        if not self._table.num_columns:
+            return pl.DataFrame(height=stop - start)
+        return self._table.slice(start, stop - start)
+
+    def decoded(self) -> Run:
+        [frame] = frames_of([self.piece(0, int(self.offsets[-1]))])
+        return Run(frame, self.offsets)
+
+    def encoded(self) -> EncodedRun:
         return self
 
 
-def _write_stream(table: pa.Table, stream: pa.NativeFile) -> None:
-    with pa.ipc.new_stream(stream, table.schema) as writer:
-        writer.write_table(table)
+def frames_of(pieces: Iterable[Piece]) -> Iterator[pl.DataFrame]:
+    """The same rows in order. Alike Arrow pieces become one table, because each crossing is dear."""
+    for schema, alike in itertools.groupby(pieces, _arrow_schema):
+        if schema is None:
+            yield from alike
+            continue
+        table = pa.concat_tables(alike)
+        if table.num_rows < _ROWS_WORTH_A_CHUNK * table.column(0).num_chunks:
+            table = table.combine_chunks()
+        frame: pl.DataFrame = pl.from_arrow(table, rechunk=False)  # type: ignore[assignment]
+        frame.columns = table.column_names
+        yield frame
+
+
+def _arrow_schema(piece: Piece) -> pa.Schema | None:
+    return None if isinstance(piece, pl.DataFrame) else piece.schema
 
 
 class Source(Protocol):
     """A FILE as a task reads it."""
 
-    def read(self, start: int = 0, stop: int | None = None) -> Iterator[Run]:
-        """Every run, cut down to these segments."""
+    def runs(self, start: int = 0, stop: int | None = None) -> Iterable[Run | EncodedRun]:
+        """Every run, cut down to these segments, in the form that it is kept in."""
         ...
+
+    def read(self, start: int = 0, stop: int | None = None) -> Iterator[Run]:
+        return (run.decoded() for run in self.runs(start, stop))
 
 
 class Sink(Protocol):
@@ -106,7 +144,7 @@ class Sink(Protocol):
 class MemoryFile(Source, Sink):
     """A FILE that an engine holds as a value. It is encoded only if it leaves the process."""
 
-    def __init__(self, runs: Iterable[Run | _EncodedRun] = ()) -> None:
+    def __init__(self, runs: Iterable[Run | EncodedRun] = ()) -> None:
         self._runs = list(runs)
         self.nbytes = sum(run.nbytes for run in self._runs)
 
@@ -114,7 +152,7 @@ class MemoryFile(Source, Sink):
         self._runs.append(Run(compacted(run.frame), run.offsets))
         self.nbytes += run.nbytes
 
-    def read(self, start: int = 0, stop: int | None = None) -> Iterator[Run]:
+    def runs(self, start: int = 0, stop: int | None = None) -> Iterable[Run | EncodedRun]:
         return (run.segments(start, stop) for run in self._runs)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -127,30 +165,36 @@ class DiskFile(Source):
 
     path: str
 
-    def read(self, start: int = 0, stop: int | None = None) -> Iterator[Run]:
+    def runs(self, start: int = 0, stop: int | None = None) -> list[EncodedRun]:
         with pa.memory_map(self.path) as mapped:
             content = mapped.read_buffer()
+            runs = []
+            for entry in self._index(content):
+                runs.append(EncodedRun(content[entry[0] : entry[1]], entry[2:]).segments(start, stop))
+                if stop is not None and runs[-1].offsets[-1] and hasattr(os, "posix_fadvise"):
+                    # The disk then fetches a reducer's many slices together, and nothing around them.
+                    first, length = runs[-1].blocks.span
+                    os.posix_fadvise(mapped.fileno(), entry[0] + first, length, os.POSIX_FADV_WILLNEED)
+        return runs
+
+    def _index(self, content: pa.Buffer) -> Offsets:
         index_end = content.size - _TRAILER.size
         if index_end < 0 or content[-len(_MAGIC) :].to_pybytes() != _MAGIC:
             raise DataError(f"The intermediate file {self.path} is incomplete.")
         runs, width, _ = _TRAILER.unpack_from(content, index_end)
-        index = np.frombuffer(content, "<i8", runs * width, index_end - 8 * runs * width)
-        entries = index.reshape(runs, width)
-        return (
-            _EncodedRun(content[entry[0] : entry[1]], entry[2:]).segments(start, stop) for entry in entries
-        )
+        return np.frombuffer(content, "<i8", runs * width, index_end - 8 * runs * width).reshape(runs, width)
 
 
 class DiskSink(Sink):
     """Writes a FILE that `DiskFile` reads once this is closed."""
 
     def __init__(self, path: str) -> None:
-        self._stream = pa.OSFile(path, "wb")
+        self._stream = pa.BufferedOutputStream(pa.OSFile(path, "wb"), _WRITE_BUFFER_BYTES)
         self._index: list[Offsets] = []
 
     def write(self, run: Run) -> None:
         first = self._stream.tell()
-        _write_stream(to_large_arrow(run.frame), self._stream)
+        write_blocks(to_large_arrow(run.frame), self._stream, small=len(run.offsets) > 2)
         self._index.append(np.concatenate([[first, self._stream.tell()], run.offsets]))
 
     def close(self) -> None:

@@ -6,10 +6,11 @@ import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import polars as pl
 
 from ddf_core.runtime.driver import Handle
-from ddf_core.runtime.files import Offsets, Run, Sink, Source
+from ddf_core.runtime.files import EncodedRun, Offsets, Piece, Run, Source, frames_of
 from ddf_core.runtime.flow import Flow, Size
 from ddf_core.runtime.primitives import check_rows, stored_partition
 
@@ -30,11 +31,6 @@ def groups_of(edges: Sequence[int], outputs: Sequence[Sequence[Handle]]) -> tupl
     )
 
 
-def write_groups(run: Run, edges: Sequence[int], sinks: Sequence[Sink]) -> None:
-    for sink, (first, stop) in zip(sinks, itertools.pairwise(edges), strict=False):
-        sink.write(run.segments(first - edges[0], stop - edges[0]))
-
-
 def even_edges(first: int, stop: int, parts: int) -> tuple[int, ...]:
     parts = min(parts, stop - first)
     return tuple(first + (stop - first) * index // parts for index in range(parts + 1))
@@ -42,7 +38,10 @@ def even_edges(first: int, stop: int, parts: int) -> tuple[int, ...]:
 
 @dataclass(frozen=True)
 class Slices:
-    """Reads runs of buckets out of map outputs, each run as a list of pieces in map order."""
+    """Reads runs of buckets out of map outputs, each run as a list of pieces in map order.
+
+    Neighbouring pieces that have one schema may come joined.
+    """
 
     cuts: tuple[int, ...]
     groups: tuple[tuple[int, int, int], ...]
@@ -56,28 +55,46 @@ class Slices:
         return sum(count for _, _, count in self.groups)
 
     def read(self, sources: Sequence[Source]) -> Iterator[list[pl.DataFrame]]:
-        remaining = iter(sources)
-        runs: list[tuple[int, int, Run]] = []
-        for first, stop, count in self.groups:
-            low, high = max(first, self.cuts[0]), min(stop, self.cuts[-1])
-            for source in itertools.islice(remaining, count):
-                runs += [(low, high, run) for run in source.read(low - first, high - first)]
-        check_rows(sum(run.frame.height for _, _, run in runs), self.rows)
-        filled = [entry for entry in runs if entry[2].frame.height]
-        for start, stop in itertools.pairwise(self.cuts):
-            pieces = [
-                self._own(run.rows(max(start, low) - low, min(stop, high) - low))
-                for low, high, run in filled
-                if low < stop and start < high
-            ]
-            yield pieces or [runs[0][2].frame.clear()]
+        return map(next, self.portions(sources, self.rows))
 
-    def _own(self, piece: pl.DataFrame) -> pl.DataFrame:
+    def portions(self, sources: Sequence[Source], most_rows: int) -> Iterator[Iterator[list[pl.DataFrame]]]:
+        """Each run of buckets as one or more portions, of which only one need be in memory at a time."""
+        runs = self._runs(sources)
+        filled = [(run, cuts) for run, cuts in runs if cuts[-1]]
+        for index in range(len(self.cuts) - 1):
+            spans = [(run, *self._own(cuts[index], cuts[index + 1])) for run, cuts in filled]
+            spans = [span for span in spans if span[1] < span[2]] or [(runs[0][0], 0, 0)]
+            yield _portions(spans, max(most_rows, 1))
+
+    def _runs(self, sources: Sequence[Source]) -> list[tuple[Run | EncodedRun, list[int]]]:
+        """Every run, with its row at each cut."""
+        remaining = iter(sources)
+        runs: list[tuple[Run | EncodedRun, list[int]]] = []
+        for first, stop, count in self.groups:
+            cuts = np.clip(self.cuts, first, stop) - first
+            low, high, own = int(cuts[0]), int(cuts[-1]), cuts - cuts[0]
+            for source in itertools.islice(remaining, count):
+                runs += [(run, run.offsets[own].tolist()) for run in source.runs(low, high)]
+        check_rows(sum(cuts[-1] for _, cuts in runs), self.rows)
+        return runs
+
+    def _own(self, start: int, stop: int) -> tuple[int, int]:
         index, count = self.share
-        if count == 1:
-            return piece
-        start = piece.height * index // count
-        return piece.slice(start, piece.height * (index + 1) // count - start)
+        return start + (stop - start) * index // count, start + (stop - start) * (index + 1) // count
+
+
+def _portions(
+    spans: Sequence[tuple[Run | EncodedRun, int, int]], most_rows: int
+) -> Iterator[list[pl.DataFrame]]:
+    pieces: list[Piece] = []
+    room = most_rows
+    for run, start, stop in spans:
+        while stop - start > room:
+            yield list(frames_of([*pieces, run.piece(start, start + room)] if room else pieces))
+            pieces, start, room = [], start + room, most_rows
+        pieces.append(run.piece(start, stop))
+        room -= stop - start
+    yield list(frames_of(pieces))
 
 
 @dataclass(frozen=True)
@@ -103,6 +120,19 @@ class Scattered:
         files = groups[0].files if len(groups) == 1 else tuple(f for group in groups for f in group.files)
         return Slices(tuple(cuts), shapes, self.size_of(cuts[0], cuts[-1]).rows), files
 
+    def weights(self) -> Offsets:
+        """The work in each bucket. Rows without columns take some too."""
+        return self.bytes + self.rows
+
     def as_flow(self) -> Flow:
         """The same rows as stored partitions, in no useful order."""
         return Flow(tuple(stored_partition(g.files, self.size_of(g.first, g.stop)) for g in self.groups))
+
+
+def balanced_edges(weights: Offsets, count: int, allowed: Offsets | None = None) -> tuple[int, ...]:
+    """Cut buckets into at most `count` runs of about equal weight, at `allowed` edges or else at any."""
+    allowed = np.arange(len(weights) + 1) if allowed is None else allowed
+    reached = np.concatenate([[0], weights.cumsum()])[allowed]
+    goals = np.arange(1, count) / count * reached[-1]
+    nearest = np.searchsorted((reached[:-1] + reached[1:]) / 2, goals)
+    return tuple(sorted({0, *allowed[nearest].tolist(), len(weights)}))

@@ -7,30 +7,34 @@ split the groups further until each is one reducer's.
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import TypeAlias
+from typing import Literal, TypeAlias
 
 import numpy as np
 import numpy.typing as npt
 import polars as pl
 
 from ddf_core.errors import Site
-from ddf_core.runtime.files import Offsets, Run, Sink
-from ddf_core.runtime.flow import Context, Fanout, Flow, Layout, Partition, Size
+from ddf_core.runtime.files import Offsets
+from ddf_core.runtime.flow import Context, Fanout, Flow, Layout, Partition, Size, format_bytes
 from ddf_core.runtime.job import Job
-from ddf_core.runtime.merge_levels import level_edges, merge_levels
-from ddf_core.runtime.scattered import Scattered, Slices, even_edges, groups_of, write_groups
+from ddf_core.runtime.merge_levels import level_edges, merge_levels, split_buckets
+from ddf_core.runtime.scattered import Scattered, Slices, balanced_edges, even_edges, groups_of
+from ddf_core.runtime.splitting import Router, Split
 from ddf_core.runtime.stage import Ending
-from ddf_core.tables import Batches, concat, keep, size_of
+from ddf_core.tables import Batches, concat, keep
 
 Buckets: TypeAlias = npt.NDArray[np.integer]
-Router: TypeAlias = Callable[[pl.DataFrame, int, Context], Buckets]
-"""The bucket of each row of a batch, given also its first row's position in the partition."""
 Combine: TypeAlias = Callable[[list[pl.DataFrame]], pl.DataFrame]
 """Makes one batch of the pieces of some buckets. Rows with equal keys are all there, in the frame's order."""
+Oversized: TypeAlias = Literal["whole", "stream", "fold"]
+"""What becomes of a bucket too large for a task: `combine` gets it whole; or makes a batch of each portion;
+or gets each portion after its own result for those before, which suits a `combine` that shrinks rows."""
 
+_BUCKETS_PER_REDUCER = 4
 _HASH_SEED = 0x5EED
 _MOST_BUCKETS_FOR_CACHE = 256
 
@@ -43,9 +47,9 @@ def plan_fanout(job: Job, size: Size) -> Fanout:
     reducers = job.tuning.shuffle_partitions or job.partition_count(size)
     for_cache = min(size.rows // job.tuning.bucket_rows, _MOST_BUCKETS_FOR_CACHE)
     if size.may_grow:
-        for_cache = _MOST_BUCKETS_FOR_CACHE  # A bucket cannot be split once its rows have been measured.
+        for_cache = _MOST_BUCKETS_FOR_CACHE  # Splitting buckets again would cost a pass over all rows.
     # Spare buckets let measured sizes even out the reducers.
-    return even_fanout(reducers * max(-(-for_cache // reducers), 4), reducers)
+    return even_fanout(reducers * max(-(-for_cache // reducers), _BUCKETS_PER_REDUCER), reducers)
 
 
 def hash_router(keys: Sequence[str], buckets: int) -> Router:
@@ -62,36 +66,12 @@ def hash_keys(batch: pl.DataFrame, keys: Sequence[str]) -> pl.Series:
     return keep(batch, keys).hash_rows(_HASH_SEED)
 
 
-@dataclass(frozen=True)
-class _Split:
-    """The ending of a map task. Its note is the rows and bytes of each bucket."""
-
-    route: Router
-    edges: tuple[int, ...]
-
-    def __call__(self, batches: Batches, sinks: Sequence[Sink], context: Context) -> Offsets:
-        buckets = self.edges[-1]
-        sizes = np.zeros((2, buckets), dtype=np.int64)
-        position = 0
-        for index, batch in enumerate(batches):
-            if index and not batch.height:
-                continue
-            routes = self.route(batch, position, context).astype(np.min_scalar_type(buckets - 1))
-            counts = np.bincount(routes, minlength=buckets)
-            position += batch.height
-            if (routes[1:] < routes[:-1]).any():
-                batch = batch.rechunk()[np.argsort(routes, kind="stable").astype(np.uint32)]
-            write_groups(Run(batch, np.concatenate([[0], counts.cumsum()])), self.edges, sinks)
-            sizes += [counts, -(-counts * size_of(batch) // max(batch.height, 1))]
-        context.count("bytes_shuffled", int(sizes[1].sum()))
-        return sizes
-
-
 def scatter(job: Job, flow: Flow, site: Site, route: Router, fanout: Fanout) -> Scattered:
     edges = (0, fanout.buckets) if job.slice_reads else level_edges(job, fanout.edges)
     sizes = np.zeros((2, fanout.buckets), dtype=np.int64)
     outputs = []
-    for summary, files in job.run(flow, Ending(site, _Split(route, edges), len(edges) - 1)):
+    split = Split.of(job, route, edges)
+    for summary, files in job.run(flow, Ending(site, split, len(edges) - 1)):
         outputs.append(files)
         if summary.note is not None:
             sizes += summary.note
@@ -100,7 +80,25 @@ def scatter(job: Job, flow: Flow, site: Site, route: Router, fanout: Fanout) -> 
             totals += np.diff(np.arange(fanout.buckets + 1) * total // fanout.buckets)
     exact = job.driver is not None or flow.size.exact
     scattered = Scattered(groups_of(edges, outputs), sizes[0], sizes[1], exact)
-    return scattered if job.slice_reads else merge_levels(job, site, scattered, fanout)
+    return merge_levels(job, site, scattered, fanout)
+
+
+def refined(
+    job: Job, site: Site, sides: Sequence[Scattered], keys: Sequence[Sequence[str]], fanout: Fanout
+) -> tuple[Sequence[Scattered], Fanout]:
+    """The sides of a hash shuffle, with every bucket split again if there were far more rows than planned."""
+    # The median is blind to hot keys, which no hash would split.
+    usual = int(np.median(sum(side.bytes for side in sides)))
+    if 2 * usual <= job.partition_bytes or job.tuning.shuffle_partitions or job.driver is None:
+        return sides, fanout
+    factor = -(-_BUCKETS_PER_REDUCER * usual // job.partition_bytes)
+    job.decide(site, "split buckets again", f"they hold {format_bytes(usual)} each, far more than planned")
+    buckets = fanout.buckets * factor
+    finer = even_fanout(buckets, buckets // _BUCKETS_PER_REDUCER)
+    # A hash scaled to a multiple of the buckets keeps every row within its old one.
+    routes = (hash_router(own, buckets) for own in keys)
+    split = (split_buckets(job, site, *each, factor) for each in zip(sides, routes, strict=True))
+    return [merge_levels(job, site, side, finer) for side in split], finer
 
 
 def reducer_edges(job: Job, site: Site, sides: Sequence[Scattered], fanout: Fanout) -> tuple[int, ...]:
@@ -109,14 +107,11 @@ def reducer_edges(job: Job, site: Site, sides: Sequence[Scattered], fanout: Fano
         return fanout.edges
     total = sum((side.size for side in sides), Size(0, 0))
     count = job.partition_count(total)
-    allowed = np.arange(fanout.buckets + 1)
+    allowed = None
     if not job.slice_reads and count <= len(fanout.edges):
         # A reducer fetches whole FILEs, so it takes whole groups.
         allowed = np.unique([0, *(group.stop for side in sides for group in side.groups)])
-    weights = np.concatenate([[0], sum(side.bytes + side.rows for side in sides).cumsum()])[allowed]  # type: ignore[union-attr]
-    goals = weights[-1] * np.arange(1, count) / count
-    nearest = np.searchsorted((weights[:-1] + weights[1:]) / 2, goals)
-    edges = tuple(sorted({0, *allowed[nearest].tolist(), fanout.buckets}))
+    edges = balanced_edges(np.sum([side.weights() for side in sides], axis=0), count, allowed)
     if len(edges) < len(fanout.edges):
         job.decide(
             site,
@@ -141,9 +136,18 @@ def batch_cuts(job: Job, rows: Offsets, first: int, stop: int) -> list[int]:
 class _ReadBuckets:
     slices: Slices
     combine: Combine
+    oversized: Oversized
+    most_rows: int
 
     def __call__(self, context: Context) -> Batches:
-        return map(self.combine, self.slices.read(context.sources))
+        for portions in self.slices.portions(context.sources, self.most_rows):
+            if self.oversized == "stream":
+                yield from map(self.combine, portions)
+            else:
+                yield functools.reduce(self._folded, portions, self.combine(next(portions)))
+
+    def _folded(self, earlier: pl.DataFrame, pieces: list[pl.DataFrame]) -> pl.DataFrame:
+        return self.combine([earlier, *pieces])
 
 
 def gather(
@@ -154,6 +158,7 @@ def gather(
     combine: Combine = concat,
     *,
     keeps_rows: bool = False,
+    oversized: Oversized = "whole",
 ) -> Flow:
     """The reduce side: a partition for each run of buckets, whose batches are whole buckets, in order."""
     partitions = []
@@ -162,7 +167,12 @@ def gather(
         size = replace(
             scattered.size_of(first, stop), exact=scattered.exact and (keeps_rows or combine is concat)
         )
-        partitions.append(Partition(site, _ReadBuckets(slices, combine), size, files))
+        most_rows = size.rows
+        if oversized != "whole" and size.bytes > job.partition_bytes:
+            most_rows = size.rows * job.partition_bytes // size.bytes
+        if oversized == "stream":
+            most_rows = min(most_rows, job.tuning.batch_rows)
+        partitions.append(Partition(site, _ReadBuckets(slices, combine, oversized, most_rows), size, files))
     return Flow(tuple(partitions))
 
 
@@ -173,13 +183,16 @@ def hash_shuffle(
     keys: Sequence[str],
     combine: Combine = concat,
     fanout: Fanout | None = None,
+    oversized: Oversized = "whole",
 ) -> Flow:
     """Bring equal keys into one batch. A given `fanout` fixes the partitions; else measured sizes do."""
     planned = fanout or plan_fanout(job, flow.size)
     scattered = scatter(job, flow, half(site, "shuffle"), hash_router(keys, planned.buckets), planned)
+    if fanout is None:
+        [scattered], planned = refined(job, site, [scattered], [keys], planned)
     edges = fanout.edges if fanout else reducer_edges(job, site, [scattered], planned)
     layout = Layout(tuple(keys), Fanout(planned.buckets, edges))
-    return gather(job, scattered, site, edges, combine).with_layout(layout)
+    return gather(job, scattered, site, edges, combine, oversized=oversized).with_layout(layout)
 
 
 def half(site: Site, role: str) -> Site:

@@ -6,11 +6,20 @@ import contextlib
 import itertools
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable
 from concurrent.futures import Future
 from typing import Any
 
-from ddf_core.runtime.files import DiskFile, DiskSink, MemoryFile, Run, Sink, Source, write_to_disk
+from ddf_core.runtime.files import (
+    DiskFile,
+    DiskSink,
+    EncodedRun,
+    MemoryFile,
+    Run,
+    Sink,
+    Source,
+    write_to_disk,
+)
 from ddf_core.runtime.scratch import ScratchFolder
 
 
@@ -85,8 +94,8 @@ class LocalFile(Source, Sink):
                 self._leave_memory()
             return self._path
 
-    def read(self, start: int = 0, stop: int | None = None) -> Iterator[Run]:
-        return (self._memory or DiskFile(self._path or "")).read(start, stop)
+    def runs(self, start: int = 0, stop: int | None = None) -> Iterable[Run | EncodedRun]:
+        return (self._memory or DiskFile(self._path or "")).runs(start, stop)
 
     def hold(self) -> None:
         with self._lock:
