@@ -6,8 +6,6 @@ Riding on the tasks, they also reach a worker that joins late or is restarted, o
 from __future__ import annotations
 
 import dataclasses
-import os
-import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib import metadata
@@ -15,14 +13,12 @@ from typing import Any
 
 from ddf_core.errors import TaskError
 from ddf_core.runtime.backend import Backend, Pickled, Submitted, Task
-from ddf_core.runtime.pickling import dumps
+from ddf_core.runtime.pickling import dumps, this_process
 from ddf_core.runtime.plugins import GROUP
 from ddf_core.runtime.relay import Relay
 from ddf_core.runtime.survey import Probe
 from ddf_core.runtime.user_modules import Bundle, Packer
 from ddf_core.runtime.versions import installed_versions, require_versions
-
-_IMPORT_TOKEN = uuid.uuid4().hex
 
 
 class Escort(Relay):
@@ -46,7 +42,7 @@ class Escort(Relay):
         payload, bundle = dumps(task.body), self._bundle
         needed = task.python or any(name.encode() in payload for name in bundle.names)
         body = _Escorted(
-            _this_process(), installed_versions(), bundle if needed else Bundle(), Pickled(payload)
+            this_process(), installed_versions(), bundle if needed else Bundle(), Pickled(payload)
         )
         return dataclasses.replace(task, body=body)
 
@@ -59,7 +55,7 @@ class _Escorted:
     body: Pickled
 
     def __call__(self, *arguments: Any) -> Any:
-        if self.driver != _this_process():
+        if self.driver != this_process():
             require_versions(self.versions)
             self.bundle.install()
         try:
@@ -71,10 +67,6 @@ class _Escorted:
                     "to the workers: move it there, or install it on every node.",
                 )
             raise
-
-
-def _this_process() -> tuple[str, int]:
-    return _IMPORT_TOKEN, os.getpid()
 
 
 def _missing_module(error: BaseException | None) -> str | None:

@@ -40,6 +40,9 @@ class Relay(Backend):
     def cancel(self, futures: Sequence[Future]) -> None:
         self.engine.cancel(futures)
 
+    def reruns(self) -> list[str]:
+        return self.engine.reruns()
+
     def adopt(self, native: object) -> Future | None:
         return self.engine.adopt(native)
 
