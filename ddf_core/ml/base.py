@@ -12,6 +12,7 @@ from ddf_core.frame import DDF
 from ddf_core.frame.base import plan_of
 from ddf_core.io.storage import PathLike
 from ddf_core.ml import catalog, storage
+from ddf_core.spelling import SpellingChecked
 
 _SUBCLASSES: dict[str, type[Estimator]] = {}
 _IN_PLACE_OF = {
@@ -28,7 +29,7 @@ class NotFittedError(PlanError, AttributeError):
     """An estimator was used before `fit`."""
 
 
-class Estimator(storage.Storable):
+class Estimator(storage.Storable, SpellingChecked):
     """Learns from a frame in `fit`, and adds or replaces columns in `transform`.
 
     A subclass checks its constructor's arguments and stores each under its own name, and writes `_fit` and
@@ -41,6 +42,7 @@ class Estimator(storage.Storable):
     _fitted = False
 
     def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
         _SUBCLASSES[_stored_name(cls)] = cls
 
     def fit(self, frame: DDF) -> Self:
