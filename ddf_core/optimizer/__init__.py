@@ -8,12 +8,14 @@ from ddf_core.ops.node import Node
 from ddf_core.optimizer.columns import prune_columns
 from ddf_core.optimizer.filters import push_filters
 from ddf_core.optimizer.limits import push_limits
+from ddf_core.optimizer.sifting import sift_in_readers
 from ddf_core.optimizer.text import push_text_functions
+from ddf_core.runtime.settings import Tuning
 
-RULES = (push_filters, push_limits, push_text_functions, prune_columns)
+RULES = (push_filters, push_limits, sift_in_readers, push_text_functions, prune_columns)
 
 
-def optimize(roots: Sequence[Node]) -> Sequence[Node]:
+def optimize(roots: Sequence[Node], tuning: Tuning | None = None) -> Sequence[Node]:
     for rule in RULES:
         roots = rule(roots)
     return roots

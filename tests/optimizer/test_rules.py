@@ -28,7 +28,7 @@ def test_unused_columns_are_neither_read_nor_computed(table):
 
 def test_a_filter_passes_renames_and_sorts_to_the_reader(table):
     frame = table().select(x=col("a")).sort("x").filter(col("x") > 1)
-    assert chains(frame) == ["read.parquet [columns: a; filter: (a > 1)] -> filter -> select -> sort"]
+    assert chains(frame) == ["read.parquet [columns: a; filter: (a > 1)] -> select -> sort"]
 
 
 def test_a_filter_stays_above_what_computes_its_column(table):
@@ -80,7 +80,8 @@ def test_a_limit_stays_above_a_filter(table):
 def test_functions_of_text_are_computed_by_the_reader_unless_they_can_fail(table):
     is_x = col("text").str.to_uppercase() == "X"
     kept = table().filter(is_x | (col("a") == 1))
-    assert "__(str.to_uppercase(text) == 'X')" in kept.explain()
+    assert "filter: ((str.to_uppercase(text) == 'X') | (a == 1))" in kept.explain()
+    assert "__(str.to_uppercase(text) == 'X')" in table().select(is_x).explain()
     assert kept.to_dict() == {"a": [1, 2], "b": [4, 5], "text": ["7", "x"]}
     guarded = table().drop("b").select(n=ddf.when(is_x).then(col("a")).otherwise(col("text").cast(int)))
     assert guarded.to_dict() == {"n": [7, 2, 9]}
