@@ -29,10 +29,12 @@ class FrameBase(SpellingChecked):
 
     @property
     def schema(self) -> pa.Schema:
+        """The columns' names and types. No job runs."""
         return to_arrow_schema(self._plan.schema)
 
     @property
     def columns(self) -> list[str]:
+        """The columns' names. No job runs."""
         return list(self._plan.schema)
 
     def pipe(

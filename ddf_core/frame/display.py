@@ -36,7 +36,7 @@ class Explanation(str):
     def to_svg(self) -> str:
         from ddf_core.monitor.drawing import plan_svg
 
-        return plan_svg(event.record() for event in self._events)
+        return plan_svg(self._events)
 
     def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
         return {"image/svg+xml": self.to_svg(), "text/plain": str(self)}

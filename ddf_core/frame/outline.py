@@ -12,6 +12,7 @@ from ddf_core.events import Operator
 from ddf_core.frame.base import FrameBase
 from ddf_core.ops.cache import Cache, Stored
 from ddf_core.ops.node import Node
+from ddf_core.ops.project import Project
 from ddf_core.traversal import bottom_up
 from ddf_core.types import type_name
 
@@ -41,10 +42,7 @@ def outline(
 ) -> tuple[list[Operator], dict[Node, int]]:
     """The operators, inputs first and the action last, and the one that each node belongs to."""
     order = bottom_up(roots)
-    # The nodes that DDF adds by itself count as part of their input.
-    named: dict[Node, Node] = {}
-    for node in order:
-        named[node] = named[node.input] if len(node.inputs) == 1 and not node.site.operator else node
+    named = _named(order)
     tops: dict[Node, Node] = {}
     for node in reversed(order):
         if named[node] is node:
@@ -61,6 +59,18 @@ def outline(
     results = list(dict.fromkeys(ids[root] for root in roots))
     last = Operator(action_id, action.operator, action.line, _code(action), results, [], 0)
     return [*operators.values(), last], ids
+
+
+def _named(order: Sequence[Node]) -> dict[Node, Node]:
+    """Each node, or the input that it counts as part of: if DDF added it, or a filter cut it off its call."""
+    named: dict[Node, Node] = {}
+    seen: set[int] = set()
+    for node in order:
+        below = named[node.input] if len(node.inputs) == 1 else node
+        is_cut_off = isinstance(node, Project) and id(node.site) in seen and below.site is not node.site
+        named[node] = below if is_cut_off or not node.site.operator else node
+        seen.add(id(node.site))
+    return named
 
 
 def _operator(number: int, node: Node) -> Operator:

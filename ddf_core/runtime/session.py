@@ -9,6 +9,7 @@ import pkgutil
 import socket
 import sys
 import threading
+import uuid
 from collections.abc import Iterator
 from typing import Any, Self
 
@@ -22,7 +23,6 @@ from ddf_core.runtime.progress import Progress
 from ddf_core.runtime.rehearsal import Rehearsal
 from ddf_core.runtime.relay import Relay
 from ddf_core.runtime.report import RunReport
-from ddf_core.runtime.scratch import ScratchFolder
 from ddf_core.runtime.settings import Settings, Tuning
 from ddf_core.runtime.stage import require_outside_task
 from ddf_core.runtime.stream import EventLog, EventStream
@@ -100,20 +100,21 @@ class Session(SpellingChecked):
             self._require_open()
             if self._monitor_url is None:
                 atexit.register(self.close)
-                log = self.settings.log
-                if log is None:
-                    folder = ScratchFolder(self.settings.scratch)
-                    self._at_close.callback(folder.remove)
-                    log = os.path.join(folder.path, "events.jsonl")
+                log = self.settings.log or os.path.join(
+                    self.settings.scratch, f"ddf-{uuid.uuid4().hex}.jsonl"
+                )
+                if temporary := self.settings.log is None:
                     self.events.listen(EventLog(log), replay=True)
                 # By name, since the monitor is a layer above.
-                process = pkgutil.resolve_name("ddf_core.monitor.launching:MonitorProcess")(log)
+                process = pkgutil.resolve_name("ddf_core.monitor.launching:MonitorProcess")(
+                    log, temporary=temporary
+                )
                 self._at_close.callback(process.close)
                 self._monitor_url = str(process.url)
             return self._monitor_url
 
     def listen(self, listener: object) -> None:
-        """Send events from now on to an object or module with `@ddf.hookimpl def ddf_event(event)`."""
+        """Send events from now on to an object or module whose `ddf_event(event)` is a `ddf.hookimpl`."""
         self.events.listen(listener)
 
     @property
@@ -162,6 +163,7 @@ class Session(SpellingChecked):
             self.events.report_freed()
 
     def close(self) -> None:
+        """Stop what this session started, and remove its scratch files."""
         with self._lock:
             was_open, self._closed = not self._closed, True
         if was_open:

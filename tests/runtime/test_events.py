@@ -49,6 +49,11 @@ def test_operators_are_the_users_calls_with_their_lines(heard):
     assert action.operators[1].line.startswith(f"{__file__}:")
 
 
+def test_a_filter_moved_into_a_call_does_not_double_it(heard):
+    ddf.range(9).group_by("id").agg(n=ddf.count()).filter(col("n") > 1).to_arrow()
+    assert [each.name for each in heard.operators().values()] == ["range", "group_by", "filter", "to_arrow"]
+
+
 def test_each_fused_operator_reports_its_own_rows(heard):
     numbers = ddf.range(1000, partitions=4).filter(col("id") % 3 == 0)
     numbers.with_columns(x=col("id") * 2).filter(col("x") > 500).to_arrow()
