@@ -13,7 +13,7 @@ import polars as pl
 from ddf_core.errors import PlanError, Site
 from ddf_core.runtime.driver import Handle
 from ddf_core.runtime.files import Source
-from ddf_core.runtime.pickling import dumps
+from ddf_core.runtime.pickling import dumps_for_workers
 from ddf_core.tables import Batches
 
 lowering_operator: ContextVar[int] = ContextVar("lowering_operator", default=0)
@@ -78,7 +78,7 @@ class Shipped:
     def __reduce__(self) -> tuple[Any, ...]:
         if self._payload is None:
             try:
-                self._payload = dumps(self._function)
+                self._payload = dumps_for_workers(self._function)
             except Exception as error:
                 raise PlanError(
                     f"{self._site} cannot be sent to the workers: {error}. Open files, connections and locks "
