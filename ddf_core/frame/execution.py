@@ -60,7 +60,7 @@ def kept(plan: Node, site: Site, *, on_disk: bool = False) -> Stored:
 
 def lower(session: Session, job: Job, plans: Sequence[Node], stored_by: Site | None = None) -> list[Flow]:
     roots: Sequence[Node] = resolve_caches(plans, session)
-    roots = optimize(roots) if job.tuning.optimize else roots
+    roots = optimize(roots, job.tuning) if job.tuning.optimize else roots
     action = calling_action()
     operators, numbers = outline(roots, action, job.action, job.events.numbers)
     job.events.emit(ActionStarted(job.action, action.operator, action.line, operators, job.nodes, job.slots))
