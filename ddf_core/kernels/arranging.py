@@ -7,9 +7,10 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
+from ddf_core.kernels.grouping import label_rows, rows_at
 from ddf_core.kernels.packing import SortKey
 from ddf_core.kernels.sorting import sort_rows
-from ddf_core.tables import column, columns, keep
+from ddf_core.tables import column, keep
 
 _ROW, _RUN = "__sorted_row", "__run"
 
@@ -49,29 +50,19 @@ def group_labels(frame: pl.DataFrame, keys: Sequence[str]) -> pl.Series:
     first = frame[keys[0]]
     if len(keys) == 1 and first.dtype.is_integer():
         return first
-    return keep(frame, keys).with_row_index(_ROW).select(pl.col(_ROW).first().over(columns(keys))).to_series()
+    return pl.Series(label_rows(frame, keys).of_rows)
 
 
 def looked_up(frame: pl.DataFrame, keys: Sequence[str], table: pl.DataFrame) -> pl.DataFrame:
     """The frame, with the other columns of the table's row for each key. Null keys match too."""
     if not keys:
         return frame.with_columns(pl.lit(values).first() for values in table)
-    if len(keys) == 1 and (rows := _rows_by_offset(frame[keys[0]], table[keys[0]])) is not None:
-        return frame.hstack([values.gather(rows) for values in table if values.name != keys[0]])
+    labels, span, firsts = label_rows(frame, keys)
     names = {key: f"__key{index}" for index, key in enumerate(keys)}
-    left, right = keep(frame, keys).rename(names).lazy(), table.rename(names).lazy()
-    found = left.join(right, list(names.values()), "left", nulls_equal=True, maintain_order="left")
-    return frame.hstack(found.drop(names.values()).collect(engine="in-memory"))
-
-
-def _rows_by_offset(wanted: pl.Series, keys: pl.Series) -> pl.Series | None:
-    """The row of each wanted key, without hashing; None unless they are integers in a short range."""
-    if not wanted.dtype.is_signed_integer() or wanted.has_nulls() or keys.has_nulls() or not wanted.len():
-        return None
-    numbers, known = wanted.to_numpy(), keys.to_numpy().astype(np.int64)
-    low, high = int(numbers.min()), int(numbers.max())
-    if high - low > wanted.len():
-        return None
-    inside = np.flatnonzero((known >= low) & (known <= high))
-    rows = pl.repeat(None, high - low + 1, dtype=pl.UInt32, eager=True).scatter(known[inside] - low, inside)
-    return rows.gather(np.subtract(numbers, low, dtype=np.int64))
+    left, right = rows_at(keep(frame, keys), firsts).rename(names).lazy(), table.rename(names).lazy()
+    joined = left.join(right, list(names.values()), "left", nulls_equal=True, maintain_order="left")
+    found = joined.drop(names.values()).collect(engine="in-memory").rechunk()
+    groups = np.zeros(span, np.uint32)
+    groups[labels[firsts]] = np.arange(len(firsts))
+    rows = pl.Series(groups[labels])
+    return frame.hstack([values.gather(rows) for values in found])

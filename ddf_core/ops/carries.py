@@ -17,7 +17,7 @@ from ddf_core.runtime.flow import Context, Flow, Step
 from ddf_core.runtime.job import Job
 from ddf_core.runtime.shuffle import half
 from ddf_core.runtime.stage import Ending
-from ddf_core.tables import Batches, columns, concat, keep
+from ddf_core.tables import Batches, cast_to, columns, concat, keep
 
 Sides: TypeAlias = tuple[pl.DataFrame, pl.DataFrame]
 """Carries that go to later rows, and to earlier ones, with their keys."""
@@ -49,7 +49,8 @@ class Carrier:
     def scanned(self, batches: Sequence[pl.DataFrame], outer: Sides) -> Iterator[pl.Series]:
         arriving = self.arriving(list(map(self.leaving, batches)), outer) if batches[1:] else [outer]
         for batch, (before, after) in zip(batches, arriving, strict=True):
-            padded = concat([before, self._values(batch), after]).rechunk()
+            padded = _padded(before, self._values(batch), after)
+            padded = padded.rechunk() if self.keys else padded
             results = Arrangement(padded, self.keys, (), ()).scan(self.scan, padded[SCANNED])
             yield results.slice(before.height, batch.height).alias(self.name)
 
@@ -66,7 +67,17 @@ class Carrier:
             return carried[pl.int_range(carried.height, eager=True)]
         groups = rows.lazy().group_by(columns(self.keys), maintain_order=True)
         carried = groups.agg(carry).collect(engine="in-memory")
-        return carried if carried.schema == rows.schema else carried.explode(SCANNED)
+        return carried.explode(SCANNED) if carried[SCANNED].dtype == pl.List(rows[SCANNED].dtype) else carried
+
+
+def _padded(before: pl.DataFrame, values: pl.DataFrame, after: pl.DataFrame) -> pl.DataFrame:
+    """A carried total is of a wider type than the values, which they take only if it needs that."""
+    runs = [run for run in (before, values, after) if run.height] or [values]
+    dtype = values[SCANNED].dtype
+    for carried in (run[SCANNED] for run in runs if run[SCANNED].dtype != dtype):
+        if carried.cast(dtype, strict=False).null_count() > carried.null_count():
+            dtype = carried.dtype
+    return concat(cast_to(run, {SCANNED: dtype}) for run in runs)
 
 
 def scan_in_place(job: Job, stored: Flow, site: Site, carriers: Sequence[Carrier]) -> Flow:

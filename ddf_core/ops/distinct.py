@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from ddf_core.expr.terms import Term, columns_of
-from ddf_core.kernels.sorting import distinct_rows
+from ddf_core.kernels.grouping import distinct_rows
 from ddf_core.ops.node import Node
 from ddf_core.ops.reduction import reduce_by_key
 from ddf_core.runtime.flow import Flow

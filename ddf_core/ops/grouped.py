@@ -6,19 +6,27 @@ import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import numpy as np
 import polars as pl
 
 from ddf_core.errors import Site
 from ddf_core.kernels.arranging import looked_up
 from ddf_core.ops.holistic import GROUP, holistic_states
+from ddf_core.ops.quantiles import sampled
 from ddf_core.ops.reduction import reduce_by_key
 from ddf_core.ops.states import States
-from ddf_core.runtime.flow import Context, Flow, Step
+from ddf_core.runtime.flow import Context, Flow, Size, Step
 from ddf_core.runtime.job import Job
-from ddf_core.runtime.primitives import resized, single, store, store_noting, tree_reduce, whole
+from ddf_core.runtime.primitives import (
+    resized,
+    single,
+    store,
+    store_noting,
+    stored_partition,
+    tree_reduce,
+    whole,
+)
 from ddf_core.runtime.shuffle import half
-from ddf_core.tables import Batches, columns, concat, empty, keep
+from ddf_core.tables import Batches, columns, concat, empty, keep, size_of
 from ddf_core.types import Schema
 
 _TIMES = "__times"
@@ -68,8 +76,7 @@ def sample_keys(
     rate = min(1, _SAMPLE_ROWS / max(flow.size.rows, 1))
 
     def sample(batch: pl.DataFrame, position: int, context: Context) -> pl.DataFrame:
-        random = np.random.default_rng([context.partition, position])
-        return keep(batch, keys)[random.choice(batch.height, random.binomial(batch.height, rate), False)]
+        return sampled(rate, keep(batch, keys), position, context)
 
     flow, samples = store_noting(job, flow, site, sample)
     rows = concat([keep(empty(schema), keys), *samples])
@@ -101,8 +108,11 @@ def _of_large_groups(job: Job, flow: Flow, site: Site, states: States, schema: S
     numbered = [GROUP] if states.keys else []
     schema = {**schema, **dict.fromkeys(numbered, pl.UInt32())}
     table = holistic_states(job, flow, site, states.holistic, schema, count)
-    names = [*states.keys, *states.of_rows.states]
+    names = [*states.keys, *states.of_rows.names]
     rest = states.mergeable_part([*numbered, *states.keys])
+    if not (states.keys or rest.of_rows.names):
+        size = Size(table.height, size_of(table))
+        return Flow((stored_partition([job.put([keep(table, names)])], size),))
     merged = _tree_reduced(job, flow, site, rest, schema, count)
     return merged.then(Step.each(site, lambda batch: keep(looked_up(batch, numbered, table), names)))
 

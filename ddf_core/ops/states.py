@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence, Set
+import itertools
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, NoReturn
 
@@ -12,12 +13,13 @@ import polars as pl
 from ddf_core.errors import PlanError
 from ddf_core.expr.compiler import Program, checking, compile_terms
 from ddf_core.expr.functions.aggregates import Aggregation, Holistic
+from ddf_core.expr.functions.folds import Array, Fold, Grouping
 from ddf_core.expr.functions.ordered import Pick, takes_order
 from ddf_core.expr.functions.sketches import float_codes
 from ddf_core.expr.terms import Call, Column, Function, Term, Typed, columns_of, spans_rows
-from ddf_core.kernels.arranging import group_labels, inverse, sort_order
+from ddf_core.kernels.arranging import inverse, sort_order
+from ddf_core.kernels.grouping import label_rows, rows_at
 from ddf_core.kernels.packing import SortKey, pack
-from ddf_core.kernels.sorting import distinct_rows
 from ddf_core.ops.node import Node
 from ddf_core.tables import column, columns, empty, keep
 from ddf_core.traversal import bottom_up
@@ -37,50 +39,69 @@ class _Ranking(NamedTuple):
         keys, ties = (tuple(key._replace(name=names[key.name]) for key in part) for part in self[:2])
         return _Ranking(keys, ties, self.last)
 
-    def ranks(self, frame: pl.DataFrame, groups: Sequence[str]) -> pl.Series:
+    def ranks(self, frame: pl.DataFrame, groups: Grouping) -> Array:
         """Numbers that order each group's rows. A tie is left only where its first row is the right one."""
-        if self.ties and groups:
+        if self.ties and groups.labels is not None:
             # Rows of different groups need not be told apart.
-            frame = frame.with_columns(group_labels(frame, groups).alias(_LABEL))
-            return inverse(sort_order(frame, [SortKey(_LABEL), *self.keys], self.ties))
+            frame = frame.with_columns(pl.Series(_LABEL, groups.labels))
+            return inverse(sort_order(frame, [SortKey(_LABEL), *self.keys], self.ties)).to_numpy()
         packed = pack(frame, [*self.keys, *self.ties], frame.height.bit_length())
         if packed is not None:
-            return pl.Series(packed | np.arange(frame.height, dtype=np.uint64))
+            return packed | np.arange(frame.height, dtype=np.uint64)
         values = frame[self.keys[0].name]
         if values.dtype.is_float() and len(self.keys) == 1 and not (self.ties or self.last):
             codes = float_codes(values.cast(pl.Float64))
             codes = ~codes if self.keys[0].descending else codes
             codes[values.is_null().arg_true().to_numpy()] = 2**64 - 1
-            return pl.Series(codes)
-        return inverse(sort_order(frame, self.keys, self.ties))
+            return codes
+        return inverse(sort_order(frame, self.keys, self.ties)).to_numpy()
 
 
 @dataclass
 class _Reduction:
     """One way from a table to a row of states for each key."""
 
-    states: dict[str, pl.Expr] = field(default_factory=dict)
-    rankings: dict[str, _Ranking] = field(default_factory=dict)
+    states: dict[tuple[str, ...], pl.Expr | Fold] = field(default_factory=dict)
+    """By the columns that they make."""
+    picks: list[tuple[_Ranking, dict[str, str]]] = field(default_factory=list)
+    """States that are copied from one row, and their sources."""
     compactions: dict[str, Callable[[pl.Series], pl.Series]] = field(default_factory=dict)
 
+    @property
+    def names(self) -> list[str]:
+        return sorted(itertools.chain(*self.states, *(sources for _, sources in self.picks)))
+
+    def add(self, names: Sequence[str], states: Sequence[pl.Expr | Fold]) -> None:
+        remaining = iter(names)
+        self.states |= {tuple(itertools.islice(remaining, _width(state))): state for state in states}
+
     def __call__(self, frame: pl.DataFrame, keys: Sequence[str]) -> pl.DataFrame:
-        if self.rankings:
-            frame = frame.with_columns(**{name: by.ranks(frame, keys) for name, by in self.rankings.items()})
-        if not self.states:
-            return distinct_rows(keep(frame, keys), keys) if keys else pl.DataFrame(height=1)
-        query = _by_key(frame.rechunk(), keys, self.states) if keys else frame.lazy().select(**self.states)
-        result = query.collect(engine="in-memory")
-        for name, compact in self.compactions.items():
-            result = result.with_columns(compact(result[name]).alias(name))
-        return result
+        groups, result = Grouping(frame.height), pl.DataFrame(height=1)
+        if keys:
+            labels, span, firsts = label_rows(frame, keys)
+            groups = Grouping(frame.height, labels, span, labels[firsts])
+            result = rows_at(keep(frame, keys), firsts)
+        found = dict(self._computed(frame, groups))
+        found |= {name: compact(found[name]) for name, compact in self.compactions.items()}
+        return result.hstack([found[name].alias(name) for name in self.names])
+
+    def _computed(self, frame: pl.DataFrame, groups: Grouping) -> Iterator[tuple[str, pl.Series]]:
+        folds = {names: state for names, state in self.states.items() if isinstance(state, Fold)}
+        wanted = [argument for fold in folds.values() for argument in fold.arguments]
+        arguments = iter(frame.select_seq(each.alias(f"_{index}") for index, each in enumerate(wanted)))
+        for names, fold in folds.items():
+            with np.errstate(all="ignore"):
+                made = fold.run(groups, *itertools.islice(arguments, len(fold.arguments)))
+            yield from zip(names, made, strict=True)
+        if others := {names[0]: state for names, state in self.states.items() if isinstance(state, pl.Expr)}:
+            yield from groups.by_polars(frame, **others).to_dict().items()
+        for ranking, sources in self.picks:
+            rows = groups.row_of_extreme(ranking.ranks(frame, groups), ranking.last)
+            yield from ((name, frame[source].gather(rows)) for name, source in sources.items())
 
 
-def _by_key(frame: pl.DataFrame, keys: Sequence[str], states: Mapping[str, pl.Expr]) -> pl.LazyFrame:
-    packed = pack(frame, [SortKey(key) for key in keys]) if len(keys) > 1 else None
-    if packed is None:
-        return frame.lazy().group_by(columns(keys), maintain_order=True).agg(**states)
-    groups = frame.with_columns(pl.Series(_LABEL, packed)).lazy().group_by(_LABEL, maintain_order=True)
-    return groups.agg(*(key.first() for key in columns(keys)), **states).drop(_LABEL)
+def _width(state: pl.Expr | Fold) -> int:
+    return state.width if isinstance(state, Fold) else 1
 
 
 @dataclass(frozen=True)
@@ -105,7 +126,8 @@ class States:
         return f"{_STATE}0" in piece.columns
 
     def mergeable_part(self, keys: Sequence[str]) -> States:
-        rest = {name: state for name, state in self.of_rows.states.items() if name in self.of_states.states}
+        merged = set(self.of_states.names)
+        rest = {names: state for names, state in self.of_rows.states.items() if names[0] in merged}
         return States(keys, replace(self.of_rows, states=rest), self.of_states, {})
 
 
@@ -125,44 +147,52 @@ def compile_aggregates(
         else:
             names = builder.add(how)
         results[name] = Call(Function(call.function.name, how.finish), tuple(map(Column, names)))
-    states = States(keys, builder.of_rows, builder.of_states, builder.holistic)
+    states = builder.states(keys)
     return states, compile_terms(results, states.partial(empty(schema)).schema)
 
 
 class _Builder:
     def __init__(self) -> None:
-        self.of_rows, self.of_states = _Reduction(), _Reduction()
-        self.holistic: dict[tuple[str, ...], Holistic] = {}
+        self._of_rows, self._of_states = _Reduction(), _Reduction()
+        self._holistic: dict[tuple[str, ...], Holistic] = {}
+        self._folded: dict[Hashable, list[str]] = {}
         self._picked: dict[_Ranking, dict[str, str]] = {}
-
-    def _state(self, partial: pl.Expr) -> str:
-        name = f"{_STATE}{len(self.of_rows.states)}"
-        self.of_rows.states[name] = partial
-        return name
+        self._unused = (f"{_STATE}{index}" for index in itertools.count())
 
     def add(self, aggregation: Aggregation) -> list[str]:
-        names = list(map(self._state, aggregation.partial))
+        """Aggregates with the same folds, such as the sum and the mean of a column, share their states."""
+        identity = tuple(map(_identity, aggregation.partial))
+        if identity in self._folded:
+            return self._folded[identity]
+        names = list(itertools.islice(self._unused, sum(map(_width, aggregation.partial))))
+        self._of_rows.add(names, aggregation.partial)
         if isinstance(aggregation.merge, Holistic):
-            self.holistic[tuple(names)] = aggregation.merge
+            self._holistic[tuple(names)] = aggregation.merge
         else:
-            self.of_states.states.update(zip(names, aggregation.merge(*columns(names)), strict=True))
+            self._of_states.add(names, aggregation.merge(*columns(names)))
         if aggregation.compact:
-            self.of_rows.compactions[names[0]] = self.of_states.compactions[names[0]] = aggregation.compact
-        return names
+            self._of_rows.compactions[names[0]] = self._of_states.compactions[names[0]] = aggregation.compact
+        return self._folded.setdefault(identity, names)
 
     def pick(self, sources: Sequence[str], descending: Sequence[bool], last: bool) -> list[str]:
         """Picks by the same order share its ranks and its state columns."""
         keys = tuple(map(SortKey, sources[1:], descending))
         ranking = _Ranking(keys, tuple(map(SortKey, sources[1 + len(keys) :])), last)
         picked = self._picked.setdefault(ranking, {})
-        ranks = f"__ranks{list(self._picked).index(ranking)}"
-        take = pl.Expr.max_by if last else pl.Expr.min_by
-        for source in sources:
-            if source not in picked:
-                name = picked[source] = self._state(take(column(source), ranks))
-                self.of_states.states[name] = take(pl.col(name), ranks)
-        self.of_rows.rankings[ranks], self.of_states.rankings[ranks] = ranking, ranking.renamed(picked)
+        picked |= {source: next(self._unused) for source in dict.fromkeys(sources) if source not in picked}
         return [picked[source] for source in sources]
+
+    def states(self, keys: Sequence[str]) -> States:
+        for ranking, picked in self._picked.items():
+            self._of_rows.picks.append((ranking, {name: source for source, name in picked.items()}))
+            self._of_states.picks.append((ranking.renamed(picked), {name: name for name in picked.values()}))
+        return States(keys, self._of_rows, self._of_states, self._holistic)
+
+
+def _identity(state: pl.Expr | Fold) -> Hashable:
+    if isinstance(state, pl.Expr):
+        return object()
+    return state.run, *(argument.meta.serialize() for argument in state.arguments)
 
 
 def tie_columns(schema: Schema, seen: Set[str]) -> list[str]:

@@ -11,9 +11,10 @@ import polars as pl
 
 from ddf_core.errors import DataError
 from ddf_core.expr.coercion import as_type, require, require_booleans, require_numbers
+from ddf_core.expr.functions import folds
 from ddf_core.expr.functions.arithmetic import overflow_message
+from ddf_core.expr.functions.folds import Fold
 from ddf_core.expr.terms import Function, Kernel, Kind, Typed
-from ddf_core.types import MAX_PRECISION
 
 
 class Holistic(NamedTuple):
@@ -26,9 +27,9 @@ class Holistic(NamedTuple):
 
 @dataclass(frozen=True)
 class Aggregation:
-    partial: Sequence[pl.Expr]
+    partial: Sequence[pl.Expr | Fold]
     """From a group's rows to its state columns."""
-    merge: Callable[..., Sequence[pl.Expr]] | Holistic
+    merge: Callable[..., Sequence[pl.Expr | Fold]] | Holistic
     """From several states of a group, in order, to one."""
     finish: Callable[..., pl.Expr | Kernel] = lambda state: state.expr
     """From the typed state columns to the result, row by row."""
@@ -40,8 +41,8 @@ def aggregate(name: str) -> Callable[[Callable[..., Aggregation]], Function]:
     return lambda lower: Function(name, lower, Kind.AGGREGATE)
 
 
-def _sums(*states: pl.Expr) -> list[pl.Expr]:
-    return [state.sum() for state in states]
+def _counts(count: pl.Expr) -> list[Fold]:
+    return [Fold(folds.plain_total, [count])]
 
 
 def joined(*lists: pl.Expr) -> list[pl.Expr]:
@@ -49,28 +50,32 @@ def joined(*lists: pl.Expr) -> list[pl.Expr]:
     return [each.explode(empty_as_null=False, keep_nulls=False).implode() for each in lists]
 
 
-def count_of(value: pl.Expr) -> pl.Expr:
-    return value.count().cast(pl.Int64)
+def count_of(value: pl.Expr) -> Fold:
+    return Fold(folds.value_count, [value])
 
 
 @aggregate("count")
 def ROW_COUNT() -> Aggregation:
-    return Aggregation([pl.len().cast(pl.Int64)], _sums)
+    return Aggregation([Fold(folds.row_count, [])], _counts)
 
 
 @aggregate("count")
 def COUNT(value: Typed) -> Aggregation:
-    return Aggregation([count_of(value.expr)], _sums)
+    return Aggregation([count_of(value.expr)], _counts)
 
 
-def _total(value: Typed) -> pl.Expr:
-    """A sum that cannot wrap. Arrow has no 128-bit integer, so that state travels as a decimal."""
+def _of_total(value: Typed, finish: Callable[[Typed, Typed], pl.Expr | Kernel]) -> Aggregation:
+    """From a sum that cannot wrap, and the number of values in it."""
+    total, addends = folds.exact_total, value.expr
     if value.dtype.is_float():
-        return as_type(value, pl.Float64).sum()
-    if value.dtype.is_decimal():
-        return value.expr.sum()
-    wide = pl.Int128 if value.dtype in (pl.Int64, pl.UInt64, pl.Duration) else pl.Int64
-    return value.expr.to_physical().cast(wide).sum().cast(pl.Decimal(MAX_PRECISION, 0))
+        total, addends = folds.plain_total, as_type(value, pl.Float64)
+    elif not (value.dtype.is_integer() or value.dtype.is_decimal()):
+        addends = addends.cast(pl.Int64)
+    return Aggregation(
+        [Fold(total, [addends]), count_of(value.expr)],
+        lambda totals, counts: [Fold(total, [totals]), *_counts(counts)],
+        finish,
+    )
 
 
 def narrowed(dtype: pl.DataType, totals: pl.Series) -> pl.Series:
@@ -91,7 +96,7 @@ def SUM(value: Typed) -> Aggregation:
         result = pl.when(count.expr > 0).then(total.expr)
         return Kernel(functools.partial(narrowed, dtype), [result], dtype) if is_whole else result
 
-    return Aggregation([_total(value), count_of(value.expr)], _sums, finish)
+    return _of_total(value, finish)
 
 
 def continuous(value: Typed) -> Typed:
@@ -104,17 +109,12 @@ def MEAN(value: Typed) -> Aggregation:
     value = continuous(value)
     if value.dtype in (pl.Duration, pl.Datetime):
         dtype = value.dtype
-        ticks = Typed(value.expr.to_physical(), pl.Int64())
-        return Aggregation(
-            [_total(ticks), count_of(value.expr)],
-            _sums,
-            lambda total, count: (total.expr.to_physical() // count.expr).cast(pl.Int64).cast(dtype),
+        return _of_total(
+            value, lambda total, count: (total.expr.to_physical() // count.expr).cast(pl.Int64).cast(dtype)
         )
     require_numbers(value)
-    return Aggregation(
-        [_total(value), count_of(value.expr)],
-        _sums,
-        lambda total, count: pl.when(count.expr > 0).then(total.expr.cast(pl.Float64) / count.expr),
+    return _of_total(
+        value, lambda total, count: pl.when(count.expr > 0).then(total.expr.cast(pl.Float64) / count.expr)
     )
 
 
@@ -123,26 +123,28 @@ def comparable(value: Typed) -> pl.Expr:
     return value.expr
 
 
-def _extreme(name: str, pick: Callable[[pl.Expr, bool], pl.Expr]) -> Function:
+def _extreme(name: str, by_polars: Callable[[pl.Expr], pl.Expr]) -> Function:
+    by_numpy = functools.partial(folds.extreme, highest=name == "max")
+
     def lower(value: Typed) -> Aggregation:
-        is_float = value.dtype.is_float()
-        return Aggregation([pick(comparable(value), is_float)], lambda state: [pick(state, is_float)])
+        is_plain = value.dtype.is_integer() or value.dtype.is_float() or value.dtype.is_temporal()
+
+        def pick(values: pl.Expr) -> list[pl.Expr | Fold]:
+            return [Fold(by_numpy, [values]) if is_plain else by_polars(values)]
+
+        return Aggregation(pick(comparable(value)), pick)
 
     return Function(name, lower, Kind.AGGREGATE)
 
 
-MIN = _extreme("min", lambda values, _: values.min())
-MAX = _extreme("max", lambda values, is_float: values.nan_max() if is_float else values.max())
+MIN = _extreme("min", pl.Expr.min)
+MAX = _extreme("max", pl.Expr.max)
 
 
 def _overall_mean(count: pl.Expr, mean: pl.Expr) -> pl.Expr:
     # Means are taken relative to one of them, so that equal means merge without rounding.
     anchor = mean.drop_nulls().first()
     return pl.when(count.sum() > 0).then(anchor + (count * (mean - anchor)).sum() / count.sum())
-
-
-def _moments(number: pl.Expr) -> list[pl.Expr]:
-    return [count_of(number), number.mean(), number.var(ddof=0) * number.count()]
 
 
 def _merge_moments(count: pl.Expr, mean: pl.Expr, squares: pl.Expr) -> list[pl.Expr]:
@@ -154,7 +156,7 @@ def _spread(name: str, of_variance: Callable[[pl.Expr], pl.Expr]) -> Function:
     def lower(value: Typed, *, ddof: int) -> Aggregation:
         require_numbers(value)
         return Aggregation(
-            _moments(as_type(value, pl.Float64)),
+            [Fold(folds.moments, [as_type(value, pl.Float64)], 3)],
             _merge_moments,
             lambda count, _, squares: pl.when(count.expr > ddof).then(
                 of_variance(squares.expr / (count.expr - ddof))
@@ -168,13 +170,6 @@ VAR = _spread("var", lambda variance: variance)
 STD = _spread("std", lambda variance: variance.sqrt())
 
 
-def _exact_if_constant(number: pl.Expr) -> list[pl.Expr]:
-    """Rounding would give a constant a tiny spread, and so a correlation."""
-    count, mean, squares = _moments(number)
-    constant = pl.when(number.min() == number.nan_max())
-    return [count, constant.then(number.min()).otherwise(mean), constant.then(0.0).otherwise(squares)]
-
-
 def _merge_co_moments(*states: pl.Expr) -> list[pl.Expr]:
     count, x_mean, _, _, y_mean, _, products = states
     x, y = _merge_moments(*states[:3]), _merge_moments(*states[3:6])
@@ -186,17 +181,13 @@ def _joint(name: str, of_sums: Callable[..., pl.Expr]) -> Function:
 
     def lower(a: Typed, b: Typed, *, ddof: int) -> Aggregation:
         require_numbers(a, b)
-        both = a.expr.is_not_null() & b.expr.is_not_null()
-        x, y = (pl.when(both).then(as_type(each, pl.Float64)) for each in (a, b))
 
         def finish(*states: Typed) -> pl.Expr:
             count, _, x_squares, _, _, y_squares, products = (state.expr for state in states)
             return pl.when(count > ddof).then(of_sums(count - ddof, x_squares, y_squares, products))
 
-        products = pl.cov(x, y, ddof=0) * x.count()
-        return Aggregation(
-            [*_exact_if_constant(x), *_exact_if_constant(y), products], _merge_co_moments, finish
-        )
+        moments = Fold(folds.moments, [as_type(a, pl.Float64), as_type(b, pl.Float64)], 7)
+        return Aggregation([moments], _merge_co_moments, finish)
 
     return Function(name, lower, Kind.AGGREGATE)
 

@@ -8,7 +8,7 @@ import polars as pl
 
 from ddf_core.errors import PlanError
 from ddf_core.expr.coercion import as_type, require_numbers
-from ddf_core.expr.functions import sketches
+from ddf_core.expr.functions import folds, sketches
 from ddf_core.expr.functions.aggregates import (
     Aggregation,
     Holistic,
@@ -18,6 +18,7 @@ from ddf_core.expr.functions.aggregates import (
     count_of,
     joined,
 )
+from ddf_core.expr.functions.folds import Fold
 from ddf_core.expr.terms import Kernel, Typed
 
 
@@ -72,8 +73,8 @@ def QUANTILE(value: Typed, *, fraction: float) -> Aggregation:
     def finish(low: Typed, high: Typed, count: Typed) -> pl.Expr:
         return _from_float(sketches.between(low.expr, high.expr, (count.expr - 1) * fraction % 1), dtype)
 
-    neighbours = [number.quantile(fraction, "lower"), number.quantile(fraction, "higher")]
-    return Aggregation([*neighbours, count_of(number)], Holistic(number, fraction), finish)
+    neighbours = Fold(functools.partial(folds.neighbours, fraction=fraction), [number], 2)
+    return Aggregation([neighbours, count_of(number)], Holistic(number, fraction), finish)
 
 
 def _estimate(fraction: float, dtype: pl.DataType, cells: pl.Series) -> pl.Series:

@@ -7,10 +7,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
+import numpy as np
 import polars as pl
 
 from ddf_core.expr.coercion import as_type, require_numbers
 from ddf_core.expr.functions.aggregates import comparable, narrowed
+from ddf_core.expr.functions.folds import sums_fit
 from ddf_core.expr.terms import Call, Function, Kernel, Kind, Term, Typed, spans_rows
 from ddf_core.traversal import fold
 from ddf_core.types import MAX_PRECISION, to_arrow_type
@@ -88,17 +90,22 @@ class Groups:
     def each(self, scan: pl.Expr) -> pl.Expr:
         return scan if self.starts is None else scan.over(pl.lit(self.labels))
 
-    def holds(self, offset: int) -> pl.Expr:
-        """Whether the row `offset` rows earlier, if there is one, is of the same group."""
-        return pl.lit(self.starts is None or self.labels == self.labels.shift(offset))
-
-    def running_total(self, integers: pl.Expr, reverse: bool) -> pl.Expr:
-        """Exact arithmetic lets one scan serve all groups."""
-        total = integers.cum_sum(reverse=reverse)
+    def shifted(self, offset: int) -> pl.Expr:
         if self.starts is None:
-            return total
-        edges = self.starts.shift(-1, fill_value=True) if reverse else self.starts
-        return total - (total - integers).gather(pl.lit(edges.arg_true().gather(self.labels)))
+            return VALUE.shift(offset)
+        return pl.when(pl.lit(self.labels == self.labels.shift(offset))).then(VALUE.shift(offset))
+
+    def running_total(self, integers: pl.Series, reverse: bool) -> pl.Expr:
+        """Exact arithmetic lets one scan serve all groups."""
+        if integers.dtype == pl.Int64 and sums_fit(integers):
+            step = -1 if reverse else 1
+            total = pl.Series(np.cumsum(integers.to_numpy()[::step])[::step])
+        else:
+            total = integers.cast(pl.Int128).cum_sum(reverse=reverse)
+        if self.starts is None:
+            return pl.lit(total)
+        edges = (self.starts.shift(-1, fill_value=True) if reverse else self.starts).arg_true()
+        return pl.lit(total - (total.gather(edges) - integers.gather(edges)).gather(self.labels))
 
 
 @dataclass(frozen=True)
@@ -142,7 +149,7 @@ def has_nan(values: pl.Series) -> bool:
 
 @scan("shift")
 def SHIFT(value: Typed, *, n: int) -> Scan:
-    return with_halo(Scan(value.expr, lambda _, groups: pl.when(groups.holds(n)).then(VALUE.shift(n))), n, -n)
+    return with_halo(Scan(value.expr, lambda _, groups: groups.shifted(n)), n, -n)
 
 
 @scan("fill")
@@ -159,7 +166,7 @@ def FILL(value: Typed, *, limit: int | None, reverse: bool) -> Scan:
 @scan("cum_count")
 def CUM_COUNT(value: Typed, *, reverse: bool) -> Scan:
     present = value.expr.is_not_null().cast(pl.Int64)
-    counting = Scan(present, lambda _, groups: groups.running_total(VALUE, reverse))
+    counting = Scan(present, lambda ones, groups: groups.running_total(ones, reverse))
     return _carrying(counting, VALUE.sum(), reverse)
 
 
@@ -190,10 +197,16 @@ def CUM_SUM(value: Typed, *, reverse: bool) -> Scan:
         if values.dtype.is_float():
             return groups.each(VALUE.cum_sum(reverse=reverse))
         if not values.has_nulls():
-            return groups.running_total(VALUE, reverse)
-        return pl.when(VALUE.is_not_null()).then(groups.running_total(VALUE.fill_null(0), reverse))
+            return groups.running_total(values, reverse)
+        return pl.when(VALUE.is_not_null()).then(groups.running_total(values.fill_null(0), reverse))
 
-    return _carrying(summed(value, compute), VALUE.sum(), reverse)
+    running = summed(value, compute)
+    if value.dtype.is_signed_integer():
+        # Only the carry is sure to need 128 bits.
+        return _carrying(
+            replace(running, values=as_type(value, pl.Int64)), VALUE.cast(pl.Int128).sum(), reverse
+        )
+    return _carrying(running, VALUE.sum(), reverse)
 
 
 def scannable(value: Typed) -> pl.Expr:

@@ -1,0 +1,207 @@
+"""The commonest aggregates' states, computed for all the groups of a table at once in NumPy arrays.
+
+Each group's values are added in row order, so a float sum is the same on every run.
+"""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+import numpy.typing as npt
+import polars as pl
+import pyarrow as pa
+
+from ddf_core.types import MAX_PRECISION
+
+Array: TypeAlias = npt.NDArray[Any]
+
+_LABEL = "__label"
+_ROWS_WORTH_A_CALL = 256
+
+
+class Fold(NamedTuple):
+    run: Callable[..., Sequence[pl.Series]]
+    """From a Grouping and the arguments' values to `width` columns, with a row for each group."""
+    arguments: Sequence[pl.Expr]
+    width: int = 1
+
+
+@dataclass(frozen=True)
+class Grouping:
+    """Which rows of a table belong together. Arrays by label have `span` items, of which `used` count."""
+
+    rows: int
+    labels: Array | None = None
+    """None if all rows are one group, which exists even if there are none."""
+    span: int = 1
+    used: Array = field(default_factory=lambda: np.zeros(1, np.intp))
+    """The label of each group, in order of first appearance."""
+
+    @functools.cached_property
+    def sizes(self) -> Array:
+        if self.labels is None:
+            return np.array([self.rows])
+        sizes = np.zeros(self.span, np.int64)
+        np.add.at(sizes, self.labels, 1)
+        return sizes
+
+    def reduce(self, operation: np.ufunc, numbers: Array, start: float = 0) -> Array:
+        if self.labels is None:
+            return operation.reduce(numbers, initial=start, keepdims=True)  # type: ignore[no-any-return]
+        results = np.full(self.span, start, numbers.dtype)
+        operation.at(results, self.labels, numbers)
+        return results
+
+    def to_rows(self, by_label: Array) -> Array:
+        return by_label if self.labels is None else by_label[self.labels]
+
+    def column(self, by_label: Array) -> pl.Series:
+        return pl.Series(by_label[self.used])
+
+    def column_or_null(self, by_label: Array) -> pl.Series:
+        """Null for the groups that have no rows."""
+        return self.column(by_label).scatter(np.flatnonzero(self.sizes[self.used] == 0), None)
+
+    def present(self, *columns: pl.Series) -> tuple[Grouping, list[Array]]:
+        """The same groups with only the rows where no column is null, and those rows' values."""
+        masks = [values.is_not_null() for values in columns if values.has_nulls()]
+        if not masks:
+            return self, [values.to_numpy() for values in columns]
+        kept = functools.reduce(pl.Series.__and__, masks)
+        labels = None if self.labels is None else pl.Series(self.labels).filter(kept).to_numpy()
+        return replace(self, rows=int(kept.sum()), labels=labels), [
+            c.filter(kept).to_numpy() for c in columns
+        ]
+
+    def by_polars(self, frame: pl.DataFrame, **states: pl.Expr) -> pl.DataFrame:
+        if self.labels is None:
+            return frame.lazy().select(**states).collect(engine="in-memory")
+        labelled = frame.rechunk().with_columns(pl.Series(_LABEL, self.labels)).lazy()
+        query = labelled.group_by(_LABEL, maintain_order=True).agg(**states).drop(_LABEL)
+        return query.collect(engine="in-memory")
+
+    def row_of_extreme(self, ranks: Array, highest: bool) -> pl.Series:
+        """Each group's first row among those of its lowest or highest rank, which is unsigned."""
+        top = np.iinfo(ranks.dtype).max
+        best = self.reduce(np.maximum, ranks) if highest else self.reduce(np.minimum, ranks, top)
+        rows = np.flatnonzero(ranks == self.to_rows(best))
+        tied = replace(self, rows=len(rows), labels=None if self.labels is None else self.labels[rows])
+        return tied.column_or_null(tied.reduce(np.minimum, rows, self.rows))
+
+
+def row_count(groups: Grouping) -> list[pl.Series]:
+    return [groups.column(groups.sizes)]
+
+
+def value_count(groups: Grouping, values: pl.Series) -> list[pl.Series]:
+    if groups.labels is None:
+        return [pl.Series([values.count()])]
+    nulls = groups.labels[values.is_null().arg_true().to_numpy()] if values.has_nulls() else None
+    return [
+        groups.column(groups.sizes if nulls is None else groups.sizes - np.bincount(nulls, None, groups.span))
+    ]
+
+
+def plain_total(groups: Grouping, values: pl.Series) -> list[pl.Series]:
+    """Of 64-bit floats, or of integers whose sum is known to fit."""
+    if groups.labels is None:
+        return [pl.Series([values.sum()], dtype=values.dtype)]
+    numbers = values.fill_null(0) if values.has_nulls() else values
+    return [groups.column(groups.reduce(np.add, numbers.to_numpy()))]
+
+
+def sums_fit(integers: pl.Series) -> bool:
+    """Whether no sum of any of them can leave 64 bits."""
+    extremes: list[Any] = [integers.min(), integers.max()]
+    return bool(max(abs(extreme or 0) for extreme in extremes) * integers.len() < 2**63)
+
+
+def exact_total(groups: Grouping, values: pl.Series) -> list[pl.Series]:
+    """Of integers or decimals. Arrow has no 128-bit integer, so that state travels as a decimal."""
+    scale = values.dtype.scale if isinstance(values.dtype, pl.Decimal) else 0
+    digits = values.to_physical()
+    if not sums_fit(digits):
+        wide = pl.col("x").cast(pl.Decimal(MAX_PRECISION, scale))
+        return groups.by_polars(values.to_frame("x"), x=wide.sum()).get_columns()
+    totals = plain_total(groups, digits.cast(pl.Int64, wrap_numerical=True))[0].to_numpy()
+    halves = pa.py_buffer(np.stack([totals, totals >> 63], axis=1))
+    return [
+        pl.Series(pa.Array.from_buffers(pa.decimal128(MAX_PRECISION, scale), len(totals), [None, halves]))
+    ]
+
+
+def extreme(groups: Grouping, values: pl.Series, *, highest: bool) -> list[pl.Series]:
+    """Of integers, times or floats, of which NaN is the highest."""
+    if groups.labels is None:
+        on_top = pl.Expr.nan_max if values.dtype.is_float() else pl.Expr.max
+        return [values.to_frame("x").select((on_top if highest else pl.Expr.min)(pl.col("x"))).to_series()]
+    groups, [numbers] = groups.present(values.to_physical())
+    if values.dtype.is_float():
+        found = (
+            groups.reduce(np.maximum, numbers, -np.inf)
+            if highest
+            else groups.reduce(np.fmin, numbers, np.nan)
+        )
+    else:
+        limits = np.iinfo(numbers.dtype)
+        found = (
+            groups.reduce(np.maximum, numbers, limits.min)
+            if highest
+            else groups.reduce(np.minimum, numbers, limits.max)
+        )
+    return [groups.column_or_null(found).cast(values.dtype)]
+
+
+def moments(groups: Grouping, *columns: pl.Series) -> list[pl.Series]:
+    """Each column's count, mean and centred sum of squares; then, of two, their centred sum of products."""
+    groups, arrays = groups.present(*columns)
+    states, centred = [], []
+    for numbers in arrays:
+        # Measured from one of its own values, a constant has no spread at all, however sums round.
+        anchors = np.zeros(groups.span)
+        if groups.labels is not None:
+            anchors[groups.labels] = numbers
+        elif groups.rows:
+            anchors[0] = numbers[0]
+        gaps = numbers - groups.to_rows(anchors)
+        mean_gaps = groups.reduce(np.add, gaps) / groups.sizes
+        gaps -= groups.to_rows(mean_gaps)
+        centred.append(gaps)
+        means = groups.column_or_null(anchors + mean_gaps)
+        states += [groups.column(groups.sizes), means, _sum_of_products(groups, gaps, gaps)]
+    return [*states, _sum_of_products(groups, *centred)] if centred[1:] else states
+
+
+def _sum_of_products(groups: Grouping, *factors: Array) -> pl.Series:
+    return groups.column(groups.reduce(np.add, np.multiply(*factors)))
+
+
+def neighbours(groups: Grouping, values: pl.Series, *, fraction: float) -> list[pl.Series]:
+    """The values on either side of a quantile."""
+    filled = np.flatnonzero(groups.sizes)
+    if len(filled) * _ROWS_WORTH_A_CALL > groups.rows or groups.span > 2**16:
+        sides = {side: pl.col("x").quantile(fraction, side) for side in ("lower", "higher")}  # type: ignore[arg-type]
+        return groups.by_polars(values.to_frame("x"), **sides).get_columns()
+    groups, [numbers] = groups.present(values)
+    filled = np.flatnonzero(groups.sizes)
+    if groups.labels is None:
+        numbers = numbers.copy()
+    else:
+        # Numbers this short are sorted by counting.
+        short = np.cumsum(groups.sizes > 0) - 1
+        numbers = numbers[
+            groups.to_rows(short.astype(np.min_scalar_type(len(filled)))).argsort(kind="stable")
+        ]
+    found = np.zeros((2, groups.span))
+    edges = itertools.pairwise([0, *groups.sizes[filled].cumsum().tolist()])
+    for label, (start, stop) in zip(filled, edges, strict=True):
+        place = (stop - start - 1) * fraction
+        own, low = numbers[start:stop], int(place)
+        own.partition(low)
+        found[:, label] = own[low], np.fmin.reduce(own[low + 1 :]) if place > low else own[low]
+    return [groups.column_or_null(side) for side in found]

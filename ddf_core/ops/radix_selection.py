@@ -1,0 +1,149 @@
+"""Finding the values of given ranks in pools of candidates that stay spread over the tasks.
+
+Each round counts the candidates by their next bits, and keeps those in the cells that hold a wanted
+rank. The driver sees the counts, and the last few candidates.
+"""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import TypeAlias
+
+import numpy as np
+import numpy.typing as npt
+import polars as pl
+
+from ddf_core.errors import Site
+from ddf_core.expr.functions.sketches import Codes
+from ddf_core.runtime.files import Sink
+from ddf_core.runtime.flow import Context, Flow, Step
+from ddf_core.runtime.job import Job
+from ddf_core.runtime.primitives import store
+from ddf_core.runtime.stage import Ending
+from ddf_core.tables import Batches, concat
+
+Integers: TypeAlias = npt.NDArray[np.int64]
+Candidates: TypeAlias = Iterator[tuple[Integers, Codes]]
+"""Runs of codes, with the pool of each or one pool for all."""
+
+_POOL, _CODE = "__pool", "__code"
+_CELL_BITS = 18
+_LEAST_DIGIT_BITS = 8
+_BATCHES_FOR_THE_DRIVER = 4
+
+
+def count_cells(
+    job: Job, flow: Flow, site: Site, cells_of: Callable[[pl.DataFrame], Iterable[Integers]], size: int
+) -> Integers:
+    """How many rows fall in each of `size` cells."""
+
+    def count(batches: Batches, sinks: Sequence[Sink], context: Context) -> tuple[Integers, Integers]:
+        counts = np.zeros(size, np.int64)
+        for batch in batches:
+            for cells in cells_of(batch):
+                np.add.at(counts, cells, 1)
+        return np.flatnonzero(counts), counts[counts > 0]
+
+    totals = np.zeros(size, np.int64)
+    for summary, _ in job.run(flow, Ending(site, count)):
+        if summary.note is not None:
+            totals[summary.note[0]] += summary.note[1]
+    return totals
+
+
+def candidate_table(runs: Iterable[tuple[Integers, Codes]]) -> pl.DataFrame:
+    pools, codes = map(np.concatenate, zip(*runs, strict=True))
+    return pl.DataFrame({_POOL: pools, _CODE: codes})
+
+
+def select_stored(job: Job, site: Site, stored: Flow, pools: Integers, ranks: Integers, count: int) -> Codes:
+    """The code of each of these ranks within its pool, from `count` pools in candidate tables."""
+    if _are_few(job, stored):
+        return _selected_on_driver(job, stored, pools, ranks)
+    search = Search(job, site, stored, _stored_candidates)
+    search.count(count)
+    return search.find(pools, ranks)
+
+
+def _are_few(job: Job, stored: Flow) -> bool:
+    return stored.size.rows <= _BATCHES_FOR_THE_DRIVER * job.tuning.batch_rows
+
+
+def _selected_on_driver(job: Job, stored: Flow, pools: Integers, ranks: Integers) -> Codes:
+    by_pool = concat(job.open(stored.files)).partition_by(_POOL, as_dict=True)
+    codes = np.zeros(len(ranks), np.uint64)
+    for pool in set(pools.tolist()):
+        codes[pools == pool] = np.sort(by_pool[pool,][_CODE].to_numpy())[ranks[pools == pool]]
+    return codes
+
+
+def _stored_candidates(batch: pl.DataFrame) -> Candidates:
+    yield batch[_POOL].to_numpy(), batch[_CODE].to_numpy()
+
+
+@dataclass(frozen=True)
+class _Round:
+    """A candidate's cell is its pool, and then `bits` of its code above the lowest `shift`."""
+
+    read: Callable[[pl.DataFrame], Candidates]
+    shift: int = 64
+    bits: int = 0
+
+    def cells(self, batch: pl.DataFrame) -> Iterator[Integers]:
+        return itertools.starmap(self._cells, self.read(batch))
+
+    def within(self, kept: Integers, size: int, batch: pl.DataFrame) -> pl.DataFrame:
+        """The candidates in the kept cells, each of which becomes a pool."""
+        is_kept = np.zeros(size, bool)
+        is_kept[kept] = True
+        found = []
+        for pools, codes in self.read(batch):
+            cells = self._cells(pools, codes)
+            chosen = np.flatnonzero(is_kept.take(cells))
+            found.append((np.searchsorted(kept, cells[chosen]), codes[chosen]))
+        return candidate_table(found)
+
+    def _cells(self, pools: Integers, codes: Codes) -> Integers:
+        cells: Integers = (codes >> np.uint64(self.shift)).view(np.int64)
+        cells &= 2**self.bits - 1
+        cells |= pools << self.bits
+        return cells
+
+
+class Search:
+    def __init__(self, job: Job, site: Site, flow: Flow, read: Callable[[pl.DataFrame], Candidates]) -> None:
+        self._job, self._site, self._flow = job, site, flow
+        self._round = _Round(read)
+        self._counts: Integers = np.zeros(0, np.int64)
+
+    def count(self, pools: int) -> Integers:
+        """Count the candidates by pool and by their next bits, and give the size of each pool."""
+        bits = min(self._round.shift, max(_CELL_BITS - (pools - 1).bit_length(), _LEAST_DIGIT_BITS))
+        self._round = replace(self._round, shift=self._round.shift - bits, bits=bits)
+        self._counts = count_cells(self._job, self._flow, self._site, self._round.cells, pools << bits)
+        sizes: Integers = self._counts.reshape(pools, -1).sum(axis=1)
+        return sizes
+
+    def find(self, pools: Integers, ranks: Integers) -> Codes:
+        """The code of each of these ranks within its pool, after `count`."""
+        job = self._job
+        codes = np.zeros(len(ranks), np.uint64)
+        while True:
+            shift, bits = self._round.shift, self._round.bits
+            before = np.concatenate([[0], self._counts.cumsum()])
+            places = before[pools << bits] + ranks
+            cells = np.searchsorted(before, places, side="right") - 1
+            ranks = places - before[cells]
+            codes |= (cells % 2**bits).astype(np.uint64) << np.uint64(shift)
+            if not shift:
+                return codes
+            kept, pools = np.unique(cells, return_inverse=True)
+            narrow = Step.each(self._site, functools.partial(self._round.within, kept, len(self._counts)))
+            self._flow = store(job, self._flow.then(narrow, "changed"), self._site)
+            if _are_few(job, self._flow):
+                return _selected_on_driver(job, self._flow, pools, ranks)
+            self._round = replace(self._round, read=_stored_candidates)
+            self.count(len(kept))
