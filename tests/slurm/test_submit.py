@@ -85,7 +85,7 @@ def submit(slurm, home, tmp_path):
     assert slurm.ask("squeue", "--noheader") == []
     slurm.wait_until(lambda: slurm.processes() <= daemons)
     assert list(scratch.iterdir()) == []
-    assert [path for path in home.glob("ddf-*") if path.suffix != ".out"] == []
+    assert [path for path in home.glob("ddf-*") if path.suffix not in (".out", ".jsonl")] == []
 
 
 def finish(process, code):
