@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from ddf_core.dataflow.partitions import Partitions
+from ddf_core.dataflow.progress import counting_rounds
 from ddf_core.errors import Site
 from ddf_core.frame import DDF
 from ddf_core.frame.base import plan_of
@@ -29,7 +30,7 @@ def partitioned(
 
 @contextlib.contextmanager
 def _run(plan: Node, site: Site, python: bool) -> Iterator[Partitions]:
-    with running(plan) as (job, flows):
+    with running(plan) as (job, flows), counting_rounds(job, site.operator):
         yield Partitions(job, flows.pop(), site, python)
 
 
@@ -81,4 +82,5 @@ class _Derived(Node):
         return self.keeps_order and self.input.ordered
 
     def lower(self, job: Job, *flows: Flow) -> Flow:
-        return self.program(*(Partitions(job, flow, self.site, self.python) for flow in flows)).flow
+        with counting_rounds(job, self.site.operator):
+            return self.program(*(Partitions(job, flow, self.site, self.python) for flow in flows)).flow

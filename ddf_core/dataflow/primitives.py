@@ -10,6 +10,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 import polars as pl
 
 from ddf_core.dataflow.partitions import Broadcast, Partitions
+from ddf_core.dataflow.progress import report_round
 from ddf_core.errors import DataError, Site, require_count
 from ddf_core.frame import DDF
 from ddf_core.frame.base import plan_of
@@ -105,10 +106,17 @@ class Outcome(NamedTuple, Generic[_Value]):
     converged: bool
 
 
-def iterate(step: Callable[[_Value], tuple[_Value, bool]], state: _Value, max_iter: int) -> Outcome[_Value]:
+def iterate(
+    step: Callable[[_Value], tuple[_Value, bool]],
+    state: _Value,
+    max_iter: int,
+    *,
+    loss: Callable[[_Value], float] | None = None,
+) -> Outcome[_Value]:
     """Repeat `state, done = step(state)` until done, at most `max_iter` times.
 
     A state that is `Partitions` or a frame is stored after each round, so neither plans nor FILEs pile up.
+    Each round is an event, which carries `loss(state)` for the monitor to draw.
 
     >>> iterate(lambda n: (2 * n, n > 10), 1, max_iter=9)
     Outcome(state=32, rounds=5, converged=True)
@@ -119,6 +127,7 @@ def iterate(step: Callable[[_Value], tuple[_Value, bool]], state: _Value, max_it
             state = state.stored()  # type: ignore[assignment]
         elif isinstance(state, DDF):
             state = DDF(kept(plan_of(state), Site.here("iterate")))  # type: ignore[assignment]
+        report_round(index + 1, float(loss(state)) if loss else None)
         if done:
             return Outcome(state, index + 1, True)
     return Outcome(state, max_iter, False)

@@ -121,7 +121,10 @@ def _given_centres(init: Any, count: int) -> Floats:
 
 
 def _lloyd(data: TrainingSet, centres: Floats, tolerance: float, max_iter: int) -> _Clustering:
+    inertia = np.inf
+
     def advance(old: Floats) -> tuple[Floats, bool]:
+        nonlocal inertia
         counts, inertia, pulls = tally(data, old, pulls=True)
         empty = np.flatnonzero(counts == 0)
         origins = old.copy()
@@ -136,7 +139,7 @@ def _lloyd(data: TrainingSet, centres: Floats, tolerance: float, max_iter: int) 
         noise = 1e-24 * inertia / data.rows + ((2 * np.spacing(old)) ** 2).sum()
         return new, bool(((new - old) ** 2).sum() <= max(tolerance, noise))
 
-    centres, rounds, converged = iterate(advance, centres, max_iter)
+    centres, rounds, converged = iterate(advance, centres, max_iter, loss=lambda _: inertia)
     return _Clustering(centres, tally(data, centres), rounds, converged)
 
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ddf_core.dataflow import Outcome, iterate
+from ddf_core.dataflow.progress import report_round
 from ddf_core.ml.losses import Loss
 from ddf_core.ml.objective import Evaluation, Objective
 from ddf_core.ml.vectors import Floats
@@ -77,6 +78,7 @@ def _lbfgs(objective: Objective, loss: Loss, point: Floats, tol: float, most: in
         done = _is_small(float(gradient @ gradient), value, max(tol, _FINEST_LBFGS_TOLERANCE))
         best = Outcome(trial.copy() if done or value < least else best.state, best.rounds + 1, done)
         least = min(least, value)
+        report_round(best.rounds, least)
         return value, gradient
 
     options = {"ftol": 0, "gtol": 0, "maxcor": 20, "maxls": 50, "maxiter": most + 1, "maxfun": most + 1}
@@ -106,7 +108,8 @@ def _newton(objective: Objective, loss: Loss, point: Floats, tol: float, most: i
         is_free = converged and np.abs(step).max() < _LONGEST_UNCHECKED_STEP
         return _Search(trial.point + step if is_free else trial.point, trial.value, step), converged
 
-    search, rounds, converged = iterate(advance, _Search(point, np.inf, np.zeros_like(point)), most)
+    start = _Search(point, np.inf, np.zeros_like(point))
+    search, rounds, converged = iterate(advance, start, most, loss=lambda search: search.value)
     return Outcome(search.point, rounds, converged)
 
 
