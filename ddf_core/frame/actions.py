@@ -9,10 +9,9 @@ from typing import Any
 import polars as pl
 import pyarrow as pa
 
-from ddf_core.errors import Site, require_count
+from ddf_core.errors import Site
 from ddf_core.frame.base import FrameBase, plan_of
-from ddf_core.frame.execution import lower, running
-from ddf_core.ops.limit import Limit
+from ddf_core.frame.execution import running
 from ddf_core.ops.node import Node
 from ddf_core.ops.project import choose
 from ddf_core.runtime.files import Sink
@@ -72,24 +71,6 @@ class Actions(FrameBase):
         """
         return self.to_polars().to_dict(as_series=False)
 
-    def show(self, n: int = 10) -> None:
-        """Print the first rows.
-
-        >>> ddf.range(100).show(1)
-        +-----+
-        | id  |
-        | --- |
-        | i64 |
-        +=====+
-        | 0   |
-        +-----+
-        """
-        site = Site.here("show")
-        [table] = fetch([Limit(site=site, inputs=(self._plan,), rows=require_count("n", n))], site)
-        style = {"tbl_formatting": "ASCII_FULL_CONDENSED", "tbl_hide_dataframe_shape": True}
-        with pl.Config(tbl_rows=-1, tbl_cols=40, tbl_width_chars=-1, fmt_str_lengths=60, **style):  # type: ignore[arg-type]
-            print(table)
-
     def iter_batches(self) -> Iterator[pa.RecordBatch]:
         """The rows in order. The last stage runs only a little ahead of the loop.
 
@@ -128,19 +109,6 @@ class Actions(FrameBase):
             futures = [driver.backend.export(each.future) for each in started]
             driver.backend.release([each.future for each in started])
             return futures
-
-    def explain(self) -> str:
-        """The stages that collecting this frame would run, with the strategies expected from estimated sizes.
-
-        >>> print(ddf.range(100).filter(col("id") > 4).with_columns(x=col("id") * 2).explain())
-        Stage 1: 1 task, about 100 rows, 800 B
-            range -> filter -> with_columns
-        """
-        session = current_session()
-        job = session.estimate()
-        [flow] = lower(session, job, [self._plan])
-        list(job.run(flow, storing(Site(""))))
-        return job.report.outline()
 
 
 def collect(*frames: FrameBase) -> list[pa.Table]:

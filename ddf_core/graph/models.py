@@ -33,13 +33,14 @@ from ddf_core.graph.program import (
     summed,
 )
 from ddf_core.ops.custom import call_user
+from ddf_core.spelling import SpellingChecked
 from ddf_core.tables import empty
 from ddf_core.types import Schema, common_type, require_columns, require_unique, type_name
 
 Until = Callable[[Mapping[str, Any]], bool]
 
 
-class ProgrammableGraph:
+class ProgrammableGraph(SpellingChecked):
     def __init__(
         self,
         edges: DDF,
