@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -67,6 +68,22 @@ def size_of(frame: pl.DataFrame) -> int:
 def memory_of(frame: pl.DataFrame) -> int:
     """About what a `compacted` table takes in memory. `size_of` counts only the characters of text."""
     return size_of(frame) + _VIEW_BYTES * frame.height * sum(map(_holds_text, frame.dtypes))
+
+
+def least_row_bytes(schema: Schema) -> int:
+    """What a row takes in memory besides the contents of its texts and lists."""
+    return sum(map(_least_bytes, schema.values()))
+
+
+@functools.lru_cache(maxsize=256)
+def _least_bytes(dtype: Any) -> int:
+    if isinstance(dtype, pl.Struct):
+        return least_row_bytes(dtype.to_schema())
+    if isinstance(dtype, pl.Array):
+        return dtype.size * _least_bytes(dtype.inner)
+    if isinstance(dtype, pl.List):
+        return 8
+    return _VIEW_BYTES if _holds_text(dtype) else size_of(pl.Series(dtype=dtype).clear(4).to_frame()) // 4
 
 
 def compacted(frame: pl.DataFrame) -> pl.DataFrame:

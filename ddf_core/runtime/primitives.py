@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -63,15 +65,20 @@ def storing(site: Site) -> Ending:
     return Ending(site, _Store(None), outputs=1)
 
 
-def store(job: Job, flow: Flow, site: Site) -> Flow:
-    """Run the partitions that are still recipes, so that all are FILEs of measured size."""
+def store(job: Job, flow: Flow, site: Site, watch: Callable[[Size], None] = lambda size: None) -> Flow:
+    """Run the partitions that are still recipes, so that all are FILEs of measured size.
+
+    `watch` gets each size as it is measured, and may raise to stop the stage.
+    """
     recipes = Flow(tuple(partition for partition in flow.partitions if not partition.stored))
     if not recipes.partitions:
         return flow
-    fresh = iter(
-        [stored_partition(files, summary.size) for summary, files in job.run(recipes, storing(site))]
-    )
-    return Flow(tuple(old if old.stored else next(fresh) for old in flow.partitions), flow.layout)
+    fresh: deque[Partition] = deque()
+    with contextlib.closing(job.run(recipes, storing(site))) as stage:
+        for summary, files in stage:
+            watch(summary.size)
+            fresh.append(stored_partition(files, summary.size))
+    return Flow(tuple(old if old.stored else fresh.popleft() for old in flow.partitions), flow.layout)
 
 
 def store_on_disk(job: Job, flow: Flow, site: Site) -> Flow:

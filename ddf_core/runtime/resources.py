@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import os
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
 _ROOT = Path("/")
+_ON_DISK = "/var/tmp"
 _THREAD_VARIABLES = (
     "POLARS_MAX_THREADS",
     "OMP_NUM_THREADS",  # Arrow reads this one too.
@@ -40,6 +42,24 @@ def usable_memory() -> int:
     if megabytes := per_node or per_cpu * usable_cpus():
         limits.append(megabytes * 2**20)
     return min(limits)
+
+
+def is_in_memory(folder: str) -> bool:
+    """Whether files in this folder, which need not exist yet, take memory and not disk."""
+    mounts = _ROOT / "proc/self/mountinfo"
+    path = Path(folder).absolute()
+    device = next(each for each in [path, *path.parents] if os.path.exists(each)).stat().st_dev
+    number = f"{os.major(device)}:{os.minor(device)}".encode()
+    lines = mounts.read_bytes().splitlines() if mounts.exists() else []
+    return any(line.split()[2] == number and (b" - tmpfs " in line or b" - ramfs " in line) for line in lines)
+
+
+def default_scratch() -> str:
+    """The temporary folder; or, if that is in memory and nobody chose it, the system's one on disk."""
+    usual = tempfile.gettempdir()
+    if "TMPDIR" in os.environ or not is_in_memory(usual):
+        return usual
+    return _ON_DISK if os.access(_ON_DISK, os.W_OK) and not is_in_memory(_ON_DISK) else usual
 
 
 def _cgroup_values(controller: str, name: str) -> Iterator[str]:

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from ddf_core.runtime.backend import Backend, Body, Capabilities, Future, Submitted, Task, run_on_disk
+from ddf_core.runtime.budget import Room
 from ddf_core.runtime.files import DiskFile, MemoryFile, Sink, Source, write_to_disk
 from ddf_core.runtime.scratch import ScratchFolder
 
@@ -23,6 +24,8 @@ class _Path:
     writer: _Pending | None = None
     users: int = 1
     """The driver, and each task that writes or reads it and is not known to have ended."""
+    charged: int = 0
+    """The memory that it takes, if the folder is on tmpfs."""
 
 
 @dataclass(eq=False)
@@ -64,6 +67,8 @@ class SharedFolder(Backend):
     def __init__(self, engine: Backend, parent: str) -> None:
         self.engine = engine
         self._folder = ScratchFolder(parent)
+        capabilities = engine.describe()
+        self._room = Room(capabilities.memory, capabilities.slots, parent)
         self._numbers = itertools.count()
         self._lock = threading.RLock()
 
@@ -85,6 +90,8 @@ class SharedFolder(Backend):
     def wait(self, futures: Sequence[_Pending]) -> list[Any]:
         results = self.engine.wait([pending.future for pending in futures])
         with self._lock:
+            if self._room.folder_is_memory:
+                results = list(map(self._charged, futures, results))
             for pending, result in zip(futures, results, strict=True):
                 if isinstance(result, BaseException):
                     self._let_go(pending)
@@ -105,6 +112,7 @@ class SharedFolder(Backend):
                     continue
                 if isinstance(item, _Path):
                     Path(item.path).unlink(missing_ok=True)
+                    self._room.charge(-item.charged)
                     self._forget_writer(item)
                 else:
                     self.engine.release([item.future])
@@ -132,6 +140,16 @@ class SharedFolder(Backend):
 
     def _new_path(self) -> _Path:
         return _Path(os.path.join(self._folder.path, str(next(self._numbers))))
+
+    def _charged(self, pending: _Pending, result: Any) -> Any:
+        """The task's result, or a refusal if its FILEs took more memory than there was room for."""
+        if isinstance(result, BaseException):
+            return result
+        written = [file for file in pending.paths if file.writer is pending]
+        for file in written:
+            file.charged = os.path.getsize(file.path)
+            self._room.charge(file.charged)
+        return self._room.refusal() if written and self._room.overdrawn else result
 
     def _settle(self, pending: _Pending) -> None:
         """A task that succeeded proves that every task upstream of it has too."""
