@@ -74,7 +74,7 @@ def _parameters(member: Any) -> str:
         return ""
     parameters = inspect.signature(member).parameters.values()
     bare = [each.replace(annotation=each.empty) for each in parameters if each.name != "self"]
-    return re.sub(r"<function (\w+) at \w+>", r"\1", str(inspect.Signature(bare)))
+    return re.sub(r"<function \S+ at \w+>", "...", str(inspect.Signature(bare)))
 
 
 if __name__ == "__main__":

@@ -128,7 +128,8 @@ SCRIPT = """
     print("result", len(dumps_for_workers(PROBES["large"])) < 10_000)
     config.connection = threading.Lock()
     try:
-        ddf.range(5000, partitions=2).select(x=udf(bool)(lambda n: not config.connection)(col("id"))).to_dict()
+        is_closed = udf(bool)(lambda n: not config.connection)
+        ddf.range(5000, partitions=2).select(x=is_closed(col("id"))).to_dict()
     except ddf.TaskError as error:
         print("result", "config.connection is a lock on the driver" in str(error))
 """
