@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, TypeAlias
 
+import numpy as np
 import polars as pl
 
 from ddf_core.errors import PlanError, Site, TaskError
@@ -24,6 +25,10 @@ from ddf_core.tables import Batches, from_table, size_of
 Finish: TypeAlias = Callable[[Batches, Sequence[Sink], Context], Any]
 _MOST_NAMED_STEPS = 12
 _this_thread = threading.local()
+
+# glibc gives a freed array back to the system unless it has seen a larger one freed, up to 32 MiB.
+# Without this, every batch's temporary arrays fault their pages in afresh.
+np.empty(31 * 2**20, np.uint8)
 
 
 @dataclass(frozen=True)
