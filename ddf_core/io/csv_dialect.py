@@ -7,7 +7,7 @@ import itertools
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from ddf_core.errors import PlanError, require_count, require_option
 from ddf_core.io.records import Lines, QuotedLines
@@ -58,8 +58,8 @@ class Dialect:
     names: tuple[str, ...] = ()
     literal: bool = False
     """Whether the header is all in quotes, as DDF, Arrow and R write it, and no spreadsheet does."""
-    maker: Literal["program", "spreadsheet", "person"] = "program"
-    """Who seems to have shaped the file. pandas can be taken for a spreadsheet, but not for a person."""
+    is_decorated: bool = False
+    """Whether it has a title or spare columns, as only a person would leave them."""
     keeps_empty_rows: bool = True
     """Whether a row of bare separators is a row of nulls."""
 

@@ -16,7 +16,7 @@ Bits: TypeAlias = NDArray[np.uint64]
 Positions: TypeAlias = NDArray[Any]
 
 # Polars would take these for a compressed file or a byte-order mark, or skip them.
-_MISLEADING_STARTS = (
+MISLEADING_STARTS = (
     b"x\x01",
     b"x^",
     b"x\x9c",
@@ -39,7 +39,7 @@ class Grid:
         self._scratch = self._flags[: len(text)]
         separators, feeds = self._equal(sep), self._equal("\n")
         returns = self._equal("\r") if b"\r" in text else np.zeros_like(feeds)
-        self.is_plain = not text.startswith(_MISLEADING_STARTS)
+        self.is_plain = not text.startswith(MISLEADING_STARTS)
         if quote and quote.encode() in text:
             quotes = self._equal(quote)
             inside = _parity(quotes)

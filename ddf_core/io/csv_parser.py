@@ -11,10 +11,10 @@ import polars as pl
 
 from ddf_core.errors import DataError
 from ddf_core.io.csv_dialect import CsvOptions, Dialect
-from ddf_core.io.csv_grid import Grid
+from ddf_core.io.csv_grid import MISLEADING_STARTS, Grid
 from ddf_core.io.dataset import table_of
 from ddf_core.io.formulas import unescaped
-from ddf_core.io.inference import misfit, shortened
+from ddf_core.io.inference import may_be_code, misfit, read_exactly, shortened
 from ddf_core.io.notation import Notation, Number
 from ddf_core.io.text_files import Block
 from ddf_core.types import Schema
@@ -32,6 +32,8 @@ class CsvParser:
     """The columns that are expected to need no detour through text."""
     checks_widths: bool = True
     """Off when only the types matter, and a ragged row will be reported when the file is read."""
+    is_proven: bool = False
+    """Whether the text is known to be a plain grid, with no codes among its numbers."""
 
     def __call__(self, block: Block, schema: Schema) -> pl.DataFrame:
         table = self.cells(block, schema)
@@ -39,7 +41,7 @@ class CsvParser:
         for values in table:
             if values.dtype == pl.String:
                 text = values
-                values, row = self.notations[text.name].read(text)
+                values, row = read_exactly(self.notations[text.name], text)
                 if row is not None:
                     raise misfit(self.where(block, row), text.name, text[row], schema[text.name])
             columns.append(values)
@@ -75,6 +77,9 @@ class CsvParser:
     def _grid(self, block: Block, places: Mapping[str, int]) -> pl.DataFrame | None:
         dialect, text = self.dialect, block.utf8()
         text = text if text.endswith(b"\n") else text + b"\n"
+        direct = {name: self.direct[name] for name in places if name in self.direct}
+        if self.is_proven and places and not text.startswith(MISLEADING_STARTS):
+            return self._by_polars(text, places, direct)
         if dialect.backslashes and b"\\" in text:
             return None
         grid = Grid(text, len(dialect.names), dialect.sep, dialect.quote)
@@ -85,24 +90,37 @@ class CsvParser:
             return None
         if not places:
             return pl.DataFrame(height=grid.rows)
-        direct = {index: self.direct[name] for name, index in places.items() if name in self.direct}
-        suspect = grid.zero_padded_columns() if any(each.guessed for each in direct.values()) else set()
-        types = {
-            index: each.dtype for index, each in direct.items() if not (each.guessed and index in suspect)
+        guessed = {name for name, each in direct.items() if each.guessed}
+        padded = grid.zero_padded_columns() if guessed else set()
+        direct = {
+            name: each for name, each in direct.items() if not (each.guessed and places[name] in padded)
         }
+        table = self._by_polars(text, places, direct)
+        if table is None or table.height != grid.rows:
+            return None
+        has_plus = bool(guessed) and b"+" in text
+        numbers = (each for each in table if each.name in guessed and each.dtype != pl.String)
+        if long := {each.name for each in numbers if may_be_code(each, has_plus)}:
+            return self._by_polars(text, places, {name: direct[name] for name in direct if name not in long})
+        return table
+
+    def _by_polars(
+        self, text: bytes, places: Mapping[str, int], direct: Mapping[str, Number]
+    ) -> pl.DataFrame | None:
+        types = {places[name]: each.dtype for name, each in direct.items()}
         for attempt in (types, {})[: 1 + bool(types)]:
             with contextlib.suppress(pl.exceptions.PolarsError):
                 table = pl.read_csv(
                     text,
                     has_header=False,
-                    separator=dialect.sep,
-                    quote_char=dialect.quote,
-                    schema={str(index): attempt.get(index, pl.String) for index in range(len(dialect.names))},
+                    separator=self.dialect.sep,
+                    quote_char=self.dialect.quote,
+                    schema={str(n): attempt.get(n, pl.String) for n in range(len(self.dialect.names))},
                     columns=list(places.values()),
                     raise_if_empty=False,
                 )
                 table.columns = list(places)
-                return table if table.height == grid.rows else None
+                return table
         return None
 
     def _rows(self, block: Block) -> Iterator[tuple[int, Sequence[str | None]]]:

@@ -39,10 +39,32 @@ class _Table(NamedTuple):
         return widths[0] > 1, widths.count(widths[0]) / len(widths)
 
 
-def sniff(file: TextFile, options: CsvOptions) -> tuple[TextFile, Dialect, str | None]:
-    """The file from its first row of data on, its dialect, and any warning. An empty file has no names."""
+class Sniffer:
+    """Remembers each plain header, since the files of a folder mostly start with the same one."""
+
+    def __init__(self, options: CsvOptions) -> None:
+        self._options = options
+        self._known: dict[str, Dialect] = {}
+
+    def sniff(self, file: TextFile) -> tuple[TextFile, Dialect, str | None]:
+        """The file from its first row of data on, its dialect, and any warning. An empty one has no names."""
+        text, is_whole = file.head()
+        line = text[: text.find("\n") + 1]
+        has_escapes = f"\\{self._options.quote}" in text
+        if not has_escapes and (known := self._known.get(line)):
+            return replace(file.after(line), framing=known.framing()), known, None
+        rows, dialect, doubt = _sniff(file, text, is_whole, self._options)
+        # A separator at the header's end makes a column or not, depending on the rows below.
+        is_complete = len(dialect.names) > 1 and not line.strip("\r\n ").endswith(dialect.sep)
+        if is_complete and not has_escapes and rows.first == file.after(line).first and self._options.header:
+            self._known[line] = dialect
+        return rows, dialect, doubt
+
+
+def _sniff(
+    file: TextFile, text: str, is_whole: bool, options: CsvOptions
+) -> tuple[TextFile, Dialect, str | None]:
     size = HEAD_BYTES
-    text, is_whole = file.head(size)
     while not is_whole and size < LONGEST_CSV_RECORD and _line_count(text) < (options.skip_rows or 0) + 4:
         text, is_whole = file.head(size := size * 4)
     if hint := re.match(r'"?sep=(.)"?[,;\t]*(\r\n|\r|\n)', text):
@@ -64,12 +86,10 @@ def sniff(file: TextFile, options: CsvOptions) -> tuple[TextFile, Dialect, str |
             f"{file.file}, line {_line_count(text[: header.start]) + 1}: cannot read the name "
             f"{shortened(error.args[0])}. Correct its quotes, or give quote=None or the right encoding=."
         ) from None
-    has_blank_line = any(len(row.fields) == 1 and not row.filled for row in table.records[:-1])
     has_title = header.start > 0 and options.header and options.skip_rows is None
-    if hint or has_title or has_blank_line or len(header.fields) > len(dialect.names):
-        dialect = replace(dialect, maker="person")
-    elif file.first or file.encoding != "utf-8" or dialect.sep == ";" or "\r" in text[: header.end]:
-        dialect = replace(dialect, maker="spreadsheet")
+    dialect = replace(
+        dialect, is_decorated=bool(hint or has_title or len(header.fields) > len(dialect.names))
+    )
     file = file.after(text[: header.end if options.header else header.start])
     doubt = _doubt_of_title(text[: header.start], table) if has_title else None
     return replace(file, framing=dialect.framing()), dialect, doubt and f"{file.file}, {doubt}"

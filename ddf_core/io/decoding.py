@@ -86,8 +86,9 @@ def unicode_encoding(evidence: bytes) -> str | None:
     if b"\0" in evidence[:4] or evidence.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         return next(iter(_guesses(evidence, _WIDE)), "utf-8")
     # A few broken characters among good ones are a fault for reading to report, not another encoding.
-    text = evidence.decode(errors="replace")
-    return "utf-8" if 2 * text.count("\ufffd") <= len(text) - len(text.encode("ascii", "ignore")) else None
+    good = evidence.decode(errors="ignore")
+    broken = evidence.decode(errors="replace").count("\ufffd") - good.count("\ufffd")
+    return "utf-8" if broken <= len(good) - len(good.encode("ascii", "ignore")) else None
 
 
 def code_page(evidence: bytes, locate: Callable[[bytes], str]) -> str:
@@ -109,7 +110,8 @@ def code_page(evidence: bytes, locate: Callable[[bytes], str]) -> str:
     guesses = _guesses(b" ".join(words), _CODE_PAGES)
     best = next(filter(beats_western, list(guesses)[:3]), None)
     if best is None:
-        return _WESTERN
+        # Western text is next to never UTF-8 by chance. Read as such, the file's stray bytes get reported.
+        return "utf-8" if any(word.decode(errors="ignore").encode() == word for word in words) else _WESTERN
     rival = next((name for name in guesses if disputed(best, name)), None)
     if rival is None or guesses[best] >= max(_LEAST_CONFIDENCE, _LEAST_LEAD * guesses[rival]):
         return best

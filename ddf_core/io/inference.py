@@ -21,9 +21,9 @@ _GUESSES = (
     pl.Date(),
     *(pl.Datetime(unit, zone) for unit in ("us", "ns") for zone in (None, "UTC")),
 )
-_PHONE_NUMBER = r"^\+[0-9]{7,}$"
+_PHONE_NUMBER = r"\+[0-9]{7,}"
 _IP_ADDRESS = r"^[0-9]{1,3}(\.[0-9]{3}){3}$"
-_TOO_LONG_FOR_A_FLOAT = r"^[+-]?[0-9]{16,}$"
+_TOO_LONG_FOR_A_FLOAT = "[+\u2212-]?[0-9]{16,}"
 _LONGEST_SHOWN = 60
 
 
@@ -58,7 +58,7 @@ class Conventions:
         first = next((each for each in candidates if each.fits(values)), None)
         if first is None and declared:
             return [min(candidates, key=lambda each: each.parse(values).null_count())]
-        if first is None or is_code(first, values):
+        if first is None or _is_code(first, values):
             return [TEXT]
         if not first.convention:
             return [first]
@@ -100,16 +100,32 @@ class Conventions:
         return settled
 
 
-def is_code(notation: Notation, values: pl.Series) -> bool:
+def _is_code(notation: Notation, values: pl.Series) -> bool:
+    is_address = isinstance(notation, Number) and notation.guessed and values.str.contains(_IP_ADDRESS).all()
+    return is_address or _first_code(notation, values) is not None
+
+
+def _first_code(notation: Notation, text: pl.Series) -> int | None:
+    """The first row whose text would lose digits or its plus sign as a number of a guessed type."""
     if not isinstance(notation, Number) or not notation.guessed:
-        return False
+        return None
+    text = text.str.replace_all(f"[{notation.grouping}]", "") if notation.grouping else text
     pattern = _PHONE_NUMBER + (f"|{_TOO_LONG_FOR_A_FLOAT}" if notation.dtype.is_float() else "")
-    return values.str.contains(pattern).any() or values.str.contains(_IP_ADDRESS).all()
+    codes = text.str.contains(rf"^\s*(?:{pattern})\s*$")
+    return codes.arg_max() if codes.any() else None
+
+
+def read_exactly(notation: Notation, text: pl.Series) -> tuple[pl.Series, int | None]:
+    """The values, and a row whose text is no value, or would not survive as one."""
+    values, row = notation.read(text)
+    if row is None and values.dtype.is_numeric() and may_be_code(values, True):
+        row = _first_code(notation, text.alias("text"))
+    return values, row
 
 
 def may_be_code(numbers: pl.Series, has_plus: bool) -> bool:
-    """Whether `is_code` could hold for the text that these were parsed from."""
-    least = 10**15 if numbers.dtype.is_float() else 10**6 if has_plus else None
+    """Whether the text that these were parsed from could hold a code."""
+    least = 10**6 if has_plus else 10**15 if numbers.dtype.is_float() else None
     return least is not None and not numbers.alias("numbers").is_between(-least, least, "none").all()
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import polars as pl
@@ -16,10 +16,10 @@ from ddf_core.io.hive import folder_values
 from ddf_core.io.inference import Conventions, declared_types, misfit
 from ddf_core.io.json_grammar import fits
 from ddf_core.io.json_records import as_text, framed, object_stream, records, too_deep
-from ddf_core.io.json_shapes import EXACT_IN_A_FLOAT, Shape, fitted, wire_type
+from ddf_core.io.json_shapes import EXACT_IN_A_FLOAT, Shape, fitted, is_rounded, wire_type
 from ddf_core.io.locations import Inputs
 from ddf_core.io.notation import Notation
-from ddf_core.io.text import Corpus, Density, TextDataset, checked_bytes, text_opener
+from ddf_core.io.text import Corpus, Density, TextDataset, checked_bytes, in_threads, text_opener
 from ddf_core.io.text_files import Block
 from ddf_core.tables import from_arrow, keep, to_arrow
 from ddf_core.types import Schema, TypeLike, to_arrow_schema, to_arrow_type, type_name
@@ -33,12 +33,23 @@ class _JsonParser:
     wire: Schema
     """Every key's type as it is parsed."""
     notations: Mapping[str, Notation] = field(default_factory=dict)
+    guessed: Collection[str] = ()
+    """The columns whose types were not given, and so must not round an integer."""
 
     def __call__(self, block: Block, schema: Schema) -> pl.DataFrame:
         stream = object_stream(block)
         table = keep(self.values(stream), schema)
+        self._require_unrounded(stream, table)
         columns = [self._converted(stream, values, schema[values.name]) for values in table]
         return table_of(columns, table.height)
+
+    def _require_unrounded(self, stream: Block, table: pl.DataFrame) -> None:
+        for values in table:
+            floats = (leaf for leaf in leaves_of(values) if leaf.dtype.is_float())
+            if values.name in self.guessed and any(map(_has_long_number, floats)):
+                for start, record in records(stream):
+                    if is_rounded(value := record.get(values.name), values.dtype):
+                        raise misfit(stream.where(start), values.name, as_text(value), values.dtype)
 
     def values(self, stream: Block) -> pl.DataFrame:
         table = self.strictly(stream)
@@ -132,7 +143,8 @@ def open_json(
 
     texts = {name: sample[name] for name in wire if wire[name] == pl.String != own[name]}
     readings = {name: conventions.readings(text, own[name]) for name, text in texts.items()}
-    parser = _JsonParser(wire, conventions.settle(texts, readings, own, locate))
+    guessed = wire.keys() - survey.declared.keys()
+    parser = _JsonParser(wire, conventions.settle(texts, readings, own, locate), guessed)
     varying = {name: sample[name] for name, dtype in own.items() if dtype == pl.String or dtype.is_nested()}
     density = Density.of(varying, sample.height, length)
     return TextDataset(inputs, [(file, parser) for file in corpus.files], density, own, declared)
@@ -162,7 +174,7 @@ class _Survey:
             table = parser.strictly(stream)
             return stream, None if table is None else {each.name for each in table if _has_long_number(each)}
 
-        for stream, long in corpus.examined(look, budget, _CHECKED_BLOCK_BYTES):
+        for stream, long in in_threads(look, corpus.blocks(budget, _CHECKED_BLOCK_BYTES)):
             if long is None or not long <= known_long:
                 self._learn(stream)
                 parser = _JsonParser(self.wire(pl.Null()))

@@ -10,36 +10,23 @@ from collections.abc import Mapping
 from typing import Any
 
 import polars as pl
-import pyarrow as pa
-import pyarrow.compute as pc
 
+from ddf_core.io.grammar import EXPONENT, SHORT_INTEGER, exactly, match_whole
 from ddf_core.types import Schema
 
 # Past this many characters, about twenty keys, building the matcher costs more than parsing a block.
 _LONGEST_PATTERN = 1200
-# A longer integer may be more than a float holds.
-_WHOLE = r"-?\d{1,15}"
 
 
 def fits(text: bytes, schema: Schema) -> bool:
     """True only if every key is in the schema and every value plainly has its type."""
-    pattern = rf"\A(?:\s*{_object(schema)})*\s*\z"
-    if len(pattern) > _LONGEST_PATTERN:
-        return False
-    offsets = pa.py_buffer(bytes(8) + len(text).to_bytes(8, "little"))
-    whole = pa.Array.from_buffers(pa.large_binary(), 1, [None, offsets, pa.py_buffer(text)])
-    return bool(pc.match_substring_regex(whole, pattern).true_count)
+    pattern = rf"(?:\s*{_object(schema)})*\s*"
+    return len(pattern) <= _LONGEST_PATTERN and match_whole(pattern, [text])[0]
 
 
 def _object(fields: Mapping[str, Any]) -> str:
-    members = "|".join(rf'"{_literal(key)}"\s*:\s*{_value(dtype)}' for key, dtype in fields.items())
+    members = "|".join(rf'"{exactly(key)}"\s*:\s*{_value(dtype)}' for key, dtype in fields.items())
     return rf"\{{\s*(?:(?:{members})\s*,?\s*)*\}}"
-
-
-def _literal(key: str) -> str:
-    return "".join(
-        chr(byte) if bytes([byte]).isalnum() else rf"\x{byte:02x}" for byte in key.encode(errors="replace")
-    )
 
 
 def _value(dtype: Any) -> str:
@@ -50,7 +37,7 @@ def _value(dtype: Any) -> str:
         # Each level of lists doubles the pattern, so stop once it is too long to be used.
         plain = item if len(item) > _LONGEST_PATTERN else rf"\[(?:\s*{item}\s*,)*\s*(?:{item}\s*)?\]"
     elif dtype.is_numeric():
-        plain = _WHOLE + (r"(?:\.\d+)?(?:[eE][-+]?\d+)?" if dtype.is_float() else "")
+        plain = SHORT_INTEGER + (rf"(?:\.\d+)?{EXPONENT}" if dtype.is_float() else "")
     else:
         plain = {pl.String: r'"(?:[^"\\]|\\.)*"', pl.Boolean: "true|false", pl.Null: "null"}[type(dtype)]
     return f"(?:null|{plain})"

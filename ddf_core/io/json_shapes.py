@@ -108,6 +108,15 @@ def fitted(value: Any, dtype: Any) -> Any:
     raise ValueError(value)
 
 
+def is_rounded(value: Any, dtype: Any) -> bool:
+    """Whether a parsed value holds an integer that is too long for the float which this type has for it."""
+    if isinstance(value, list) and isinstance(dtype, pl.List):
+        return any(is_rounded(each, dtype.inner) for each in value)
+    if isinstance(value, dict) and isinstance(dtype, pl.Struct):
+        return any(is_rounded(value.get(each.name), each.dtype) for each in dtype.fields)
+    return isinstance(value, Numeral) and dtype.is_float() and _kind(value) in ("long integer", "text")
+
+
 def wire_type(dtype: Any) -> pl.DataType:
     """The type in which values of `dtype` are parsed: JSON has no dates or decimals, only their text."""
     if isinstance(dtype, pl.Struct):

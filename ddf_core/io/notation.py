@@ -22,9 +22,9 @@ _CLOCK = r"[0-9]{1,2}:[0-9]{2}(:[0-9]{2}(\.[0-9]{1,%d}0*)?)?"
 _CLOCKS = (" %H:%M:%S%.f", "T%H:%M:%S%.f", " %H:%M", "T%H:%M", " %I:%M:%S %p", " %I:%M %p", "")
 _DIGITS = {"ms": 3, "us": 6, "ns": 9}
 _DATE_FIELDS = {"%Y": "[0-9]{4}", "%m": "[0-9]{1,2}", "%d": "[0-9]{1,2}", "%B": "[A-Za-z]{3,9}"}
-_ISO = "%Y-%m-%d"
+ISO_DATE = "%Y-%m-%d"
 _DATE_FORMS = {
-    **dict.fromkeys([_ISO, "%Y/%m/%d", "%d.%m.%Y", "%d %B %Y", "%d-%B-%Y", "%B %d, %Y", "%B %d %Y"]),
+    **dict.fromkeys([ISO_DATE, "%Y/%m/%d", "%d.%m.%Y", "%d %B %Y", "%d-%B-%Y", "%B %d, %Y", "%B %d %Y"]),
     **dict.fromkeys(["%d/%m/%Y", "%d-%m-%Y"], "day"),
     **dict.fromkeys(["%m/%d/%Y", "%m-%d-%Y"], "month"),
 }

@@ -17,7 +17,7 @@ import pyarrow.parquet as pq
 from ddf_core.errors import DataError, first_line
 from ddf_core.io.dataset import FileDataset, Piece
 from ddf_core.io.locations import InputFile, Inputs
-from ddf_core.io.parquet_decoding import PolarsLoader, load_by_arrow, opened, row_edges, together
+from ddf_core.io.parquet_decoding import PolarsLoader, bundled, load_by_arrow, opened, row_edges
 from ddf_core.io.row_groups import VIEW_BYTES, Rows, deal_rows, fixed_width, unified
 from ddf_core.io.scan import Derivation, Scan
 from ddf_core.io.skipping import may_match
@@ -159,7 +159,7 @@ class ParquetDataset(FileDataset):
             for footer, start, group in itertools.compress(groups, wanted)
         ]
         lengths = {footer.file: footer.metadata.num_rows for footer in footers} if scan.schema else {}
-        return [list(together(run, lengths, job)) for run in deal_rows(pieces, scan, job)]
+        return [bundled(run, lengths, job) for run in deal_rows(pieces, scan, job)]
 
     def _bounds(self, groups: Sequence[_RowGroup], name: str) -> tuple[pl.Series, pl.Series]:
         dtype = self.schema[name]

@@ -4,27 +4,26 @@ from __future__ import annotations
 
 import bisect
 import itertools
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from ddf_core.io.dataset import Piece, total_size
+from ddf_core.io.bundles import BUNDLED_FILES, Bundle
+from ddf_core.io.dataset import Piece
 from ddf_core.io.locations import InputFile
-from ddf_core.io.row_groups import POLARS_FAILURES, Rows, rows_in_a_read
+from ddf_core.io.row_groups import Rows, rows_in_a_read
 from ddf_core.io.scan import Derivation
 from ddf_core.io.selection import Selection
-from ddf_core.runtime.flow import Context, Size
+from ddf_core.runtime.flow import Context
 from ddf_core.runtime.job import Job
 from ddf_core.tables import from_arrow
 
 _ARROW_BATCH_ROWS = 2**17
 _ARROW_BUFFER_BYTES = 4 * 2**20
-# Polars keeps the files of one read open together.
-_MOST_FILES_IN_A_READ = 64
 
 
 def opened(stream: pa.NativeFile, **options: Any) -> pq.ParquetFile:
@@ -83,48 +82,20 @@ def load_by_arrow(piece: Rows, names: Sequence[str]) -> Iterator[pl.DataFrame]:
 
 
 @dataclass(frozen=True)
-class _Files:
-    """Whole files with the same columns and folder, which cost far less to read as one."""
-
-    pieces: Sequence[Rows]
-    loader: PolarsLoader
-
-    @property
-    def file(self) -> InputFile:
-        return self.pieces[0].file
-
-    @property
-    def size(self) -> Size:
-        return total_size(self.pieces)
-
-    def read(self, selection: Selection, context: Context) -> Iterator[pl.DataFrame]:
-        files = [piece.file for piece in self.pieces]
-        try:
-            table = selection(self.loader.with_derived(_scan(files), selection.stored))
-        except (*POLARS_FAILURES, OSError):
-            # One at a time, they tell which is at fault.
-            for piece in self.pieces:
-                with piece.file.reading():
-                    yield from piece.read(selection, context)
-            return
-        for file in files:
-            file.require_unchanged()
+class _Files(Bundle[Rows]):
+    def read_at_once(self, selection: Selection, context: Context) -> pl.DataFrame:
+        loader = cast(PolarsLoader, self.pieces[0].load)
+        table = selection(loader.with_derived(_scan([each.file for each in self.pieces]), selection.stored))
         context.count("bytes_read", sum(piece.stored_bytes for piece in self.pieces))
-        yield table
+        return table
 
 
-def together(pieces: Sequence[Rows], lengths: Mapping[InputFile, int], job: Job) -> Iterator[Piece]:
+def bundled(pieces: Sequence[Rows], lengths: Mapping[InputFile, int], job: Job) -> list[Piece]:
     """The pieces, with runs of small whole files as one each. `lengths` has the rows of each file."""
-    most_rows = rows_in_a_read(job) // _MOST_FILES_IN_A_READ
+    most_rows = rows_in_a_read(job) // BUNDLED_FILES
 
-    def company(piece: Rows) -> tuple[Any, tuple[str, ...]]:
+    def company(piece: Rows) -> Hashable:
         is_small = lengths.get(piece.file) == piece.size.rows <= most_rows
-        return piece.load if is_small else None, piece.file.folders
+        return piece.load if is_small and isinstance(piece.load, PolarsLoader) else None
 
-    for (loader, _), group in itertools.groupby(pieces, company):
-        run = list(group)
-        if isinstance(loader, PolarsLoader):
-            starts = range(0, len(run), _MOST_FILES_IN_A_READ)
-            yield from (_Files(run[start : start + _MOST_FILES_IN_A_READ], loader) for start in starts)
-        else:
-            yield from run
+    return list(_Files.of(pieces, company))

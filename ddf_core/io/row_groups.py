@@ -13,7 +13,7 @@ from ddf_core.errors import DataError, PlanError, first_line
 from ddf_core.io.dataset import total_size
 from ddf_core.io.locations import InputFile
 from ddf_core.io.scan import Scan
-from ddf_core.io.selection import Rowset, Selection
+from ddf_core.io.selection import POLARS_FAILURES, Rowset, Selection
 from ddf_core.runtime.flow import Context, Size
 from ddf_core.runtime.job import Job
 from ddf_core.tables import unify
@@ -21,7 +21,6 @@ from ddf_core.types import Schema, to_arrow_type
 
 # Each read parses the footer and starts a pipeline again. A partition bounds its size too.
 _BATCHES_PER_READ = 8
-POLARS_FAILURES = (pl.exceptions.PolarsError, pl.exceptions.PanicException)
 VIEW_BYTES = 16
 """What a value of no fixed width takes in memory besides its bytes."""
 

@@ -11,6 +11,7 @@ import polars as pl
 from ddf_core.tables import column, columns, keep
 from ddf_core.types import Schema
 
+POLARS_FAILURES = (pl.exceptions.PolarsError, pl.exceptions.PanicException)
 Rowset: TypeAlias = pl.DataFrame | pl.LazyFrame
 """Rows that are still to be decoded cost less to filter: the other columns of a failing row are skipped."""
 

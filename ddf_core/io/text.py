@@ -6,14 +6,15 @@ import bisect
 import contextlib
 import itertools
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from typing import TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import polars as pl
 
 from ddf_core.errors import DataError
+from ddf_core.io.bundles import BUNDLED_FILES, Bundle
 from ddf_core.io.dataset import FileDataset, Piece
 from ddf_core.io.decoding import encoding_named
 from ddf_core.io.locations import InputFile, Inputs
@@ -50,6 +51,18 @@ def text_opener(inputs: Inputs, encoding: str | None) -> Callable[[InputFile], T
     return lambda file: TextFile.inspect(file, named, reach)
 
 
+def in_threads(examine: Callable[..., _Finding], work: Iterable[tuple[Any, ...]]) -> Iterator[_Finding]:
+    """What `examine` finds in each tuple of arguments, in order, using every core."""
+    threads = usable_cpus()
+    with ThreadPoolExecutor(threads) as pool:
+        running: deque[Future[_Finding]] = deque()
+        for arguments in work:
+            running.append(pool.submit(examine, *arguments))
+            if len(running) > threads:
+                yield running.popleft().result()
+        yield from (each.result() for each in running)
+
+
 class Corpus:
     """Text files end to end."""
 
@@ -74,19 +87,6 @@ class Corpus:
                 yield position, block
                 if (most_bytes := most_bytes - len(block.content)) < 0:
                     return
-
-    def examined(
-        self, examine: Callable[[int, Block], _Finding], most_bytes: int, size: int = BLOCK_BYTES
-    ) -> Iterator[_Finding]:
-        """What `examine` finds in each of `blocks`, in order, using every core."""
-        threads = usable_cpus()
-        with ThreadPoolExecutor(threads) as pool:
-            running: deque[Future[_Finding]] = deque()
-            for position, block in self.blocks(most_bytes, size):
-                running.append(pool.submit(examine, position, block))
-                if len(running) > threads:
-                    yield running.popleft().result()
-            yield from (each.result() for each in running)
 
     def sample(self, look: Callable[[int, Block], None], also: Sequence[int] = ()) -> tuple[int, bool]:
         """Show `look` blocks from all over, and the start of the files at `also`.
@@ -149,6 +149,26 @@ class _Range:
             yield selection(self.parse(block, selection.stored))
 
 
+@dataclass(frozen=True)
+class _Ranges(Bundle[_Range]):
+    """Small files whose records are known to be whole, so that they can be parsed as one text."""
+
+    def read_at_once(self, selection: Selection, context: Context) -> pl.DataFrame:
+        blocks = [block for each in self.pieces for block in each.text.blocks(each.start, each.stop)]
+        text = b"".join(block.content + b"\n" * (not block.content.endswith(b"\n")) for block in blocks)
+        context.count("bytes_read", len(text))
+        return selection(self.pieces[0].parse(replace(blocks[0], content=text), selection.stored))
+
+
+def _bundled(pieces: Sequence[_Range]) -> list[Piece]:
+    def company(piece: _Range) -> Hashable:
+        is_small = piece.text.is_splittable and piece.stop == piece.text.length < BLOCK_BYTES // BUNDLED_FILES
+        can_join = is_small and not piece.start and getattr(piece.parse, "is_proven", False)
+        return (id(piece.parse), piece.text.encoding) if can_join else None
+
+    return list(_Ranges.of(pieces, company))
+
+
 class TextDataset(FileDataset):
     def __init__(
         self,
@@ -172,7 +192,7 @@ class TextDataset(FileDataset):
         # Every byte is parsed, however few columns are wanted.
         count = scan.partition_count(job, Size(whole.rows, max(corpus.length, whole.bytes)))
         block_bytes = BLOCK_BYTES if scan.limit is None or scan.limit > _FEW_ROWS else BLOCK_BYTES // 8
-        shares: list[list[Piece]] = []
+        shares: list[list[_Range]] = []
         for span in even_spans(corpus.length, count):
             shares.append([])
             for position, start, stop in corpus.ranges(*span):
@@ -183,7 +203,7 @@ class TextDataset(FileDataset):
                     # Nothing tells how much a compressed file holds until it has been read.
                     size = replace(size, may_grow=bool(text.compression))
                     shares[-1].append(_Range(text, parse, start, stop, block_bytes, size))
-        return shares if scan.partitions else [share for share in shares if share] or [[]]
+        return [_bundled(share) for share in shares if share or scan.partitions] or [[]]
 
 
 def open_lines(inputs: Inputs, encoding: str | None) -> TextDataset:

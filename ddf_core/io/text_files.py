@@ -47,7 +47,7 @@ class TextFile:
         offset, seen = 0, bytes(range(1, 128))
         with decompressed(self.file, self.compression) as stream:
             lines = io.BufferedReader(stream)
-            while offset <= reach and (chunk := lines.read(HEAD_BYTES) + lines.readline(HEAD_BYTES)):
+            while offset <= reach and (chunk := _whole_characters(lines)):
                 if (not chunk.isascii() or (not offset and b"\0" in chunk[:4])) and (
                     new := chunk.translate(None, seen)
                 ):
@@ -186,6 +186,14 @@ class Block:
     def where(self, position: int) -> str:
         """The file and line of a position in `text()`."""
         return self.source.where(self.offset, _line_ends(self.text()[:position].encode()))
+
+
+def _whole_characters(lines: io.BufferedReader) -> bytes:
+    """The next stretch of text. It ends with a line, or else not inside a character of UTF-8."""
+    chunk = lines.read(HEAD_BYTES) + lines.readline(HEAD_BYTES)
+    for _ in range(3):
+        chunk += lines.read(1) if b"\x80" <= lines.peek(1)[:1] < b"\xc0" else b""
+    return chunk
 
 
 def _line_ends(text: bytes) -> int:

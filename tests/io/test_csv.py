@@ -11,7 +11,7 @@ import pyarrow as pa
 import pytest
 
 import ddf_core as ddf
-from ddf_core.io import csv_parser, text
+from ddf_core.io import csv_parser
 
 PEOPLE = {
     "id": [1, 2, 3],
@@ -78,6 +78,7 @@ SPELLINGS = {
 }
 
 
+@pytest.mark.filterwarnings("ignore:.*rows of bare separators are left out")
 @pytest.mark.parametrize("spelling", SPELLINGS)
 def test_files_as_people_save_them(read, spelling):
     assert read(SPELLINGS[spelling]) == PEOPLE
@@ -126,6 +127,7 @@ def test_the_word_that_tells_the_code_page_may_come_late(read):
     "content",
     [
         "a,b\r\n1,x\r\n,\r\n2,y\r\n,\r\n",
+        "a,b\n1,x\n,\n2,y\n",
         "a,b\r1,x\r,\r2,y\r",
         "\ufeffa,b\n1,x\n,\n2,y\n",
         "a;b\n1;x\n;\n2;y\n;",
@@ -138,6 +140,13 @@ def test_a_spreadsheets_empty_rows_go_but_not_in_silence(read, content):
     assert read(content, empty_rows="keep")["a"][:3] == [1, None, 2]
 
 
+@pytest.mark.parametrize("end", ["\n", "\r\n"])
+def test_they_stay_where_every_column_has_other_nulls(read, end):
+    content = end.join(["a,b", "1,", ",", ",y", ""])
+    with pytest.warns(UserWarning, match=r"t\.csv, line 3: .*empty_rows='drop'"):
+        assert read(content) == {"a": [1, None, None], "b": [None, None, "y"]}
+
+
 @pytest.mark.filterwarnings("error")
 def test_empty_rows_that_are_in_no_doubt(read):
     clean = {"a": [1, 2], "b": ["x", "y"]}
@@ -145,6 +154,15 @@ def test_empty_rows_that_are_in_no_doubt(read):
     assert read("a,b,\n1,x,\n,,\n2,y,\n") == clean
     assert read("a,b\n1,x\n,\n2,y\n", empty_rows="drop") == clean
     assert read('a,b\r\n1,"x\r\n,\r\n"\r\n2,\r\n') == {"a": [1, 2], "b": ["x\r\n,\r\n", None]}
+
+
+def test_utf_8_is_never_taken_for_a_code_page(read):
+    assert read("w\nJos\ufffd\n") == {"w": ["Jos\ufffd"]}
+    long = "x" * (2**17 - 3) + "é"
+    assert read(f"w\r{long}\r") == {"w": [long]}
+    for filler in (1, 30_000):
+        with pytest.raises(ddf.DDFError, match="line 2: the byte 0x93 is not utf-8"):
+            read(b"w\n\x93ok\x94\n" + b"plain\n" * filler + "José\n".encode())
 
 
 def test_the_first_accent_may_come_late(read):
@@ -267,11 +285,57 @@ def test_a_late_code_stays_as_it_was_written(tmp_path, usual, code):
     assert ddf.read.csv(path).to_polars()["x"][100_003] == code
 
 
+@pytest.mark.parametrize(
+    ("usual", "late", "expected"),
+    [
+        ("2020-02-29", "2021-02-29", "2021-02-29"),
+        ("2020-02-29", "2020-03-01 10:00:00", dt.datetime(2020, 3, 1, 10)),
+        ("true", "maybe", "maybe"),
+        ('"1,5"', '"2,5 kg"', "2,5 kg"),
+        ("12", "9999999999999999999", "9999999999999999999"),
+        ('"1,234.5"', '"9,007,199,254,740,993"', "9,007,199,254,740,993"),
+    ],
+)
+def test_a_late_value_of_any_kind_is_learnt(tmp_path, usual, late, expected):
+    path = with_late(tmp_path / "t.csv", f"1,{late},", f"1,{usual},")
+    assert ddf.read.csv(path).to_polars()["x"][100_003] == expected
+
+
+def test_a_later_fraction_does_not_round_an_earlier_integer(tmp_path):
+    rows = ["1,10\n"] * 2_000_000
+    rows[100_003], rows[1_900_003] = "1,9007199254740993\n", "1,2.5\n"
+    (tmp_path / "t.csv").write_text("n,x\n" + "".join(rows))
+    assert ddf.read.csv(tmp_path / "t.csv").to_polars()["x"][100_003] == "9007199254740993"
+
+
+@pytest.mark.parametrize(
+    ("usual", "code"), [("10", "+441130000000"), ("1.5", "9007199254740993"), ('"1,5"', "9007199254740993")]
+)
+def test_past_the_checked_size_a_late_code_is_refused_not_rounded(tmp_path, monkeypatch, usual, code):
+    monkeypatch.setattr("ddf_core.io.csv.CHECKED_CSV_BYTES", 1000)
+    frame = ddf.read.csv(with_late(tmp_path / "t.csv", f"1,{code},", f"1,{usual},"))
+    with pytest.raises(ddf.DDFError, match=rf"line 100005, column 'x': '\+?{code.lstrip('+')}'"):
+        frame.to_arrow()
+
+
+def test_many_small_files_read_as_each_would_alone(tmp_path):
+    expected = []
+    for number in range(150):
+        rows = [(number * 400 + row, f"a\n{row}") for row in range(400)]
+        body = "\n".join(f'{n},"{t}"' for n, t in rows) + "\n" * (number % 3)
+        (tmp_path / f"{number:03}.csv").write_text("Title\n\n" * (number == 70) + "n,t\n" + body)
+        expected += rows
+    assert ddf.read.csv(tmp_path, partitions=3).to_polars().rows() == expected
+    (tmp_path / "091.csv").write_bytes(b"n,t\n" + b"1,a\n" * 400 + b"2,\xff\n")
+    with pytest.raises(ddf.DDFError, match=r"091\.csv, line 402"):
+        ddf.read.csv(tmp_path, encoding="utf-8").to_arrow()
+
+
 def test_rows_that_might_be_data_are_not_taken_for_a_title_in_silence(read):
     content = "name,\nann,\n,\nbob,late\ncy,ok\n"
     with pytest.warns(UserWarning, match=r"t\.csv, line 4: .*skip_rows=0; skip_rows=3"):
         assert read(content) == {"bob": ["cy"], "late": ["ok"]}
-    assert read(content, skip_rows=0)["name"] == ["ann", None, "bob", "cy"]
+    assert read(content, skip_rows=0, empty_rows="keep")["name"] == ["ann", None, "bob", "cy"]
 
 
 def test_one_files_decimal_mark_does_not_speak_for_another_kind_of_file(tmp_path):
@@ -283,7 +347,7 @@ def test_one_files_decimal_mark_does_not_speak_for_another_kind_of_file(tmp_path
 
 @pytest.mark.parametrize("row", ["1,2.5,", "1,007,", "1,2", "1,2,3,4", '1,"2,'])
 def test_past_the_checked_size_a_late_value_is_refused_not_misread(tmp_path, monkeypatch, row):
-    monkeypatch.setattr(text, "CHECKED_BYTES", 1000)
+    monkeypatch.setattr("ddf_core.io.csv.CHECKED_CSV_BYTES", 1000)
     frame = ddf.read.csv(with_late(tmp_path / "t.csv", row), partitions=3).select("x")
     with pytest.raises(ddf.DDFError, match=r"t\.csv, line 100005"):
         frame.to_arrow()
@@ -292,7 +356,7 @@ def test_past_the_checked_size_a_late_value_is_refused_not_misread(tmp_path, mon
 @pytest.mark.parametrize("names", [["n"], ["y"], ["n", "x", "y"]])
 @pytest.mark.parametrize("rows", ["1,2\n1,2,3,4", "1,2,3,4\n1,2", "1,2,3,\n1,2"])
 def test_a_long_and_a_short_row_do_not_hide_each_other(tmp_path, monkeypatch, rows, names):
-    monkeypatch.setattr(text, "CHECKED_BYTES", 1000)
+    monkeypatch.setattr("ddf_core.io.csv.CHECKED_CSV_BYTES", 1000)
     frame = ddf.read.csv(with_late(tmp_path / "t.csv", rows)).select(names)
     with pytest.raises(ddf.DDFError, match=r"line 10000[56]: .* fields, not 3"):
         frame.to_arrow()

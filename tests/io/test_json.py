@@ -119,6 +119,16 @@ def test_past_the_checked_size_they_are_refused_not_dropped(read, monkeypatch, r
         read(with_late(row))
 
 
+@pytest.mark.parametrize("form", ["{}", '[{{"b":{}}}]'])
+def test_past_the_checked_size_a_long_integer_is_refused_not_rounded(tmp_path, monkeypatch, form):
+    monkeypatch.setattr(text, "CHECKED_BYTES", 1000)
+    values = ["1.5"] * 100_000
+    values[20_003], values[50_003] = "1e30", "9007199254740993"
+    (tmp_path / "t.json").write_text("".join(f'{{"a":{form.format(value)}}}\n' for value in values))
+    with pytest.raises(ddf.DDFError, match=r"line 50004, column 'a': .*9007199254740993"):
+        ddf.read.json(tmp_path / "t.json").to_arrow()
+
+
 @pytest.mark.parametrize(("usual", "later"), [("1.5", "1.5"), ("1", "2.5")])
 def test_a_late_long_integer_is_not_rounded(tmp_path, usual, later):
     values = [usual] * 300_000

@@ -63,13 +63,14 @@ def test_pandas(tmp_path, kind, theirs, reading, writing):
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("sep", ",\t|")
 @pytest.mark.parametrize("repeats", [1, 500])
-def test_their_rows_of_nulls_are_kept(tmp_path, sep, repeats):
+def test_their_rows_of_nulls_can_be_kept(tmp_path, sep, repeats):
     table = pa.table({"x": [None, 1.5, None, None] * repeats, "w": [None, "a", None, None] * repeats})
     table.to_pandas().to_csv(tmp_path / "pandas.csv", index=False, sep=sep, lineterminator="\n")
     duckdb.from_arrow(table).write_csv(str(tmp_path / "duckdb.csv"), sep=sep)
     table.to_pandas().to_csv(tmp_path / "part-00000-c000.csv", index=False, sep=";", lineterminator="\r\n")
     for path in tmp_path.iterdir():
-        assert_same(ddf.read.csv(path, partitions=3), table, ordered=True)
+        choice = None if path.name.startswith("part") else "keep"
+        assert_same(ddf.read.csv(path, partitions=3, empty_rows=choice), table, ordered=True)
 
 
 def test_pandas_and_partitioned_folders(tmp_path):
