@@ -7,9 +7,10 @@ from typing import Any, Self
 from ddf_core.errors import PlanError
 from ddf_core.expr.literals import literal
 from ddf_core.expr.terms import Call, Column, Function, Term
+from ddf_core.spelling import SpellingChecked
 
 
-class ExprBase:
+class ExprBase(SpellingChecked):
     # Makes NumPy scalars defer to our reflected operators.
     __array_ufunc__ = None
 

@@ -18,6 +18,7 @@ from ddf_core.expr.base import first_name, value_term
 from ddf_core.expr.expression import Expr
 from ddf_core.expr.terms import Call, Function, Kernel, Typed
 from ddf_core.rehearsing import check_split
+from ddf_core.spelling import spelling_checked
 from ddf_core.tables import conform_column, copied, from_arrow, to_arrow, to_numpy, to_pandas
 from ddf_core.types import TypeLike, parse_type, type_name
 
@@ -28,6 +29,7 @@ _ROWS_AT_ONCE = 2**15
 _ROW_LABELS = "index"
 
 
+@spelling_checked
 def udf(
     dtype: TypeLike, *, batch: BatchFormat | None = None
 ) -> Callable[[Callable[..., Any]], Callable[..., Expr]]:

@@ -17,6 +17,7 @@ from ddf_core.frame.layout import require_partitions
 from ddf_core.io.locations import Paths, find_inputs
 from ddf_core.io.scan import Dataset, Scan
 from ddf_core.io.storage import StorageOptions
+from ddf_core.spelling import spelling_checked
 from ddf_core.types import TypeLike
 
 _Reader = TypeVar("_Reader", bound=Callable[..., DDF])
@@ -25,6 +26,7 @@ _Reader = TypeVar("_Reader", bound=Callable[..., DDF])
 def _or_from_the_space(read: _Reader) -> _Reader:
     """The session's own URIs keep rows as they are, so of the options only `partitions` applies."""
 
+    @spelling_checked
     @functools.wraps(read)
     def reading(path: Paths, **options: Any) -> DDF:
         parsed = [space.Address.parse(each) for each in flattened([path])]

@@ -7,12 +7,13 @@ from typing import Any, ClassVar, Generic, TypeVar
 
 from ddf_core.expr.base import ExprBase
 from ddf_core.expr.terms import Function
+from ddf_core.spelling import SpellingChecked
 
 E = TypeVar("E", bound=ExprBase)
 _Method = TypeVar("_Method", bound=Callable[..., Any])
 
 
-class Namespace(Generic[E]):
+class Namespace(SpellingChecked, Generic[E]):
     _functions: ClassVar[Mapping[str, Function]]
 
     def __init__(self, expr: E) -> None:
