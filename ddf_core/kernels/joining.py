@@ -1,19 +1,66 @@
-"""Joining two tables whose columns have different names, in output batches of bounded size."""
+"""Joining a stream of batches to an indexed table, in bounded memory. The sides share no column name."""
 
 from __future__ import annotations
 
-import itertools
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 import numpy as np
 import polars as pl
 
-from ddf_core.tables import Batches, columns, keep, slices
+from ddf_core.kernels.key_index import INDEX_BYTES_PER_ROW, Flags, KeyIndex, Rows
+from ddf_core.tables import Batches, concat, gathered, keep, size_of, slices
 
 How: TypeAlias = Literal["inner", "left", "right", "full", "semi", "anti"]
-_LEFT_ROW, _RIGHT_ROW, _MATCHES = "__left_row", "__right_row", "__matches"
+LEFT, RIGHT = 0, 1
+DROPPED: dict[How, tuple[int, ...]] = {
+    "inner": (RIGHT, LEFT),
+    "left": (RIGHT,),
+    "semi": (RIGHT,),
+    "anti": (RIGHT,),
+    "right": (LEFT,),
+    "full": (),
+}
+"""The sides that show only in pairs. Such a side may be copied to several tasks, or lose unmatched rows."""
+_PAIR = "__pair"
+
+
+@dataclass(frozen=True)
+class _Block:
+    rows: pl.DataFrame
+    index: KeyIndex | None
+
+
+class IndexedSide:
+    """The side that is looked up. If it is too large to hold, each pass reads it again, block by block."""
+
+    def __init__(self, read: Callable[[], Batches], keys: Sequence[str], most_bytes: int) -> None:
+        self._read, self._keys, self._most_bytes = read, keys, most_bytes
+        self.first, self.is_whole = next(self._blocks())
+
+    def __iter__(self) -> Iterator[_Block]:
+        return iter([self.first]) if self.is_whole else (block for block, _ in self._blocks())
+
+    def _blocks(self) -> Iterator[tuple[_Block, bool]]:
+        """Each block, and whether it is the last."""
+        held: list[pl.DataFrame] = []
+        room = self._most_bytes
+        for batch in self._read():
+            size = size_of(batch) + INDEX_BYTES_PER_ROW * batch.height
+            for part in slices(batch, max(1, batch.height * self._most_bytes // max(size, 1))):
+                part_size = size * part.height // max(batch.height, 1)
+                if held and part_size > room:
+                    yield self._indexed(held), False
+                    held, room = [], self._most_bytes
+                held.append(part)
+                room -= part_size
+        yield self._indexed(held), True
+
+    def _indexed(self, parts: list[pl.DataFrame]) -> _Block:
+        rows = concat(parts).rechunk()
+        return _Block(rows, KeyIndex(keep(rows, self._keys)) if self._keys else None)
 
 
 @dataclass(frozen=True)
@@ -21,79 +68,138 @@ class Joiner:
     """With no keys, every pair of rows matches."""
 
     how: How
-    left_keys: Sequence[str]
-    right_keys: Sequence[str]
+    keys: tuple[Sequence[str], Sequence[str]]
     output: Sequence[str]
     condition: Callable[[pl.DataFrame], pl.DataFrame] | None
     """Keeps the pairs that really match."""
+    condition_columns: Sequence[str]
     most_rows: int
+    """In a batch of pairs."""
+    block_bytes: int
 
-    def __call__(self, left: pl.DataFrame, right: pl.DataFrame) -> Batches:
-        if self.how == "right":
-            yield from replace(self, how="left", left_keys=self.right_keys, right_keys=self.left_keys)(
-                right, left
-            )
-        elif self.condition or not self.left_keys:
-            yield from self._by_pairs(left, right)
-        elif self.how in ("semi", "anti"):
-            yield self._join(left, right, self.how, self.output)
+    def indexed(self, side: int, read: Callable[[], Batches]) -> IndexedSide:
+        return IndexedSide(read, self.keys[side], self.block_bytes)
+
+    def __call__(self, side: int, batches: Batches, other: IndexedSide) -> Batches:
+        """`batches` are rows of `side`. If the other side's unmatched rows show, they must be all of them."""
+        flags: dict[int, Flags] = {}
+        for batch in batches if other.is_whole else gathered(batches, other.first.rows.height):
+            if other.is_whole and self._is_lookup(side, other.first):
+                yield self._looked_up(side, batch, other.first)
+                continue
+            matched = self._no_flags(side, batch)
+            for number, block in enumerate(other):
+                if number not in flags:
+                    flags[number] = self._no_flags(1 - side, block.rows)
+                yield from self._matches(side, batch, block, matched, flags[number])
+            if self._shows_alone(side):
+                yield self._alone(batch, matched, other.first.rows)
+        if self._shows_alone(1 - side):
+            for number, block in enumerate(other):
+                found = flags[number]
+                if block.index and self._needs_no_pairs:
+                    found = block.index.led_by(found)
+                yield self._alone(block.rows, found, batch)
+
+    def _shows_alone(self, side: int) -> bool:
+        return side not in DROPPED[self.how]
+
+    def _no_flags(self, side: int, rows: pl.DataFrame) -> Flags:
+        return np.zeros(rows.height if self._shows_alone(side) else 0, bool)
+
+    @property
+    def _needs_no_pairs(self) -> bool:
+        return self.how in ("semi", "anti") and not self.condition
+
+    def _is_lookup(self, side: int, block: _Block) -> bool:
+        """Whether each row of `side` gives at most one row, and no other row shows."""
+        makes_pairs = self.how not in ("semi", "anti") and not self._shows_alone(1 - side)
+        return makes_pairs and not self.condition and block.index is not None and block.index.is_unique
+
+    def _looked_up(self, side: int, batch: pl.DataFrame, block: _Block) -> pl.DataFrame:
+        assert block.index
+        leaders = block.index.leaders_of(keep(batch, self.keys[side]))
+        mine, its, is_found = _among(batch, self.output), _among(block.rows, self.output), leaders >= 0
+        if is_found.all():
+            return _beside(self.output, mine, _taken(its, leaders))
+        if not self._shows_alone(side):
+            leaders = leaders.take(np.flatnonzero(is_found))
+            return _beside(self.output, mine.filter(is_found) if mine.width else mine, _taken(its, leaders))
+        nullable = pl.Series(leaders).cast(pl.UInt32, strict=False)
+        return _beside(self.output, its.select(pl.all().gather(nullable)) if its.width else its, mine)
+
+    def _matches(self, side: int, batch: pl.DataFrame, block: _Block, mine: Flags, its: Flags) -> Batches:
+        """The pairs that show. Rows that find a partner are flagged, on a side that has flags."""
+        if block.index is None:
+            if self.how == "inner" and not self.condition:
+                yield from self._product(batch, block.rows)
+                return
+            pairs = _all_pairs(batch.height, block.rows.height, self.most_rows)
         else:
-            for part in self._bounded(left, right):
-                yield self._join(part, right, "inner" if self.how == "inner" else "left", self.output)
-            if self.how == "full":
-                mirrored = replace(self, left_keys=self.right_keys, right_keys=self.left_keys)
-                yield self._padded(mirrored._join(right, left, "anti", right.columns), left)
-
-    def _join(self, left: pl.DataFrame, right: pl.DataFrame, how: How, output: Sequence[str]) -> pl.DataFrame:
-        if not self.left_keys:
-            pairs = left.lazy().join(right.lazy(), how="cross", maintain_order="left_right")
-        else:
-            pairs = left.lazy().join(
-                right.lazy(),
-                left_on=columns(self.left_keys),
-                right_on=columns(self.right_keys),
-                how=how,
-                coalesce=None if how in ("semi", "anti") else False,
-                maintain_order="left" if how in ("semi", "anti") else "left_right",
-            )
-        if not output:
-            return pl.DataFrame(height=pairs.select(pl.len()).collect().item())
-        return pairs.select(columns(output)).collect()
-
-    def _bounded(self, left: pl.DataFrame, right: pl.DataFrame) -> Batches:
-        """Cut the left side so that no part has many more than `most_rows` matches."""
-        if not self.left_keys:
-            return slices(left, max(1, self.most_rows // max(right.height, 1)))
-        if left.height * right.height <= self.most_rows or self._cannot_multiply(left, right):
-            return iter([left])
-        counts = right.group_by(columns(self.right_keys)).len(_MATCHES)
-        matches = self._join(keep(left, self.left_keys), counts, "left", [_MATCHES])[_MATCHES]
-        parts = matches.fill_null(1).cast(pl.Int64).cum_sum().to_numpy() // self.most_rows
-        edges = [0, *(np.flatnonzero(np.diff(parts)) + 1), left.height]
-        return (left.slice(start, stop - start) for start, stop in itertools.pairwise(edges))
-
-    def _cannot_multiply(self, left: pl.DataFrame, right: pl.DataFrame) -> bool:
-        """If one side's keys are unique, there are no more matches than rows on the other."""
-        sides = sorted([(left, self.left_keys), (right, self.right_keys)], key=lambda side: side[0].height)
-        smaller, keys = sides[0]
-        hashes = np.sort(keep(smaller, keys).hash_rows().to_numpy())
-        return not (hashes[1:] == hashes[:-1]).any()
-
-    def _by_pairs(self, left: pl.DataFrame, right: pl.DataFrame) -> Batches:
-        left, right = left.with_row_index(_LEFT_ROW), right.with_row_index(_RIGHT_ROW)
-        left_matched, right_matched = np.zeros(left.height, bool), np.zeros(right.height, bool)
-        for part in self._bounded(left, right):
-            pairs = self._join(part, right, "inner", [*left.columns, *right.columns])
-            pairs = self.condition(pairs) if self.condition else pairs
-            left_matched[pairs[_LEFT_ROW].to_numpy()] = True
-            right_matched[pairs[_RIGHT_ROW].to_numpy()] = True
+            leaders = block.index.leaders_of(keep(batch, self.keys[side]))
+            if self._needs_no_pairs:
+                if side == LEFT:
+                    mine |= leaders >= 0
+                else:
+                    its[leaders[leaders >= 0]] = True
+                return
+            pairs = block.index.pairs(leaders, self.most_rows)
+        batch = batch.rechunk()
+        for my_rows, its_rows in pairs:
+            paired = functools.partial(_paired, batch, block.rows)
+            if self.condition:
+                numbered = paired(self.condition_columns, my_rows, its_rows).with_row_index(_PAIR)
+                kept = self.condition(numbered)[_PAIR].to_numpy()
+                my_rows, its_rows = my_rows.take(kept), its_rows.take(kept)
+            for flags, rows in ((mine, my_rows), (its, its_rows)):
+                if flags.size:
+                    flags[rows] = True
             if self.how not in ("semi", "anti"):
-                yield keep(pairs, self.output)
-        if self.how != "inner":
-            yield self._padded(left.filter(left_matched if self.how == "semi" else ~left_matched), right)
-        if self.how == "full":
-            yield self._padded(right.filter(~right_matched), left)
+                yield paired(self.output, my_rows, its_rows)
 
-    def _padded(self, rows: pl.DataFrame, other: pl.DataFrame) -> pl.DataFrame:
-        nulls = (pl.lit(None, dtype).alias(name) for name, dtype in other.schema.items())
-        return keep(rows.with_columns(nulls), self.output)
+    def _product(self, batch: pl.DataFrame, other: pl.DataFrame) -> Batches:
+        """Each part of `other` is repeated once, and serves for many batches of pairs."""
+        mine = _among(batch, self.output).rechunk()
+        for part in slices(_among(other, self.output), self.most_rows):
+            step = max(1, min(self.most_rows // max(part.height, 1), batch.height))
+            my_rows, its_rows = np.indices((step, part.height), np.uint32).reshape(2, -1)
+            repeated = _taken(part, its_rows)
+            for start in range(0, max(batch.height, 1), step):
+                count = min(step, batch.height - start) * part.height
+                yield _beside(self.output, _taken(mine.slice(start), my_rows[:count]), repeated.head(count))
+
+    def _alone(self, rows: pl.DataFrame, matched: Flags, other: pl.DataFrame) -> pl.DataFrame:
+        """The rows that show without a partner, with nulls in its columns."""
+        wanted = matched if self.how == "semi" else ~matched
+        shown = _among(rows, self.output)
+        nulls = _among(other, self.output)
+        nulls = nulls.clear(int(wanted.sum())) if nulls.width else pl.DataFrame(height=int(wanted.sum()))
+        return _beside(self.output, shown.filter(wanted) if shown.width else shown, nulls)
+
+
+def _all_pairs(mine: int, its: int, most: int) -> Iterator[tuple[Rows, Rows]]:
+    for start in range(0, max(mine * its, 1), most):
+        yield np.divmod(np.arange(start, min(start + most, mine * its)), max(its, 1))
+
+
+def _among(frame: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
+    present = set(frame.columns)
+    return keep(frame, (name for name in names if name in present))
+
+
+def _taken(frame: pl.DataFrame, rows: Rows) -> pl.DataFrame:
+    unsigned = rows.view(np.uint32) if rows.itemsize == 4 else rows.astype(np.uint32)
+    return frame[pl.Series(unsigned)] if frame.width else pl.DataFrame(height=rows.size)
+
+
+def _beside(names: Sequence[str], first: pl.DataFrame, second: pl.DataFrame) -> pl.DataFrame:
+    """With no columns at all, the height is that of `second`."""
+    if first.width and second.width:
+        return keep(first.hstack(second), names)
+    return keep(first if first.width else second, names)
+
+
+def _paired(
+    mine: pl.DataFrame, its: pl.DataFrame, names: Sequence[str], my_rows: Rows, its_rows: Rows
+) -> pl.DataFrame:
+    return _beside(names, _taken(_among(mine, names), my_rows), _taken(_among(its, names), its_rows))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 
 from ddf_core.errors import PlanError, Site
@@ -13,7 +14,7 @@ from ddf_core.kernels.joining import How
 from ddf_core.ops.join import Join
 from ddf_core.ops.join_strategies import Strategy
 from ddf_core.ops.node import Node
-from ddf_core.ops.project import as_columns, select
+from ddf_core.ops.project import assign, select
 from ddf_core.types import common_type, type_name
 
 
@@ -31,7 +32,7 @@ def joined(
     """`merged_keys` names the leading pairs, which appear once in the result."""
     if not isinstance(suffix, str):
         raise PlanError(f"suffix must be a string, not {suffix!r}.")
-    pairs = [_comparable(left, right, *pair) for pair in key_pairs]
+    pairs = [comparable(left, right, *pair) for pair in key_pairs]
     shown = list(left.schema)
     renamed = {name: name + suffix if name in left.schema else name for name in right.schema}
     keeps_right = how not in ("semi", "anti")
@@ -46,17 +47,15 @@ def joined(
     if keeps_right:
         shown += [new for name, new in renamed.items() if name not in merged_keys]
     right = select(right, {new: Column(name) for name, new in renamed.items()}, Site("", site.line))
-    left, left_keys = as_columns(left, [term for term, _ in pairs], site, "left_key")
-    right, right_keys = as_columns(
-        right, [with_columns_renamed(term, renamed) for _, term in pairs], site, "right_key"
+    left, left_keys = with_keys(left, [term for term, _ in pairs], site, right)
+    right, right_keys = with_keys(
+        right, [with_columns_renamed(term, renamed) for _, term in pairs], site, left
     )
-    left, left_keys = _each_once(left, left_keys, site, "left")
-    right, right_keys = _each_once(right, right_keys, site, "right")
     join = Join(
         site=site,
         inputs=(left, right),
         how=how,
-        keys=(tuple(left_keys), tuple(right_keys)),
+        keys=(left_keys, right_keys),
         names=(*left.schema, *(right.schema if keeps_right else ())),
         conditions=tuple(conditions),
         strategy=strategy,
@@ -70,7 +69,7 @@ def joined(
     return select(join, terms, site)
 
 
-def _comparable(left: Node, right: Node, mine: Term, theirs: Term) -> tuple[Term, Term]:
+def comparable(left: Node, right: Node, mine: Term, theirs: Term) -> tuple[Term, Term]:
     types = type_of(mine, left.schema), type_of(theirs, right.schema)
     common = common_type(*types, exact=True)
     if common is None:
@@ -85,10 +84,11 @@ def _comparable(left: Node, right: Node, mine: Term, theirs: Term) -> tuple[Term
     return first, second
 
 
-def _each_once(node: Node, keys: list[str], site: Site, side: str) -> tuple[Node, list[str]]:
-    """A column that is used in two pairs gets a copy."""
-    names = [f"__{side}_copy{index}" if key in keys[:index] else key for index, key in enumerate(keys)]
-    if names == keys:
-        return node, keys
-    terms = {name: Column(name) for name in node.schema} | dict(zip(names, map(Column, keys), strict=True))
-    return select(node, terms, site), names
+def with_keys(node: Node, terms: Sequence[Term], site: Site, other: Node) -> tuple[Node, tuple[str, ...]]:
+    """The node with a column of its own for each key, and their names. New names are not `other`'s."""
+    fresh = (f"__key{index}" for index in itertools.count())
+    unused = (name for name in fresh if name not in node.schema and name not in other.schema)
+    keys: dict[str, Term] = {}
+    for term in terms:
+        keys[term.name if isinstance(term, Column) and term.name not in keys else next(unused)] = term
+    return assign(node, keys, site), tuple(keys)

@@ -9,16 +9,15 @@ from dataclasses import dataclass, replace
 from typing import Literal, TypeAlias
 
 from ddf_core.errors import Site
-from ddf_core.kernels.joining import How, Joiner
+from ddf_core.kernels.joining import DROPPED, LEFT, RIGHT, Joiner
+from ddf_core.kernels.key_index import INDEX_BYTES_PER_ROW
+from ddf_core.ops.join_tasks import ReadPairs, join_to_copy, join_to_partner
 from ddf_core.ops.positions import repartitioned
-from ddf_core.runtime.files import batches_of
 from ddf_core.runtime.flow import (
-    Context,
     Fanout,
     Flow,
     Layout,
     Partition,
-    Reader,
     RowEffect,
     Size,
     Step,
@@ -26,7 +25,7 @@ from ddf_core.runtime.flow import (
 )
 from ddf_core.runtime.job import Job
 from ddf_core.runtime.primitives import broadcast, readable, single, store
-from ddf_core.runtime.scattered import Scattered, Slices
+from ddf_core.runtime.scattered import Scattered
 from ddf_core.runtime.shuffle import (
     batch_cuts,
     gather,
@@ -36,21 +35,13 @@ from ddf_core.runtime.shuffle import (
     reducer_edges,
     scatter,
 )
-from ddf_core.tables import Batches, concat, gathered
 
 Strategy: TypeAlias = Literal["auto", "broadcast", "hash"]
-LEFT, RIGHT = 0, 1
 _SIDE_NAMES = ("left", "right")
-# A side may be copied to several tasks only if its unmatched rows are not part of the result.
-COPYABLE: dict[How, tuple[int, ...]] = {
-    "inner": (RIGHT, LEFT),
-    "left": (RIGHT,),
-    "semi": (RIGHT,),
-    "anti": (RIGHT,),
-    "right": (LEFT,),
-    "full": (),
-}
 _MOST_TASKS_PER_SLOT_FOR_PAIRS = 16
+_TO_STORE_FIRST = 3
+# Shuffling a byte costs about as much as reading and indexing this many.
+_SHUFFLE_COST = 2
 
 
 @dataclass
@@ -60,10 +51,12 @@ class JoinRun:
     joiner: Joiner
     python: bool
     flows: list[Flow]
+    expected_rows: Sequence[int] | None
+    """Of each side. Unlike the size of a flow that has not run, it allows for filters."""
 
     def lower(self, strategy: Strategy) -> Flow:
-        copyable = sorted(COPYABLE[self.joiner.how], key=lambda side: self.flows[side].size.bytes)
-        if not self.joiner.left_keys:
+        copyable = sorted(DROPPED[self.joiner.how], key=self._cost_to_index)
+        if not self._keys(LEFT):
             return self._all_pairs(copyable)
         if strategy == "broadcast":
             return self._broadcast(copyable[0], "it was asked for")
@@ -72,13 +65,13 @@ class JoinRun:
         if self.job.tuning.skip_shuffles and (result := self._in_place()):
             return result
         for side in copyable:
-            if self._is_small(side, self.flows[side].size):
+            if self._is_small(side, self._likely(side)):
                 self.flows[side] = store(self.job, self.flows[side], half(self.site, "broadcast"))
-                if self._is_small(side, self.flows[side].size):
+                if self._is_small(side, self._likely(side)):
                     return self._broadcast(side)
         if self.job.tuning.skip_shuffles and (result := self._moving_one_side()):
             return result
-        sizes = " and ".join(format_bytes(flow.size.bytes) for flow in self.flows)
+        sizes = " and ".join(format_bytes(self._likely(side).bytes) for side in (LEFT, RIGHT))
         reason = f"neither side may be broadcast at {sizes}" if copyable else "a full join keeps both sides"
         return self._hash(copyable, reason)
 
@@ -87,15 +80,24 @@ class JoinRun:
         return self.flows[LEFT].size + self.flows[RIGHT].size
 
     def _keys(self, side: int) -> tuple[str, ...]:
-        return tuple(self.joiner.right_keys if side == RIGHT else self.joiner.left_keys)
+        return tuple(self.joiner.keys[side])
+
+    def _likely(self, side: int) -> Size:
+        size = self.flows[side].size
+        return size if size.exact or not self.expected_rows else size.cut_to(self.expected_rows[side])
+
+    def _cost_to_index(self, side: int) -> int:
+        size = self._likely(side)
+        return (size.bytes + INDEX_BYTES_PER_ROW * size.rows) * (
+            1 if self.flows[side].stored else _TO_STORE_FIRST
+        )
 
     def _is_small(self, side: int, size: Size) -> bool:
-        """Whether copying this side to every task of the other moves less than shuffling both, and fits."""
+        """Whether copying this side to every task of the other costs less than shuffling both, and fits."""
         other = self.flows[1 - side]
-        fits = size.bytes <= self.job.partition_bytes // 2
-        # Each copy is also hashed again for each large batch, which rows this few keep cheap.
-        is_quick = size.rows <= 4 * self.job.tuning.bucket_rows
-        return fits and is_quick and size.bytes * (len(other) - 1) <= other.size.bytes
+        with_index = size.bytes + INDEX_BYTES_PER_ROW * size.rows
+        fits = size.bytes <= self.job.partition_bytes and with_index <= self.joiner.block_bytes
+        return fits and size.bytes * (len(other) - 1) <= _SHUFFLE_COST * other.size.bytes
 
     def _placement(self, side: int) -> Fanout | None:
         layout = self.flows[side].layout
@@ -103,7 +105,7 @@ class JoinRun:
 
     def _layout(self, fanout: Fanout | None) -> Layout | None:
         """Keys that a join fills with nulls no longer say where their rows are."""
-        for copied in COPYABLE[self.joiner.how]:
+        for copied in DROPPED[self.joiner.how]:
             if fanout and set(keys := self._keys(1 - copied)) <= set(self.joiner.output):
                 return Layout(keys, fanout)
         return None
@@ -116,8 +118,10 @@ class JoinRun:
         return all(len(flow) == 1 for flow in self.flows) and self._size.bytes <= self.job.partition_bytes
 
     def _in_place(self) -> Flow | None:
-        if self._fits_one_task() and self.flows[RIGHT].size.may_grow:
-            self.flows[RIGHT] = store(self.job, self.flows[RIGHT], half(self.site, "right side"))
+        smaller = min((RIGHT, LEFT), key=self._cost_to_index)
+        if self._fits_one_task() and self.flows[smaller].size.may_grow:
+            site = half(self.site, f"{_SIDE_NAMES[smaller]} side")
+            self.flows[smaller] = store(self.job, self.flows[smaller], site)
         if self._fits_one_task():
             reason = "both sides are one small partition"
         elif self._placement(LEFT) and self._placement(LEFT) == self._placement(RIGHT):
@@ -125,7 +129,7 @@ class JoinRun:
         else:
             return None
         self.job.decide(self.site, "no shuffle", reason)
-        return self._paired(LEFT, self.flows[RIGHT])
+        return self._paired(1 - smaller, self.flows[smaller])
 
     def _moving_one_side(self) -> Flow | None:
         for placed in sorted((LEFT, RIGHT), key=lambda side: -self.flows[side].size.bytes):
@@ -143,7 +147,7 @@ class JoinRun:
         other = readable(self.job, other, half(self.site, f"{_SIDE_NAMES[1 - kept]} side"))
         partitions = []
         for mine, its in zip(self.flows[kept].partitions, other.partitions, strict=True):
-            apply = functools.partial(_join_to_other, self.joiner, kept, its.read)
+            apply = functools.partial(join_to_partner, self.joiner, kept, its.read)
             step = Step.stream(self.site, apply, self.python, its.files)
             partitions.append(replace(mine, size=mine.size + its.size).then(step, self._effect))
         return Flow(tuple(partitions), self._layout(self._placement(kept)))
@@ -158,7 +162,7 @@ class JoinRun:
 
     def _with_copy(self, side: int, copied: Flow) -> Flow:
         files = broadcast(self.job, copied, half(self.site, "broadcast"))
-        apply = functools.partial(_join_to_other, self.joiner, 1 - side, _read_copy)
+        apply = functools.partial(join_to_copy, self.joiner, 1 - side)
         return self.flows[1 - side].then(Step.stream(self.site, apply, self.python, files), self._effect)
 
     def _all_pairs(self, copyable: Sequence[int]) -> Flow:
@@ -190,8 +194,9 @@ class JoinRun:
     def _hash(self, copyable: Sequence[int], reason: str) -> Flow:
         fanout = plan_fanout(self.job, self._size)
         # A side of unknown size goes first: if it turns out small, the other need not move.
-        sizes = [flow.size for flow in self.flows]
-        first, second = sorted((LEFT, RIGHT), key=lambda side: (sizes[side].exact, sizes[side].bytes))
+        first, second = sorted(
+            (LEFT, RIGHT), key=lambda side: (self.flows[side].size.exact, self._likely(side).bytes)
+        )
         sides = {first: self._scatter(first, fanout)}
         if first in copyable and self._is_small(first, sides[first].size):
             self.flows[first] = sides[first].as_flow()
@@ -226,7 +231,7 @@ class JoinRun:
             for share in range(shares):
                 both = [left, right]
                 both[split_side] = replace(both[split_side], share=(share, shares))
-                read, own = _ReadPairs(self.joiner, *both), size.cut_to(size.rows // shares)
+                read, own = ReadPairs(self.joiner, *both), size.cut_to(size.rows // shares)
                 partitions.append(
                     Partition(self.site, read, own, left_files + right_files, python=self.python)
                 )
@@ -238,35 +243,8 @@ class JoinRun:
         fair = max(total.bytes // self.job.partition_count(total), 1)
         usual = total.bytes // len(sides[LEFT].bytes)
         hot = {}
-        for copied in COPYABLE[self.joiner.how]:
+        for copied in DROPPED[self.joiner.how]:
             split, copy = sides[1 - copied].bytes, sides[copied].bytes
             for bucket in ((split > max(fair, 2 * usual)) & (split >= copy)).nonzero()[0].tolist():
                 hot[bucket] = 1 - copied, -(-int(split[bucket]) // fair)
         return hot
-
-
-@dataclass(frozen=True)
-class _ReadPairs:
-    joiner: Joiner
-    left: Slices
-    right: Slices
-
-    def __call__(self, context: Context) -> Batches:
-        split = self.left.file_count
-        lefts, rights = self.left.read(context.sources[:split]), self.right.read(context.sources[split:])
-        for left, right in zip(lefts, rights, strict=True):
-            yield from self.joiner(concat(left).rechunk(), concat(right).rechunk())
-
-
-def _read_copy(context: Context) -> Batches:
-    return batches_of(context.sources)
-
-
-def _join_to_other(
-    joiner: Joiner, side: int, read_other: Reader, batches: Batches, context: Context
-) -> Batches:
-    """Join one side's batches to all of the other side, a part at a time if the kind of join allows."""
-    other = concat(read_other(context)).rechunk()
-    in_parts = 1 - side in COPYABLE[joiner.how]
-    for part in gathered(batches, 4 * other.height) if in_parts else [concat(batches)]:
-        yield from joiner(part, other) if side == LEFT else joiner(other, part)

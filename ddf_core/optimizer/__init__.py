@@ -2,20 +2,31 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 
 from ddf_core.ops.node import Node
 from ddf_core.optimizer.columns import prune_columns
 from ddf_core.optimizer.filters import push_filters
+from ddf_core.optimizer.join_keys import find_join_keys
+from ddf_core.optimizer.key_filters import add_key_filters
 from ddf_core.optimizer.limits import push_limits
+from ddf_core.optimizer.shared_scans import split_shared_scans
 from ddf_core.optimizer.sifting import sift_in_readers
 from ddf_core.optimizer.text import push_text_functions
 from ddf_core.runtime.settings import Tuning
 
-RULES = (push_filters, push_limits, sift_in_readers, push_text_functions, prune_columns)
 
-
-def optimize(roots: Sequence[Node], tuning: Tuning | None = None) -> Sequence[Node]:
-    for rule in RULES:
+def optimize(roots: Sequence[Node], tuning: Tuning) -> Sequence[Node]:
+    for rule in (
+        split_shared_scans,
+        push_filters,
+        find_join_keys,
+        push_limits,
+        functools.partial(add_key_filters, least_rows=tuning.bucket_rows),
+        sift_in_readers,
+        push_text_functions,
+        prune_columns,
+    ):
         roots = rule(roots)
     return roots

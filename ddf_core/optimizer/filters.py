@@ -5,32 +5,32 @@ from __future__ import annotations
 import itertools
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import NamedTuple
 
-from ddf_core.errors import Site
-from ddf_core.expr.terms import Term
 from ddf_core.ops.filter import Filter
+from ddf_core.ops.join import Join
 from ddf_core.ops.node import Node
+from ddf_core.optimizer.conditions import Condition
+from ddf_core.optimizer.join_conditions import routed_through
+from ddf_core.optimizer.outer_joins import narrowed
 from ddf_core.traversal import bottom_up, fold, use_counts
 
 # Carrying more conditions than this down a chain would make planning quadratic.
 _MOST_MOVING = 64
 
 
-class _Condition(NamedTuple):
-    term: Term
-    site: Site
-    can_fail: bool
-    """Then it must never see a row that something before it would have removed."""
-
-
 def push_filters(roots: Sequence[Node]) -> Sequence[Node]:
     uses = use_counts(roots)
-    arriving: dict[Node, list[_Condition]] = defaultdict(list)
-    staying: dict[Node, list[_Condition]] = {}
-    before_shared: dict[tuple[Node, int], list[_Condition]] = {}
+    arriving: dict[Node, list[Condition]] = defaultdict(list)
+    staying: dict[Node, list[Condition]] = {}
+    before_shared: dict[tuple[Node, int], list[Condition]] = {}
+    joins: dict[Node, Node] = {}
     for node in reversed(bottom_up(roots)):
-        staying[node], moving = _route(node, arriving[node])
+        if isinstance(node, Join):
+            joins[node], staying[node], moving = routed_through(
+                narrowed(node, arriving[node]), arriving[node]
+            )
+        else:
+            staying[node], moving = _route(node, arriving[node])
         for index, conditions in moving.items():
             if uses[node.inputs[index]] == 1:
                 arriving[node.inputs[index]] = conditions
@@ -41,20 +41,20 @@ def push_filters(roots: Sequence[Node]) -> Sequence[Node]:
         inputs = [
             _filtered(child, before_shared.get((node, index), [])) for index, child in enumerate(inputs)
         ]
-        rebuilt = inputs[0] if isinstance(node, Filter) else node.over(inputs)
+        rebuilt = inputs[0] if isinstance(node, Filter) else joins.get(node, node).over(inputs)
         return _filtered(rebuilt, staying[node], hint=not isinstance(node, Filter))
 
     return fold(roots, rebuild)
 
 
-def _route(node: Node, conditions: list[_Condition]) -> tuple[list[_Condition], dict[int, list[_Condition]]]:
+def _route(node: Node, conditions: list[Condition]) -> tuple[list[Condition], dict[int, list[Condition]]]:
     """The conditions that stay above the node, and those that go on to each input."""
     if isinstance(node, Filter):
         pairs = zip(node.conditions, node.sieve.programs, strict=True)
-        own = [_Condition(term, node.site, program.can_fail) for term, program in pairs]
+        own = [Condition(term, node.site, program.can_fail) for term, program in pairs]
         return (conditions, {0: own}) if len(conditions) > _MOST_MOVING else ([], {0: own + conditions})
-    staying: list[_Condition] = []
-    moving: dict[int, list[_Condition]] = defaultdict(list)
+    staying: list[Condition] = []
+    moving: dict[int, list[Condition]] = defaultdict(list)
     for condition in conditions:
         is_safe = not condition.can_fail or (node.keeps_rows and not staying)
         below = node.filter_below(condition.term) if is_safe else None
@@ -65,7 +65,7 @@ def _route(node: Node, conditions: list[_Condition]) -> tuple[list[_Condition], 
     return staying, moving
 
 
-def _filtered(node: Node, conditions: list[_Condition], hint: bool = False) -> Node:
+def _filtered(node: Node, conditions: list[Condition], hint: bool = False) -> Node:
     if hint and conditions:
         node = node.given_filters([condition.term for condition in conditions if not condition.can_fail])
     for site, group in itertools.groupby(conditions, lambda condition: condition.site):

@@ -4,7 +4,7 @@ import pytest
 
 import ddf_core as ddf
 from ddf_core import col
-from ddf_core.kernels.joining import Joiner
+from ddf_core.kernels.key_index import KeyIndex
 from ddf_core.ops import distinct, sort
 from ddf_core.runtime.settings import Tuning
 
@@ -59,7 +59,7 @@ def test_sort_measures_the_pairs_and_samples_few(pairs, monkeypatch):
 
 @pytest.mark.parametrize("pairs_first", [True, False])
 def test_a_second_join_takes_the_pairs_in_parts(pairs, monkeypatch, pairs_first):
-    heights = heights_given_to(monkeypatch, Joiner, "__call__")
+    heights = heights_given_to(monkeypatch, KeyIndex, "leaders_of")
     left, right = (pairs, ddf.range(3)) if pairs_first else (ddf.range(3), pairs)
     assert left.join(right, on="id").count() == 3 * SIDE
     assert max(heights) < PAIRS / 4

@@ -1,0 +1,150 @@
+"""Finding a table's rows by their keys. Unlike a Polars join's, the index is built once for many batches."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator
+from typing import TypeAlias
+
+import numpy as np
+import numpy.typing as npt
+import polars as pl
+
+from ddf_core.errors import DataError
+from ddf_core.kernels.key_codes import Codes, Hashing, Packing, scattered_slots, with_null
+
+Rows: TypeAlias = npt.NDArray[np.integer]
+Flags: TypeAlias = npt.NDArray[np.bool_]
+
+INDEX_BYTES_PER_ROW = 32
+_ABSENT = -1
+_SEEDS = range(1, 5)
+_ALWAYS_DIRECT_SPAN = 2**18
+_MOST_DIRECT_SLOTS_PER_ROW = 8
+_HASHED_SLOTS_PER_ROW = 3
+_FLAGS_PER_KEY = 16
+
+
+class KeyIndex:
+    """One row leads each set of rows with equal keys. Rows with a null key are in no set."""
+
+    def __init__(self, keys: pl.DataFrame) -> None:
+        self._keys = keys
+        missing = with_null(keys)
+        rows = np.arange(keys.height, dtype=np.int32)
+        self._rows = rows if missing is None else rows[~missing]
+        for coder in filter(None, [Packing.of(keys), *map(Hashing, _SEEDS)]):
+            self._coder: Packing | Hashing = coder
+            self._leaders = self._enter(coder(keys))
+            self.is_unique = bool((self._leaders == self._rows).all())
+            # Two keys with one hash are very rare, and another seed parts them.
+            if (
+                self.is_unique
+                or isinstance(coder, Packing)
+                or self._agree(keys[self._rows], self._leaders).all()
+            ):
+                return
+        raise DataError("Different join keys have the same hash, whatever the seed.")
+
+    def leaders_of(self, keys: pl.DataFrame) -> Rows:
+        """For each of these keys, the row that leads its matches; negative if there are none."""
+        if not self._rows.size:
+            return np.full(keys.height, _ABSENT, np.int32)
+        codes = self._coder(keys)
+        if not self._bits:
+            return self._table.take(codes, mode="clip")
+        slots = scattered_slots(codes, self._bits)
+        found = self._table.take(slots, mode="wrap")
+        unsure = np.flatnonzero((self._codes.take(found, mode="wrap") != codes) & (found >= 0))
+        while unsure.size:
+            slots[unsure] += 1
+            found[unsure] = holders = self._table.take(slots[unsure], mode="wrap")
+            unsure = unsure[(self._codes[holders] != codes[unsure]) & (holders >= 0)]
+        if isinstance(self._coder, Hashing):
+            found[~self._agree(keys, found.clip(0))] = _ABSENT
+        return found
+
+    def led_by(self, leaders: Flags) -> Flags:
+        """The rows whose leader is flagged."""
+        flags = np.zeros(self._keys.height, bool)
+        flags[self._rows] = leaders[self._leaders]
+        return flags
+
+    def pairs(self, leaders: Rows, most: int) -> Iterator[tuple[Rows, Rows]]:
+        """Positions in `leaders` beside the rows that they match, in at least one part of at most `most`."""
+        positions = np.flatnonzero(leaders >= 0)
+        leaders = leaders if positions.size == leaders.size else leaders[positions]
+        if self.is_unique or not positions.size:
+            for start in range(0, max(positions.size, 1), most):
+                yield positions[start : start + most], leaders[start : start + most]
+            return
+        members, starts, sizes = self._sets
+        counts = sizes[leaders]
+        ends = counts.cumsum()
+        shifts = starts[leaders] - ends + counts
+        for start in range(0, int(ends[-1]), most):
+            stop = min(start + most, int(ends[-1]))
+            first, last = np.searchsorted(ends, [start, stop - 1], side="right")
+            part = slice(first, last + 1)
+            times = np.diff(ends[part].clip(max=stop), prepend=start)
+            yield positions[part].repeat(times), members[shifts[part].repeat(times) + np.arange(start, stop)]
+
+    @functools.cached_property
+    def _sets(self) -> tuple[Rows, Rows, Rows]:
+        """The rows set by set; and, by leader, where its set starts there and how large it is."""
+        sizes = np.bincount(self._leaders, minlength=self._keys.height)
+        # Sorting numbers that hold the row in their low half is several times faster than argsort.
+        members = self._leaders.astype(np.int64) << 32 | self._rows
+        members.sort()
+        return members.astype(np.int32), sizes.cumsum() - sizes, sizes
+
+    def _enter(self, codes: Codes) -> Rows:
+        """Fill the table, and give the leader of each row that is in a set."""
+        rows = self._rows
+        own = codes if rows.size == codes.size else codes[rows]
+        most_direct = max(_ALWAYS_DIRECT_SPAN, _MOST_DIRECT_SLOTS_PER_ROW * rows.size)
+        if isinstance(self._coder, Packing) and self._coder.span <= most_direct:
+            # Codes outside the span are clipped to the two ends, which stay empty.
+            self._bits, self._table = 0, np.full(self._coder.span + 2, _ABSENT, np.int32)
+            self._table[own] = rows
+            return self._table.take(own, mode="clip")
+        self._bits, self._codes = (_HASHED_SLOTS_PER_ROW * rows.size + 1).bit_length(), codes
+        self._table = np.full(2**self._bits, _ABSENT, np.int32)
+        slots = scattered_slots(own, self._bits)
+        self._table[slots] = rows
+        leaders = self._table.take(slots, mode="wrap")
+        # Linear probing, a round at a time: the rows that lost their slot all try the next one.
+        waiting = np.flatnonzero(codes.take(leaders) != own)
+        while waiting.size:
+            slots[waiting] = tried = (slots[waiting] + 1) & (self._table.size - 1)
+            is_free = self._table[tried] < 0
+            self._table[tried[is_free]] = rows[waiting[is_free]]
+            leaders[waiting] = holders = self._table[tried]
+            waiting = waiting[codes[holders] != own[waiting]]
+        return leaders
+
+    def _agree(self, keys: pl.DataFrame, rows: Rows) -> Flags:
+        pairs = zip(keys, self._keys[rows.astype(np.uint32)], strict=True)
+        return np.logical_and.reduce([mine.eq_missing(its).to_numpy() for mine, its in pairs])  # type: ignore[no-any-return]
+
+
+class KeySet:
+    """Says which values may be among some keys: a bitmap if their range fits one, else a Bloom filter."""
+
+    def __init__(self, keys: pl.Series, most_bytes: int) -> None:
+        table = keys.drop_nulls().to_frame("key")
+        packing = Packing.of(table)
+        self._coder = packing or Hashing(1)
+        if packing and packing.span <= most_bytes:
+            self._bits, self._flags = 0, np.zeros(packing.span + 2, bool)
+        else:
+            self._bits = (_FLAGS_PER_KEY * table.height + 1).bit_length()
+            self._flags = np.zeros(2**self._bits, bool)
+        self._flags[self._slots(table)] = True
+
+    def may_hold(self, values: pl.Series) -> pl.Series:
+        return pl.Series(self._flags.take(self._slots(values.to_frame("key")), mode="clip"))
+
+    def _slots(self, table: pl.DataFrame) -> Codes:
+        codes = self._coder(table)
+        return scattered_slots(codes, self._bits) if self._bits else codes

@@ -1,0 +1,171 @@
+"""How many rows, and how many different keys, each node is expected to give. No answer depends on them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence, Set
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from ddf_core.expr.terms import Term, columns_of
+from ddf_core.io.scan import Scan
+from ddf_core.kernels.joining import DROPPED, LEFT, RIGHT
+from ddf_core.ops.aggregate import Aggregate
+from ddf_core.ops.cache import Stored
+from ddf_core.ops.distinct import Distinct
+from ddf_core.ops.filter import Filter
+from ddf_core.ops.join import Join
+from ddf_core.ops.limit import Limit
+from ddf_core.ops.memory import Futures, Range, Tables
+from ddf_core.ops.node import Node
+from ddf_core.ops.project import Project
+from ddf_core.optimizer.selectivity import Extent, cut_by, selectivity
+from ddf_core.traversal import bottom_up
+
+
+class Holder(NamedTuple):
+    """A column of a node."""
+
+    node: Node
+    name: str
+    rows: float
+
+
+@dataclass(frozen=True)
+class Values:
+    """Of one column."""
+
+    domain: float
+    """How many different values it had before any filter, at most."""
+    distinct: float
+    extent: Extent | None = None
+    holder: Holder | None = None
+    """A column at or below this node, with few rows, that certainly has all of these values."""
+
+    def thinned(self, rows: float, share: float) -> Values:
+        """After all but a random share of the rows are dropped."""
+        return replace(
+            self, distinct=self.distinct * (1 - (1 - min(share, 1)) ** max(rows / max(self.distinct, 1), 1))
+        )
+
+
+@dataclass(frozen=True)
+class Estimate:
+    rows: float
+    unfiltered: float
+    """The rows of the largest table that these come from."""
+    values: Mapping[str, Values]
+
+    def of(self, name: str) -> Values:
+        return self.values.get(name) or Values(self.unfiltered, self.rows)
+
+    def thinned(self, share: float) -> Estimate:
+        values = {name: each.thinned(self.rows, share) for name, each in self.values.items()}
+        return Estimate(self.rows * share, self.unfiltered, values)
+
+    def domain_of(self, keys: Sequence[str]) -> float:
+        return max(1, min(self.unfiltered, math.prod(self.of(key).domain for key in keys)))
+
+
+def estimate(roots: Sequence[Node]) -> dict[Node, Estimate]:
+    order = bottom_up(roots)
+    watched = _watched_columns(order)
+    found: dict[Node, Estimate] = {}
+    for node in order:
+        own = _estimate(node, [found[child] for child in node.inputs], watched)
+        values = {
+            name: _held(own.of(name), Holder(node, name, own.rows)) for name in watched & node.schema.keys()
+        }
+        found[node] = replace(own, values=values)
+    return found
+
+
+def _held(values: Values, here: Holder) -> Values:
+    is_better = values.holder is None or here.rows <= values.holder.rows
+    return replace(values, holder=here) if is_better else values
+
+
+def _watched_columns(order: Sequence[Node]) -> set[str]:
+    """The names of keys and tested columns, which in a wide table are few."""
+    names: set[str] = set()
+    for node in reversed(order):
+        match node:
+            case Join():
+                names.update(*node.keys)
+            case Aggregate() | Distinct():
+                names.update(node.keys)
+            case Filter():
+                names.update(columns_of(*node.conditions))
+            case Project():
+                names.update(filter(None, map(node.source_of, names & node.assigned.keys())))
+    return names
+
+
+def _estimate(node: Node, inputs: Sequence[Estimate], watched: Set[str]) -> Estimate:
+    match node:
+        case Scan():
+            ranges = {name: node.dataset.value_range(name) for name in watched & node.schema.keys()}
+            return _table(
+                node.dataset.expected_rows(), {n: Extent(*ends) for n, ends in ranges.items() if ends}
+            )
+        case Range():
+            return _table(node.rows, {"id": Extent(0, max(node.rows - 1, 0))})
+        case Tables():
+            return _table(sum(table.height for table in node.tables), {})
+        case Futures():
+            return _table(sum(size.rows for size in node.sizes), {})
+        case Stored():
+            return _table(node.flow.size.rows, {})
+        case Project():
+            sources = {name: node.source_of(name) for name in watched & node.schema.keys()}
+            copies = {name: inputs[0].of(source) for name, source in sources.items() if source is not None}
+            return replace(inputs[0], values=copies)
+        case Filter():
+            return _filtered(inputs[0], node.conditions)
+        case Limit():
+            return inputs[0].thinned(min(1, node.rows / max(inputs[0].rows, 1)))
+        case Aggregate() | Distinct():
+            [below] = inputs
+            rows = min(below.rows, math.prod(below.of(key).distinct for key in node.keys))
+            return Estimate(rows, below.domain_of(node.keys), {key: below.of(key) for key in node.keys})
+        case Join():
+            return _joined(node, inputs)
+    return Estimate(sum(each.rows for each in inputs), sum(each.unfiltered for each in inputs), {})
+
+
+def _table(rows: int, extents: Mapping[str, Extent]) -> Estimate:
+    counts = {name: min(rows, extent.integers or rows) for name, extent in extents.items()}
+    return Estimate(rows, rows, {name: Values(count, count, extents[name]) for name, count in counts.items()})
+
+
+def _filtered(before: Estimate, conditions: Sequence[Term]) -> Estimate:
+    for term in conditions:
+        extents = {name: each.extent for name, each in before.values.items() if each.extent}
+        after = before.thinned(selectivity(term, extents))
+        if cut := cut_by(term, extents):
+            name, extent, share = cut
+            values = replace(before.of(name), distinct=before.of(name).distinct * share, extent=extent)
+            after = replace(after, values={**after.values, name: values})
+        before = after
+    return before
+
+
+def _joined(join: Join, sides: Sequence[Estimate]) -> Estimate:
+    """Takes the side with fewer possible keys to list them all, which errs towards many rows."""
+    domain = min(sides[side].domain_of(join.keys[side]) for side in (LEFT, RIGHT))
+    pairs = sides[LEFT].rows * sides[RIGHT].rows / domain
+    pairs *= math.prod(selectivity(term, {}) for term in join.conditions)
+    if join.how == "anti":
+        return sides[LEFT]
+    dropped = (LEFT, RIGHT) if join.how == "semi" else DROPPED[join.how]
+    rows = max([pairs, *(sides[side].rows for side in (LEFT, RIGHT) if side not in dropped)])
+    rows = min(rows, sides[LEFT].rows) if join.how == "semi" else rows
+    values: dict[str, Values] = {}
+    for side in (LEFT, RIGHT):
+        values |= sides[side].thinned((pairs if side in dropped else rows) / max(sides[side].rows, 1)).values
+    for side in dropped:
+        for mine, its in zip(join.keys[side], join.keys[1 - side], strict=True):
+            own, other = values[mine], sides[1 - side].of(its)
+            holder = min(filter(None, (own.holder, other.holder)), key=lambda each: each.rows)
+            values[mine] = replace(own, distinct=min(own.distinct, other.distinct), holder=holder)
+    return Estimate(rows, max(side.unfiltered for side in sides), values)

@@ -1,0 +1,143 @@
+"""Where one side of a join has few of the possible keys, filter the other by them, as early as can be."""
+
+from __future__ import annotations
+
+import graphlib
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from ddf_core.errors import Site
+from ddf_core.expr.terms import Column, columns_of
+from ddf_core.kernels.joining import DROPPED, LEFT, RIGHT
+from ddf_core.ops.filter import Filter
+from ddf_core.ops.join import Join
+from ddf_core.ops.key_filter import KeyFilter
+from ddf_core.ops.node import Node
+from ddf_core.optimizer.columns import wanted_columns
+from ddf_core.optimizer.estimates import Estimate, Holder, estimate
+from ddf_core.traversal import bottom_up, use_counts
+
+_WORTHWHILE_SHARE = 0.5
+# Ranges overstate how many keys there are, so a side that nothing has filtered must look much smaller.
+_WORTHWHILE_SHARE_UNFILTERED = 0.1
+_MOST_MOVING = 4
+
+
+class _Wish(NamedTuple):
+    """That `key` be among the values of `source`."""
+
+    key: str
+    source: Holder
+    share: float
+    most_rows: int
+    site: Site
+
+
+def add_key_filters(roots: Sequence[Node], least_rows: int) -> Sequence[Node]:
+    """Also tells each join how many rows to expect. Tables of under `least_rows` repay no filter."""
+    order = bottom_up(roots)
+    if not any(isinstance(node, Join) for node in order):
+        return roots
+    estimates, uses, wanted = estimate(roots), use_counts(roots), wanted_columns(roots)
+    arriving: dict[Node, list[_Wish]] = defaultdict(list)
+    before: dict[tuple[Node, int], list[_Wish]] = defaultdict(list)
+    staying: dict[Node, list[_Wish]] = {}
+    expected: dict[Node, tuple[int, ...]] = {}
+    for node in reversed(order):
+        staying[node], moving = _route(node, arriving[node])
+        if isinstance(node, Join):
+            if chosen := min(_candidates(node, estimates, moving, least_rows), key=_cost, default=None):
+                moving[chosen[0]].append(chosen[1])
+            expected[node] = tuple(
+                math.ceil(estimates[child].rows * math.prod(wish.share for wish in moving[side]))
+                for side, child in enumerate(node.inputs)
+            )
+        for index, wishes in moving.items():
+            child = node.inputs[index]
+            (arriving[child] if uses[child] == 1 else before[node, index]).extend(wishes)
+
+    rebuilt: dict[Node, Node] = {}
+
+    def filtered(node: Node, wishes: Sequence[_Wish]) -> Node:
+        for key, source, _, most_rows, site in sorted(wishes, key=lambda wish: wish.share):
+            node = KeyFilter(
+                site=site,
+                inputs=(node, rebuilt[source.node]),
+                key=key,
+                source_key=source.name,
+                source_names=frozenset({*wanted[source.node], source.name}),
+                most_rows=most_rows,
+            )
+        return node
+
+    def needed_first(node: Node) -> list[Node]:
+        wishes = [
+            *staying[node],
+            *(wish for index in range(len(node.inputs)) for wish in before[node, index]),
+        ]
+        return [*node.inputs, *(wish.source.node for wish in wishes)]
+
+    for node in graphlib.TopologicalSorter({node: needed_first(node) for node in order}).static_order():
+        inputs = [filtered(rebuilt[child], before[node, index]) for index, child in enumerate(node.inputs)]
+        changes = {"expected_rows": expected[node]} if node in expected else {}
+        rebuilt[node] = filtered(node.over(inputs, **changes), staying[node])
+    return [rebuilt[root] for root in roots]
+
+
+def _route(node: Node, wishes: list[_Wish]) -> tuple[list[_Wish], dict[int, list[_Wish]]]:
+    """The wishes that stay above the node, and those that go on to each input."""
+    staying: list[_Wish] = []
+    moving: dict[int, list[_Wish]] = defaultdict(list)
+    for position, wish in enumerate(sorted(wishes, key=lambda wish: wish.share)):
+        key = Column(wish.key)
+        passes = isinstance(node, Filter) and not _only_filters_a_table(node)
+        below = {0: key} if passes else node.filter_below(key)
+        if below is None or position >= _MOST_MOVING:
+            staying.append(wish)
+        else:
+            for index, term in below.items():
+                moving[index].append(wish._replace(key=columns_of(term)[0]))
+    return staying, moving
+
+
+def _only_filters_a_table(node: Node) -> bool:
+    """Such filters stay next to their reader, which may take them over."""
+    while isinstance(node, Filter):
+        node = node.input
+    return not node.inputs
+
+
+def _candidates(
+    join: Join, estimates: Mapping[Node, Estimate], moving: Mapping[int, list[_Wish]], least_rows: int
+) -> Iterator[tuple[int, _Wish]]:
+    """The filters that could pay, each with the side that it would filter."""
+    for target in (LEFT, RIGHT) if join.how == "semi" else DROPPED[join.how]:
+        side = 1 - target
+        mine, its = estimates[join.inputs[side]], estimates[join.inputs[target]]
+        if its.unfiltered < least_rows:
+            continue
+        its_rows = its.rows * math.prod(wish.share for wish in moving[target])
+        rows = mine.rows * math.prod(wish.share for wish in moving[side])
+        for name, key in zip(join.keys[side], join.keys[target], strict=True):
+            # What already filters both sides by this key tells the target nothing new.
+            known = {wish.source for wish in moving[target] if wish.key == key}
+            news = [wish for wish in moving[side] if wish.source not in known]
+            values = mine.of(name).thinned(mine.rows, math.prod(w.share for w in news if w.key != name))
+            distinct = values.distinct * math.prod(wish.share for wish in news if wish.key == name)
+            domain = max(values.domain, its.of(key).domain, 1)
+            source = Holder(join.inputs[side], name, rows)
+            if values.holder and values.holder.rows <= min(2 * distinct, rows / 2):
+                source = values.holder
+            is_filtered = distinct < _WORTHWHILE_SHARE * values.domain
+            is_few = is_filtered or distinct < _WORTHWHILE_SHARE_UNFILTERED * domain
+            if is_few and source.rows <= its_rows:
+                yield (
+                    target,
+                    _Wish(key, source, distinct / domain, int(_WORTHWHILE_SHARE * domain), join.site),
+                )
+
+
+def _cost(candidate: tuple[int, _Wish]) -> tuple[float, float]:
+    return candidate[1].source.rows, candidate[1].share
