@@ -63,7 +63,7 @@ def test_a_cross_join_of_sides_that_fit_no_task(session):
 
 def test_a_large_side_is_not_squeezed_into_a_small_ones_partition(tiny):
     few = ddf.range(9, partitions=2).distinct()
-    assert len(few.join(ddf.range(5000), on="id", how="left").partition_sizes()) > 3
+    assert len(few.join(ddf.range(5000), on="id", how="full").partition_sizes()) > 3
 
 
 def test_keys_of_different_widths(strategy):
