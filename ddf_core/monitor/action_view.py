@@ -7,7 +7,7 @@ from xml.etree.ElementTree import Element
 
 from ddf_core.events import RoundFinished
 from ddf_core.monitor.charts import loss_curve, timeline
-from ddf_core.monitor.drawing import NOTABLE_SKEW, badge, draw_plan, warnings_of
+from ddf_core.monitor.drawing import NOTABLE_SKEW, badge, draw_plan, drawn, warnings_of
 from ddf_core.monitor.history import Action, Stage
 from ddf_core.monitor.layout import CARD_HEIGHT, CARD_WIDTH
 from ddf_core.monitor.markup import Content, percent, tag
@@ -104,7 +104,7 @@ def _plan(operators: Mapping[int, Operator]) -> Element:
         tag(
             "div.stack",
             tag("div.viewer", tag("div.canvas", picture), _overview(picture)),
-            map(_details, operators.values()),
+            map(_details, drawn(operators)),
         ),
     )
 

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from xml.etree.ElementTree import Element
 
+from ddf_core.errors import listing
 from ddf_core.events import RoundFinished
 from ddf_core.monitor.history import Action, Stage, Task
 from ddf_core.monitor.markup import percent, tag
@@ -33,20 +35,19 @@ class _Bar:
 
 
 def timeline(action: Action, colours: Mapping[Stage, str]) -> Element:
-    """A lane for the stages, and one for each worker. Neighbours share one on a large cluster."""
-    workers = sorted({task.worker for stage in action.stages for task in stage.tasks})
+    """A lane for the stages, and one for each worker; on a large cluster, for each host or several."""
     if not action.stages:
         return tag("p.empty", "No stage has started.")
-    sharing = math.ceil(len(workers) / _MOST_LANES) or 1
-    lane_of = {worker: number // sharing for number, worker in enumerate(workers)}
-    lanes: list[list[tuple[Task, Stage]]] = [[] for _ in workers[::sharing]]
+    crews = _crews(sorted({task.worker for stage in action.stages for task in stage.tasks}))
+    lane_of = {worker: number for number, (_, workers) in enumerate(crews) for worker in workers}
+    lanes: list[list[tuple[Task, Stage]]] = [[] for _ in crews]
     for stage in action.stages:
         for task in stage.tasks:
             lanes[lane_of[task.worker]].append((task, stage))
     span, pitch = max(action.seconds, 1e-6), min(26, max(13, 150 // (len(lanes) + 1)))
     crowded = sum(map(len, lanes)) > _MOST_BARS
     finest = span * len(lanes) / _MOST_BARS if crowded else 0.0
-    height, one_host = _STAGES_HEIGHT + pitch * len(lanes), len({_host(worker) for worker in workers}) <= 1
+    height = _STAGES_HEIGHT + pitch * len(lanes)
 
     def extent(start: float, end: float) -> dict[str, str]:
         return {
@@ -72,11 +73,9 @@ def timeline(action: Action, colours: Mapping[Stage, str]) -> Element:
             )
 
     def label(number: int) -> Element:
-        own = workers[number * sharing : (number + 1) * sharing]
-        which = f"{number * sharing + 1}" + f"\N{EN DASH}{number * sharing + len(own)}" * (len(own) > 1)
-        name = f"{'worker' if one_host else _host(own[0])[-10:]} {which}"
+        name, workers = crews[number]
         return tag(
-            "text", name, tag("title", "\n".join(own)), x=0, y=_STAGES_HEIGHT + (number + 0.5) * pitch + 4
+            "text", name, tag("title", listing(workers)), x=0, y=_STAGES_HEIGHT + (number + 0.5) * pitch + 4
         )
 
     step = _round_step(span)
@@ -96,7 +95,7 @@ def timeline(action: Action, colours: Mapping[Stage, str]) -> Element:
             "svg.labels",
             tag("text", "stage", x=0, y=13),
             map(label, numbers),
-            width=72 if one_host and sharing == 1 else 120,
+            width=max([60, *(7 * len(name) + 8 for name, _ in crews)]),
             height=height,
         ),
         tag("svg.plot", grid, map(band, longest), map(bars, numbers), height=height + _AXIS_HEIGHT),
@@ -127,7 +126,7 @@ def loss_curve(rounds: Sequence[RoundFinished]) -> Element:
         tag(
             "svg.labels",
             (tag("text", f"{loss:.4g}", x=0, y=_CURVE_HEIGHT * at + 4) for at, loss in levels.items()),
-            width=60,
+            width=68,
             height=_CURVE_HEIGHT,
         ),
         tag(
@@ -148,6 +147,24 @@ def loss_curve(rounds: Sequence[RoundFinished]) -> Element:
     )
 
 
+def _crews(workers: Sequence[str]) -> list[tuple[str, Sequence[str]]]:
+    """Each lane's name and workers."""
+    hosts = {host: list(own) for host, own in itertools.groupby(workers, lambda each: each.partition(":")[0])}
+    crews: list[tuple[str, Sequence[str]]] = list(hosts.items())
+    if len(workers) <= _MOST_LANES or len(hosts) == 1:
+        crews = [
+            (f"{host} / {number}" if len(hosts) > 1 else f"worker {number}", [worker])
+            for host, own in hosts.items()
+            for number, worker in enumerate(own, 1)
+        ]
+    sharing = math.ceil(len(crews) / _MOST_LANES) or 1
+    groups = [crews[start : start + sharing] for start in range(0, len(crews), sharing)]
+    return [
+        (group[0][0] + f" +{len(group) - 1}" * (len(group) > 1), [each for _, own in group for each in own])
+        for group in groups
+    ]
+
+
 def _merged(lane: list[tuple[Task, Stage]], finest: float) -> list[_Bar]:
     """Tasks that start within `finest` seconds of a bar's start join that bar."""
     bars: list[_Bar] = []
@@ -166,10 +183,6 @@ def _describe(bar: _Bar) -> str:
     retried = f"{bar.retries} retried" if bar.retries else None
     facts = dotted(size, duration(bar.end - bar.first.start), retried)
     return f"Stage {bar.stage.number}: {bar.stage.start.name}\n{facts}"
-
-
-def _host(worker: str) -> str:
-    return worker.partition(":")[0].partition(".")[0]
 
 
 def _round_step(span: float) -> float:

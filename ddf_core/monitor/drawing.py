@@ -1,7 +1,11 @@
-"""A plan as a picture, for the monitor and for notebooks."""
+"""A plan as a picture, for the monitor and for notebooks.
+
+The style sheet colours it. The few colours here are for viewers that know no CSS variables.
+"""
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Iterable, Mapping
 from xml.etree.ElementTree import Element, tostring
@@ -17,6 +21,7 @@ from ddf_core.monitor.wording import counted, dotted, duration, place
 from ddf_core.runtime.flow import format_bytes
 
 NOTABLE_SKEW = 2.0
+_MOST_CARDS = 600
 _BORDER = 8
 _MARKS = {
     "planned": "",
@@ -43,14 +48,17 @@ def plan_svg(events: Iterable[Event]) -> str:
 
 
 def draw_plan(operators: Mapping[int, Operator], *, planned: bool = False) -> Element:
-    cards = list(operators.values())
-    positions = {number: position for position, number in enumerate(operators)}
+    cards = drawn(operators)
+    positions = {operator.spec.id: position for position, operator in enumerate(cards)}
     homes = [operator.home for operator in cards]
     stages = {home.number: home for home in homes if home}
     states = [_planned_state(each) if planned else each.state for each in cards]
-    inputs = (tuple(positions[source] for source in each.spec.inputs) for each in cards)
-    layout = lay_out(tuple(map(Shape, inputs, (home and home.number for home in homes))))
+    inputs = (
+        tuple(positions[source] for source in each.spec.inputs if source in positions) for each in cards
+    )
+    layout = lay_out(tuple(map(Shape, inputs, (home.number if home else None for home in homes))))
     width, height = layout.width + 2 * _BORDER, layout.height + 2 * _BORDER
+    note = tag("text.warning", f"{len(cards):,} of {len(operators):,} operators are drawn.", x=0, y=4)
     return tag(
         "svg.ddf-plan",
         (_stage(stages[number], box, planned) for number, box in layout.stages.items()),
@@ -59,10 +67,21 @@ def draw_plan(operators: Mapping[int, Operator], *, planned: bool = False) -> El
             for (source, target), points in layout.arrows.items()
         ),
         (_card(cards[position], states[position], corner) for position, corner in layout.cards.items()),
+        note if len(cards) < len(operators) else None,
         viewBox=f"{-_BORDER} {-_BORDER} {width} {height}",
         width=width,
         height=height,
     )
+
+
+def drawn(operators: Mapping[int, Operator]) -> list[Operator]:
+    """Of a plan too large to lay out, the part around the first operator that is unfinished, else its end."""
+    cards = list(operators.values())
+    unfinished = (at for at, each in enumerate(cards) if each.state not in ("done", "cached", "freed"))
+    failed = (at for at, each in enumerate(cards) if each.state == "failed")
+    work, half = next(itertools.chain(failed, unfinished), len(cards)), _MOST_CARDS // 2
+    start = max(0, min(work // half * half - half // 2, len(cards) - _MOST_CARDS))
+    return cards[start : start + _MOST_CARDS]
 
 
 def badge(state: str) -> Element:
@@ -76,7 +95,7 @@ def warnings_of(stage: Stage) -> list[str]:
     found = [
         skew >= NOTABLE_SKEW and f"skew {skew:.1f}\N{MULTIPLICATION SIGN}",
         totals["bytes_spilled"] and f"spill {format_bytes(totals['bytes_spilled'])}",
-        totals["retries"] and f"{totals['retries']:,} retried",
+        totals["retries"] and f"retries {totals['retries']:,}",
     ]
     return [each for each in found if isinstance(each, str)]
 
@@ -89,16 +108,18 @@ def _stage(stage: Stage, box: Box, planned: bool) -> Element:
     done, tasks, right = len(stage.tasks), stage.start.tasks, box.width - 12
     count = counted(tasks, "task") if planned or done == tasks else f"{done:,} of {counted(tasks, 'task')}"
     size = format_bytes(stage.totals["bytes"]) if done else None
-    note = dotted(*warnings_of(stage)) or ("from a checkpoint" if stage.reused else "")
+    warnings = warnings_of(stage)
+    note = dotted(*warnings) or ("from a checkpoint" if stage.reused else "")
+    brief = note if len(warnings) < 2 else dotted(*(each.split()[0] for each in warnings))
     progress = [
         tag("text.faint", dotted(duration(stage.seconds), size), x=12, y=35),
-        tag("text.warning", _cut(note, 22), tag("title", note), x=right, y=35, text_anchor="end"),
+        tag("text.warning", brief, tag("title", note), x=right, y=35, text_anchor="end"),
         tag("rect.track", x=12, y=41, width=right - 12, height=3, rx=1.5),
         tag("rect.progress", x=12, y=41, width=(right - 12) * min(1, done / max(tasks, 1)), height=3, rx=1.5),
     ]
     return tag(
         f"g.stage.{'planned' if planned else stage.state}",
-        tag("rect.frame", width=box.width, height=box.height, rx=12),
+        tag("rect.frame", width=box.width, height=box.height, rx=12, fill="#f4f6f9"),
         tag("text.heading", f"Stage {stage.number}", x=12, y=27 if planned else 19),
         tag("text.faint", count, x=right, y=27 if planned else 19, text_anchor="end"),
         None if planned else progress,
@@ -112,7 +133,7 @@ def _arrow(points: list[Point], source: str, target: str) -> Element:
     angle = 90 * round(math.degrees(math.atan2(y - before_y, x - before_x)) / 90)
     head = tag("path.head", d="M0 0l-7-4v8z", transform=f"translate({rest[-1]}) rotate({angle})")
     kind = "running" if target == "running" and source != "waiting" else "idle"
-    return tag(f"g.arrow.{kind}", tag("path.shaft", d=f"M{first}C{' '.join(rest)}"), head)
+    return tag(f"g.arrow.{kind}", tag("path.shaft", fill="none", d=f"M{first}C{' '.join(rest)}"), head)
 
 
 def _card(operator: Operator, state: str, corner: Point) -> Element:
@@ -133,7 +154,7 @@ def _card(operator: Operator, state: str, corner: Point) -> Element:
     return tag(
         f"g.card.{state}",
         tag("title", "\n".join(filter(None, [spec.name, spec.line, spec.code, *map(str, spec.columns)]))),
-        tag("rect", width=CARD_WIDTH, height=CARD_HEIGHT, rx=8),
+        tag("rect", width=CARD_WIDTH, height=CARD_HEIGHT, rx=8, fill="#fff", stroke="#b8bec6"),
         None if state == "planned" else mark,
         tag("text.name", name, x=10 if state == "planned" else 31, y=20.5),
         tag("text.faint", where, x=right, y=20, text_anchor="end"),

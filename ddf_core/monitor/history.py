@@ -98,6 +98,8 @@ class History:
         self.number = number
         self.start: events.SessionStarted | None = None
         self.state: State = "running"
+        self.silent = False
+        """Whether it has long said nothing, and nobody knows if its driver lives."""
         self.heard = 0.0
         """The time of the latest event."""
         self.now = 0.0

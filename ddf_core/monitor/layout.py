@@ -6,7 +6,9 @@ a chain of operators is a stack of cards, read downwards.
 
 from __future__ import annotations
 
+import bisect
 import functools
+import itertools
 import json
 import math
 from collections import Counter
@@ -19,6 +21,7 @@ CARD_WIDTH, CARD_HEIGHT, CARD_GAP = 236, 62, 14
 STAGE_HEADER = 44
 _STAGE_MARGIN = 12
 _FEWEST_CARDS_TO_WRAP = 6
+_MOST_RANKS_CROSSED = 300
 _SCREEN = 2000, 1150
 """The most that a screen shows at a size that can be read."""
 Point: TypeAlias = tuple[float, float]
@@ -30,6 +33,15 @@ class Shape(NamedTuple):
     inputs: tuple[int, ...]
     """Positions of earlier operators."""
     stage: int | None
+
+
+class _Link(NamedTuple):
+    """An arrow from one stack to another."""
+
+    source: int
+    target: int
+    tail: int
+    head: int
 
 
 class Box(NamedTuple):
@@ -63,7 +75,8 @@ def lay_out(shapes: tuple[Shape, ...]) -> Layout:
 
 def _placed(shapes: tuple[Shape, ...], downwards: bool) -> Layout:
     stacks = _stacks(shapes)
-    placed = json.loads(_graph(shapes, stacks, downwards).draw(format="json0", prog="dot"))
+    routed, direct = _links(shapes, stacks)
+    placed = json.loads(_graph(shapes, stacks, routed, downwards).draw(format="json0", prog="dot"))
     _, _, width, height = _numbers(placed["bb"])
 
     def point(text: str) -> Point:
@@ -88,6 +101,10 @@ def _placed(shapes: tuple[Shape, ...], downwards: bool) -> Layout:
         if edge.get("id"):
             source, target = map(int, edge["id"].split("-"))
             layout.arrows[source, target] = list(map(point, edge["pos"].split()))
+    for link in direct:
+        (x, y), (to_x, to_y) = layout.cards[link.source], layout.cards[link.target]
+        x, y, to_y = x + CARD_WIDTH, y + CARD_HEIGHT / 2, to_y + CARD_HEIGHT / 2
+        layout.arrows[link.source, link.target] = [(x, y), (x + 120, y), (to_x - 120, to_y), (to_x, to_y)]
     return layout
 
 
@@ -111,13 +128,32 @@ def _stacks(shapes: tuple[Shape, ...]) -> list[list[int]]:
     return stacks
 
 
-def _graph(shapes: tuple[Shape, ...], stacks: list[list[int]], downwards: bool) -> pygraphviz.AGraph:
+def _links(shapes: tuple[Shape, ...], stacks: list[list[int]]) -> tuple[list[_Link], list[_Link]]:
+    """Those for Graphviz, and those to draw directly: routing many long arrows would take it minutes."""
+    stack_of = {position: number for number, stack in enumerate(stacks) for position in stack}
+    links = [
+        _Link(source, target, stack_of[source], stack_of[target])
+        for target, shape in enumerate(shapes)
+        for source in shape.inputs
+        if stack_of[source] != stack_of[target]
+    ]
+    to_end = [0] * len(stacks)
+    for link in sorted(links, reverse=True):
+        to_end[link.tail] = max(to_end[link.tail], to_end[link.head] + 1)
+    crossed = {link: to_end[link.tail] - to_end[link.head] - 1 for link in links}
+    links.sort(key=crossed.__getitem__)
+    count = bisect.bisect(list(itertools.accumulate(map(crossed.__getitem__, links))), _MOST_RANKS_CROSSED)
+    return links[:count], links[count:]
+
+
+def _graph(
+    shapes: tuple[Shape, ...], stacks: list[list[int]], links: list[_Link], downwards: bool
+) -> pygraphviz.AGraph:
     graph = pygraphviz.AGraph(
         directed=True, strict=False, rankdir="TB" if downwards else "LR", newrank="true"
     )
-    graph.graph_attr.update(ranksep=1.9 if downwards else 0.85, nodesep=0.3)
+    graph.graph_attr.update(ranksep=1.9 if downwards else 0.85, nodesep=0.3, nslimit=5)
     graph.node_attr["shape"], graph.edge_attr["arrowhead"] = "plain", "none"
-    stack_of = {position: number for number, stack in enumerate(stacks) for position in stack}
     members: dict[int, list[int]] = {}
     for number, stack in enumerate(stacks):
         cards = (_cell(CARD_WIDTH, CARD_HEIGHT, f"p{position}") for position in stack)
@@ -127,17 +163,13 @@ def _graph(shapes: tuple[Shape, ...], stacks: list[list[int]], downwards: bool) 
     header = _table(_cell(CARD_WIDTH, STAGE_HEADER - _STAGE_MARGIN, "header"))
     for stage, numbers in members.items():
         graph.add_subgraph(numbers, name=f"cluster{stage}", label=header, margin=_STAGE_MARGIN)
-    for target, shape in enumerate(shapes):
-        for source in shape.inputs:
-            tail, head = stack_of[source], stack_of[target]
-            if tail == head:
-                continue
-            arrow = {"id": f"{source}-{target}", "tailport": f"p{source}:{'s' if downwards else 'e'}"}
-            side = ("n" if stacks[head][0] == target else "_") if downwards else "w"
-            graph.add_edge(tail, head, headport=f"p{target}:{side}", weight=int(downwards), **arrow)
-            if not downwards:
-                # Lining up the stacks, and not the arrow's ends, keeps them from forming a staircase.
-                graph.add_edge(tail, head, style="invis", weight=4)
+    for source, target, tail, head in links:
+        arrow = {"id": f"{source}-{target}", "tailport": f"p{source}:{'s' if downwards else 'e'}"}
+        side = ("n" if stacks[head][0] == target else "_") if downwards else "w"
+        graph.add_edge(tail, head, headport=f"p{target}:{side}", weight=int(downwards), **arrow)
+        if not downwards:
+            # Lining up the stacks, and not the arrow's ends, keeps them from forming a staircase.
+            graph.add_edge(tail, head, style="invis", weight=4)
     return graph
 
 

@@ -15,35 +15,35 @@ _CLOCK_SLACK_SECONDS = 60
 _SLURM_POLL_SECONDS = 30
 
 
-def has_died(session: History) -> bool:
-    """False also if there is no way to know."""
+def is_alive(session: History) -> bool | None:
+    """None if there is no way to know."""
     start, now = session.start, time.time()
-    if start is None:
-        return False
-    if start.host == socket.gethostname():
-        return _process_is_gone(start.pid, start.time)
-    if start.slurm_job and now - session.heard > _SLURM_POLL_SECONDS:
-        return _job_is_gone(start.slurm_job, now // _SLURM_POLL_SECONDS)
-    return False
+    if start and start.host == socket.gethostname():
+        return _process_lives(start.pid, start.time)
+    if now - session.heard < _SLURM_POLL_SECONDS:
+        return True
+    return _job_lives(start.slurm_job, now // _SLURM_POLL_SECONDS) if start and start.slurm_job else None
 
 
-def _process_is_gone(pid: int, alive_at: float) -> bool:
+def _process_lives(pid: int, alive_at: float) -> bool | None:
     try:
         process = psutil.Process(pid)
         number_reused = process.create_time() > alive_at + _CLOCK_SLACK_SECONDS
-        return bool(number_reused or process.status() == psutil.STATUS_ZOMBIE)
+        return not number_reused and process.status() != psutil.STATUS_ZOMBIE
     except psutil.AccessDenied:
+        return None
+    except psutil.NoSuchProcess:
         return False
-    except (psutil.NoSuchProcess, ValueError):
-        return True
 
 
 @functools.lru_cache
-def _job_is_gone(job: str, period: float) -> bool:
+def _job_lives(job: str, period: float) -> bool | None:
     """Slurm is asked once in each period. A controller that does not answer proves nothing."""
     try:
         query = ["squeue", "--noheader", "--format=%i", f"--jobs={job}"]
         answer = subprocess.run(query, capture_output=True, text=True, timeout=5, check=False)
     except (OSError, subprocess.TimeoutExpired):
-        return False
-    return "Invalid job id" in answer.stderr if answer.returncode else not answer.stdout.strip()
+        return None
+    if answer.returncode:
+        return False if "Invalid job id" in answer.stderr else None
+    return bool(answer.stdout.strip())

@@ -14,11 +14,12 @@ from typing import Any
 
 from ddf_core import events
 from ddf_core.monitor.history import History
-from ddf_core.monitor.liveness import has_died
+from ddf_core.monitor.liveness import is_alive
 
 _KINDS = {kind.__name__: kind for kind in events.Event.__subclasses__()}
 _FINGERPRINT_BYTES = 256
 _MOST_STRAY_LINES = 100
+_LONG_SILENCE_SECONDS = 600
 
 
 class Log:
@@ -41,24 +42,28 @@ class Log:
 
     def refresh(self) -> None:
         before = self._outline()
-        dead = []
-        try:
-            self._read()
-            dead = [each for each in self.sessions if each.state != "done" and has_died(each)]
-            if dead:
-                self._read()  # It may have ended well in between.
-        except OSError as error:
-            self.problem = f"{self.path} cannot be read: {error.strerror}."
-        for session in self.sessions:
+        self._read()
+        alive = {session: is_alive(session) for session in self.sessions if session.state != "done"}
+        if False in alive.values():
+            self._read()  # It may have ended well in between.
+        for session, lives in alive.items():
             if session.state != "done":
-                session.state = "stopped" if session in dead else "running"
-                session.now = session.heard if session in dead else max(session.heard, time.time())
+                session.state = "stopped" if lives is False else "running"
+                session.silent = lives is None and time.time() > session.heard + _LONG_SILENCE_SECONDS
+                stands_still = lives is False or session.silent
+                session.now = session.heard if stands_still else max(session.heard, time.time())
         self.revision += self._outline() != before
 
     def _outline(self) -> object:
         return self._offset, self.problem, [(each, each.state, int(each.now)) for each in self.sessions]
 
     def _read(self) -> None:
+        try:
+            self._read_new_lines()
+        except OSError as error:
+            self.problem = f"{self.path} cannot be read: {error.strerror}."
+
+    def _read_new_lines(self) -> None:
         with self.path.open("rb") as file:
             beginning = file.read(_FINGERPRINT_BYTES)
             replaced = not beginning.startswith(self._beginning) or file.seek(0, os.SEEK_END) < self._offset

@@ -100,7 +100,10 @@ def _frame(log: Log, chosen: Action | None, *, saved: bool) -> Element:
         left_out and f"{counted(left_out, 'earlier action')} left out.",
     ]
     waiting = tag(
-        "p.empty", "No action has started." if log.sessions else "Waiting for the job's first event."
+        "p.empty",
+        "No action has started, or the backend is still starting."
+        if log.sessions
+        else "Waiting for the job's first event.",
     )
     return tag(
         "div",
@@ -121,33 +124,37 @@ def _top_bar(session: History | None, saved: bool) -> Element:
     about: list[Content] = []
     if session and session.start:
         last = next(reversed(session.actions.values()), None)
-        size = last and dotted(counted(last.start.nodes, "node"), counted(last.start.slots, "slot"))
+        size = dotted(counted(last.start.nodes, "node"), counted(last.start.slots, "slot")) if last else None
         silence = session.now - session.heard
         quiet = f"last event {duration(silence)} ago" if silence > _NOTABLE_SILENCE_SECONDS else None
         state, word = session.state, _SESSION_STATES[session.state]
-        if saved and state == "running":
+        if session.silent and state == "running":
+            state, word = "waiting", f"silent since {_clock(session.heard)}"
+        elif saved and state == "running":
             word = "running when saved"
         elif state == "done" and last and last.state == "failed":
             state, word = "failed", "ended after an error"
         about = [
             tag("h1", os.path.basename(session.start.script)),
-            tag("span.faint", dotted(session.start.backend, size, f"started {_clock(session)}", quiet)),
+            tag(
+                "span.faint",
+                dotted(session.start.backend, size, f"started {_clock(session.start.time)}", quiet),
+            ),
             tag(f"span.pill.{state}", word, id="state"),
         ]
     return tag("header.top", tag("b.logo", "DDF"), about, None if saved else tag("button", "Save", id="save"))
 
 
-def _clock(session: History) -> str:
-    return time.strftime(
-        "%d %b %H:%M %Z", time.localtime(session.start.time if session.start else session.heard)
-    )
+def _clock(moment: float) -> str:
+    return time.strftime("%d %b %H:%M %Z", time.localtime(moment))
 
 
 def _sessions(actions: Sequence[Action], named: bool) -> Iterator[Element]:
     for session, own in itertools.groupby(actions, lambda action: action.session):
         if named:
             yield tag(
-                "h4", dotted(f"Session {session.number}", _clock(session), _SESSION_STATES[session.state])
+                "h4",
+                dotted(f"Session {session.number}", _clock(session.start.time) if session.start else None),
             )
         # A graph program or a loop runs many actions from one line.
         for _, repeats in itertools.groupby(own, lambda action: action.start.line):

@@ -105,7 +105,7 @@ function zoomBy(factor, x, y) {
 function choose(id) {
   operator = id;
   applyChoices();
-  if (id === null) return;
+  if (!one(".card.chosen")) return;
   steered = true;
   if (scale() < 0.55) zoom = READABLE;
   applyZoom();
