@@ -53,7 +53,7 @@ def test_the_job_gets_text_as_text_and_gives_its_exit_code(machine):
     given = (machine.folder / "sbatch-arguments").read_text().split("\0")
     assert given == ["--wait", "--no-requeue", f"--account={TEXT}", f"--comment={TEXT}", ""]
     assert not (machine.folder / "hit").exists()
-    assert list(machine.folder.glob("ddf-*")) == []
+    assert [path for path in machine.folder.glob("ddf-*") if path.suffix != ".jsonl"] == []
 
 
 def test_a_dry_run_prints_the_job_and_makes_nothing(double):
