@@ -20,11 +20,9 @@ from typing import Any, TypeAlias
 
 import cloudpickle
 import polars as pl
-import pyarrow as pa
 
 from ddf_core.errors import Site
 from ddf_core.runtime.user_code import home_of, import_path, mentions, origin_of, sentinel_path
-from ddf_core.tables import to_large_arrow
 
 Parts: TypeAlias = tuple[Any, Iterable[Any]]
 """A label that `marshal` can write, and the values inside."""
@@ -185,7 +183,7 @@ class Fingerprinter:
         package = kind.__module__.partition(".")[0]
         if package in ("functools", "numba") and hasattr(value, "__wrapped__"):
             return "wrapper", [kind, value.__wrapped__, getattr(value, "targetoptions", None)]
-        if package == "ddf_core" and kind.__new__ is object.__new__ and hasattr(value, "__dict__"):
+        if package == "ddf_core" and _is_plain(value):
             return "fields", [kind, _without_memos(value)]
         reduce = cloudpickle.Pickler.dispatch_table.get(kind)
         recipe = reduce(value) if reduce else value.__reduce_ex__(5)
@@ -206,6 +204,12 @@ def _are_atoms(values: Iterable[Any]) -> bool:
     return set(map(type, values)) <= _ATOMS
 
 
+def _is_plain(value: Any) -> bool:
+    """Whether its attributes are all that it holds."""
+    maker: object = type(value).__new__
+    return maker is object.__new__ and hasattr(value, "__dict__")
+
+
 def _without_memos(value: Any) -> dict[str, Any]:
     """What DDF's own objects derive from their fields depends on what has been asked of them so far."""
     kind = type(value)
@@ -219,7 +223,8 @@ def _without_memos(value: Any) -> dict[str, Any]:
 
 
 def _table_parts(table: pl.DataFrame) -> list[Any]:
-    stream, rows = pa.BufferOutputStream(), to_large_arrow(table.rechunk())
-    with pa.ipc.new_stream(stream, rows.schema) as writer:
-        writer.write_table(rows)
-    return [table.height, hashlib.sha256(stream.getvalue()).digest()]
+    if pl.Object in table.dtypes:
+        raise Unfingerprintable("a column of Python objects")
+    # The oldest format has no views, whose bytes depend on how the table was made.
+    stream = table.rechunk().write_ipc_stream(None, compat_level=pl.CompatLevel.oldest())
+    return [table.height, hashlib.sha256(stream.getbuffer()).digest()]

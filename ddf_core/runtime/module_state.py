@@ -6,7 +6,6 @@ reach with the driver's, and replaces only those that differ, so the rest keep t
 
 from __future__ import annotations
 
-import functools
 import importlib
 import pickle
 import subprocess
@@ -85,7 +84,7 @@ class _Sent:
 class _State:
     driver: tuple[str, int]
     values: list[_Sent]
-    absent: dict[str, Set[str]]
+    absent: dict[str, frozenset[str]]
     """For each module, the names that the code mentions and that it does not have."""
 
 
@@ -238,13 +237,10 @@ def _step(owner: Any, step: Any) -> Any:
 
 def _find(path: Path) -> Any:
     """Descriptors are passed through on the way, and given as they are at the end."""
-    *way, last = path[1:] or [None]
-    owner = functools.reduce(
-        lambda owner, step: getattr(owner, step, _ABSENT) if isinstance(step, str) else _step(owner, step),
-        way,
-        importlib.import_module(path[0]),
-    )
-    return owner if last is None else _step(owner, last)
+    found: Any = importlib.import_module(path[0])
+    for step in path[1:-1]:
+        found = getattr(found, step, _ABSENT) if isinstance(step, str) else _step(found, step)
+    return _step(found, path[-1]) if len(path) > 1 else found
 
 
 def _assign(path: Path, value: Any) -> None:

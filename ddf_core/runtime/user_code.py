@@ -63,7 +63,9 @@ def import_path(value: Any) -> tuple[str, ...] | None:
     if isinstance(value, FunctionType) and value.__globals__.get("__name__") == "__main__":
         return None  # The script has put a wrapper of its own in the module.
     names = value.__qualname__.split(".")
-    found = functools.reduce(lambda owner, name: getattr(owner, name, None), names, sys.modules[module])
+    found: object = sys.modules[module]
+    for name in names:
+        found = getattr(found, name, None)
     return (module, *names) if found is value else None
 
 

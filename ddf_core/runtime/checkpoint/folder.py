@@ -1,0 +1,99 @@
+"""The checkpoint's files. A record is written last and whole, after all that it speaks of is on the disk."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import json
+import os
+import uuid
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ddf_core.runtime.checkpoint.codec import decode, encode
+
+VERSION = 1
+
+
+@dataclass(frozen=True)
+class Folder:
+    root: Path
+
+    @classmethod
+    def under(cls, checkpoint: str) -> Folder:
+        return cls(Path(checkpoint, f"v{VERSION}"))
+
+    def read(self, name: str) -> Any:
+        """None if there is no such record, or if it is torn."""
+        try:
+            record = json.loads((self.root / f"{name}.json").read_bytes())
+            is_whole = record["version"] == VERSION and record["sha256"] == _checksum(name, record["value"])
+            return decode(record["value"]) if is_whole else None
+        except (OSError, ValueError, LookupError, TypeError):
+            return None
+
+    def write(self, name: str, value: object, *, replace: bool = True) -> None:
+        encoded = encode(value)
+        text = json.dumps({"version": VERSION, "sha256": _checksum(name, encoded), "value": encoded})
+        path = self.root / f"{name}.json"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        draft = draft_of(path)
+        try:
+            draft.write_text(text)
+            _sync(draft)
+            with contextlib.suppress(FileExistsError):
+                (os.replace if replace else os.link)(draft, path)
+        finally:
+            draft.unlink(missing_ok=True)
+        _sync(path.parent)
+
+    def output(self, key: str, index: int) -> Path:
+        return self.root / f"{task_record(key)}.{index}"
+
+    def keep(self, key: str, result: object, outputs: Sequence[str]) -> None:
+        """Record a task. Its FILEs are linked, not copied."""
+        stamps = []
+        for index, path in enumerate(map(Path, outputs)):
+            kept, draft = self.output(key, index), draft_of(path)
+            kept.parent.mkdir(parents=True, exist_ok=True)
+            os.link(path, draft)
+            _sync(draft)
+            stamps.append(_stamp(draft))
+            os.replace(draft, kept)
+        self.write(task_record(key), (result, stamps))
+
+    def borrow(self, key: str, index: int, stamp: object, path: str) -> bool:
+        """Link a recorded FILE, if it is still whole, to a path where no other job will prune it."""
+        try:
+            os.link(self.output(key, index), path)
+        except OSError:
+            return False
+        return _stamp(Path(path)) == stamp
+
+
+def task_record(key: str) -> str:
+    return f"tasks/{key[:2]}/{key}"
+
+
+def draft_of(path: Path) -> Path:
+    """An engine may run two attempts at once, and two jobs may share the folder."""
+    return path.with_name(f"{path.name}.{uuid.uuid4().hex}")
+
+
+def _checksum(name: str, encoded: object) -> str:
+    return hashlib.sha256(json.dumps([name, encoded]).encode()).hexdigest()
+
+
+def _stamp(path: Path) -> tuple[int, int]:
+    status = path.stat()
+    return status.st_size, status.st_mtime_ns
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,120 @@
+"""A session's checkpoint: the numbers that stages are planned by, their keys, seeds, and the log."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import functools
+import hashlib
+import itertools
+import os
+import secrets
+import sys
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from typing import TypeVar
+
+from ddf_core.errors import BackendError
+from ddf_core.events import Reused
+from ddf_core.runtime.backend import Backend, Capabilities, Task
+from ddf_core.runtime.checkpoint.folder import Folder
+from ddf_core.runtime.checkpoint.keys import Keys
+from ddf_core.runtime.checkpoint.replaying import Keyed, Replay, Tally
+from ddf_core.runtime.stream import EventStream
+
+_Value = TypeVar("_Value")
+# The first run's partitions are too large for a slot with under this share of its memory, up to this much.
+_LEAST_MEMORY_SHARE, _AMPLE_MEMORY_PER_SLOT = 0.25, 2**29
+
+
+class Checkpoint:
+    def __init__(self, path: str, events: EventStream) -> None:
+        self.folder, self._events = Folder.under(path), events
+        self._said: set[str] = set()
+        self._occurrences: defaultdict[object, Iterator[int]] = defaultdict(itertools.count)
+        with self.reporting():
+            self.folder.root.mkdir(0o700, parents=True, exist_ok=True)
+            self.identity = self._settled("identity", secrets.token_hex(16))
+
+    def _settled(self, name: str, proposal: _Value) -> _Value:
+        """The first job's proposal wins."""
+        if self.folder.read(name) is None:
+            self.folder.write(name, proposal, replace=False)
+        if self.folder.read(name) is None:
+            self.folder.write(name, proposal)
+        settled: _Value = self.folder.read(name)
+        return settled
+
+    @contextlib.contextmanager
+    def reporting(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise BackendError(f"Cannot use the checkpoint {self.folder.root.parent}: {error}") from error
+
+    def around(self, engine: Backend) -> Backend:
+        """`engine`, with its finished tasks recorded and reused. On failure it is closed."""
+        try:
+            self.replay = Replay(engine, self.folder)
+        except BaseException:
+            engine.close()
+            raise
+        return self.replay
+
+    @functools.cached_property
+    def planned(self) -> Capabilities:
+        """The first run's engine. Planning for it on any other gives the same stages and tasks."""
+        now = self.replay.describe()
+        with self.reporting():
+            first = self._settled("engine", now)
+            least = min(_LEAST_MEMORY_SHARE * first.memory / first.slots, _AMPLE_MEMORY_PER_SLOT)
+            if now.memory / now.slots < least:
+                self.say("a slot has far less memory than in the first run, so stages are planned anew")
+                self.folder.write("engine", first := now)
+        if first.slots != now.slots:
+            self.say(f"splitting the work for {first.slots} slots, as the first run did, and not {now.slots}")
+        return first
+
+    def occurrence(self, what: object) -> int:
+        """How often this session has come to the same thing before."""
+        return next(self._occurrences[what])
+
+    def seed(self) -> int:
+        """Random, but the same when the same command is run again."""
+        command = [os.path.basename(sys.argv[0]), *sys.argv[1:]] if sys.argv else []
+        drawn = self.identity, command, os.environ.get("SLURM_ARRAY_TASK_ID"), self.occurrence("seed")
+        return int.from_bytes(hashlib.sha256(repr(drawn).encode()).digest()[:8])
+
+    @contextlib.contextmanager
+    def stage(
+        self, name: str, number: int, count: int
+    ) -> Iterator[Callable[[Iterator[Task]], Iterator[Task]]]:
+        """Gives a function that adds its key to each task of one stage."""
+        keys, tally = Keys(), Tally()
+
+        def keyed(task: Task) -> Task:
+            origins = [handle.file.origin for handle in task.inputs]
+            key = keys.key((task.body, hashlib.sha256(repr(origins).encode()).digest()))
+            if task.after or None in origins:
+                key = dataclasses.replace(key, doubt="it reads rows that were not kept")
+            tally.reason = tally.reason or key.doubt
+            return dataclasses.replace(task, body=Keyed(task.body, key, tally))
+
+        try:
+            yield functools.partial(map, keyed)
+        finally:
+            if tally.reused:
+                self.reused(f"{tally.reused} of {count} task{'s' * (count != 1)} of {name}", number)
+            if tally.restored:
+                self.say(f"ran {tally.restored} earlier tasks again for {name}, as their rows were gone")
+            if tally.reason:
+                self.say(f"not keeping {name}: {tally.reason}", once=True)
+
+    def reused(self, what: str, stage: int | None = None) -> None:
+        self._events.emit(Reused(what, stage))
+        self.say(f"reused {what}")
+
+    def say(self, message: str, *, once: bool = False) -> None:
+        if message not in self._said:
+            print(f"DDF checkpoint: {message}", file=sys.stderr, flush=True)
+        self._said.update([message] * once)
