@@ -5,13 +5,13 @@ from __future__ import annotations
 import itertools
 import math
 import numbers
-import secrets
 from collections.abc import Iterable
 from typing import Self
 
 from ddf_core.errors import PlanError, Site, require_count
 from ddf_core.frame.base import FrameBase, flattened
 from ddf_core.ops.sample import sampled
+from ddf_core.runtime.session import fresh_seed
 
 
 class SamplingMethods(FrameBase):
@@ -51,4 +51,4 @@ class SamplingMethods(FrameBase):
 
 
 def _seed(seed: int | None) -> int:
-    return secrets.randbits(64) if seed is None else require_count("seed", seed)
+    return fresh_seed() if seed is None else require_count("seed", seed)

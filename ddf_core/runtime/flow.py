@@ -75,6 +75,9 @@ class Shipped:
             self._function = pickle.loads(self._payload or b"")
         return self._function(*arguments)
 
+    def __fingerprint__(self) -> object:
+        return self._function
+
     def __reduce__(self) -> tuple[Any, ...]:
         if self._payload is None:
             try:

@@ -7,9 +7,9 @@ import copy
 import threading
 import weakref
 from collections import deque
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import polars as pl
 
@@ -24,6 +24,9 @@ from ddf_core.runtime.report import Decision, RunReport, StageReport
 from ddf_core.runtime.settings import Settings, Tuning
 from ddf_core.runtime.stage import Ending, Summary, make_task, operators, shipped
 from ddf_core.runtime.stream import EventStream
+
+if TYPE_CHECKING:
+    from ddf_core.runtime.checkpoint.resuming import Checkpoint
 
 _LARGEST_PARTITION = 128 * 2**20
 _PARTITIONS_IN_MEMORY_PER_SLOT = 12
@@ -50,6 +53,7 @@ class Job:
         engine: Capabilities,
         driver: Driver | None,
         events: EventStream,
+        checkpoint: Checkpoint | None = None,
     ) -> None:
         self.tuning = tuning
         self.driver = driver
@@ -57,6 +61,9 @@ class Job:
         self.events = events
         self.action = next(events.numbers)
         self.nodes = engine.nodes
+        self.checkpoint = checkpoint
+        self._slots_at_hand = engine.slots
+        engine = checkpoint.planned if checkpoint else engine
         self.slots = engine.slots
         self.slice_reads = engine.slice_reads and tuning.slice_reads
         self.max_outputs = max(2, tuning.max_outputs or engine.max_outputs)
@@ -111,9 +118,12 @@ class Job:
                 for partition in flow.partitions:
                     yield Done(Summary(partition.size), tuple(_placeholder() for _ in range(ending.outputs)))
                 return
-            with contextlib.closing(
-                self.driver.run(self._tasks(flow, ending), self.slots, ahead)
-            ) as finished:
+            with (
+                self._keying(stage, narrator.stage) as keyed,
+                contextlib.closing(
+                    self.driver.run(keyed(self._tasks(flow, ending)), self._slots_at_hand, ahead)
+                ) as finished,
+            ):
                 for summary, files, retries in finished:
                     self._handles.update(files)
                     if self.abandoned.is_set():
@@ -123,6 +133,13 @@ class Job:
                     self.report.counters.update(summary.counters, retries=retries)
                     narrator.task_finished(summary, files, retries)
                     yield Done(summary, files)
+
+    def _keying(
+        self, stage: StageReport, number: int
+    ) -> contextlib.AbstractContextManager[Callable[[Iterator[Task]], Iterator[Task]]]:
+        if self.checkpoint:
+            return self.checkpoint.stage(stage.name, number, stage.tasks)
+        return contextlib.nullcontext(iter)
 
     def _tasks(self, flow: Flow, ending: Ending) -> Iterator[Task]:
         ending = shipped(ending)

@@ -6,12 +6,13 @@ import atexit
 import contextlib
 import os
 import pkgutil
+import secrets
 import socket
 import sys
 import threading
 import uuid
 from collections.abc import Iterator
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from ddf_core.errors import BackendError
 from ddf_core.events import SessionFinished, SessionStarted
@@ -27,6 +28,9 @@ from ddf_core.runtime.settings import Settings, Tuning
 from ddf_core.runtime.stage import require_outside_task
 from ddf_core.runtime.stream import EventLog, EventStream
 from ddf_core.spelling import SpellingChecked
+
+if TYPE_CHECKING:
+    from ddf_core.runtime.checkpoint.resuming import Checkpoint
 
 _lock = threading.RLock()
 _entered: list[tuple[int, Session]] = []
@@ -81,6 +85,7 @@ class Session(SpellingChecked):
         self._monitor_url: str | None = None
         self._at_close = contextlib.ExitStack()
         self.events = EventStream()
+        self.checkpoint = _open_checkpoint(self.settings, self.events)
         self._start_events()
 
     def _start_events(self) -> None:
@@ -122,7 +127,8 @@ class Session(SpellingChecked):
         with self._lock:
             self._require_open()
             if self._driver is None:
-                self._driver = Driver(_start(self.settings))
+                backend = _start(self.settings)
+                self._driver = Driver(self.checkpoint.around(backend) if self.checkpoint else backend)
                 atexit.register(self.close)
             return self._driver
 
@@ -137,7 +143,7 @@ class Session(SpellingChecked):
         driver = self.driver
         if isinstance(driver.backend, Relay):
             driver.backend.begin_action()
-        job = Job(self.settings, self.tuning, driver.backend.describe(), driver, self.events)
+        job = Job(self.settings, self.tuning, driver.backend.describe(), driver, self.events, self.checkpoint)
         try:
             yield job
         finally:
@@ -197,6 +203,14 @@ class Session(SpellingChecked):
             del _entered[max(index for index, (_, session) in enumerate(_entered) if session is self)]
 
 
+def _open_checkpoint(settings: Settings, events: EventStream) -> Checkpoint | None:
+    if settings.checkpoint is None or settings.rehearse:  # A rehearsal is there to run everything.
+        return None
+    from ddf_core.runtime.checkpoint.resuming import Checkpoint
+
+    return Checkpoint(settings.checkpoint, events)
+
+
 def _start(settings: Settings) -> Backend:
     backend = start_backend(settings)
     if settings.rehearse:
@@ -218,3 +232,9 @@ def current_session() -> Session:
         if _default is None or _default._closed:
             _default = Session()
         return _default
+
+
+def fresh_seed() -> int:
+    """For want of the user's. A resumed run draws the seeds that the first one did."""
+    checkpoint = current_session().checkpoint
+    return checkpoint.seed() if checkpoint else secrets.randbits(64)
