@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from ddf_core.errors import Site
 from ddf_core.frame.base import FrameBase, plan_of
+from ddf_core.frame.collecting import Collector
 from ddf_core.frame.execution import running
 from ddf_core.ops.node import Node
 from ddf_core.ops.project import choose
@@ -20,6 +21,9 @@ from ddf_core.runtime.primitives import store, storing
 from ddf_core.runtime.session import current_session
 from ddf_core.runtime.stage import Ending, make_task
 from ddf_core.tables import Batches, concat, to_arrow, to_pandas
+
+# The rows stay in memory while they are converted, and a Python object is several times its value.
+_COPIES_IN_PANDAS, _COPIES_IN_LISTS = 2, 5
 
 
 class Actions(FrameBase):
@@ -61,7 +65,7 @@ class Actions(FrameBase):
         >>> ddf.range(3).to_pandas()["id"].tolist()
         [0, 1, 2]
         """
-        return to_pandas(self.to_arrow())
+        return to_pandas(to_arrow(fetch([self._plan], Site.here("collect"), _COPIES_IN_PANDAS)[0]))
 
     def to_dict(self) -> dict[str, list[Any]]:
         """All rows, on the driver, as a list for each column.
@@ -69,7 +73,7 @@ class Actions(FrameBase):
         >>> ddf.range(3).to_dict()
         {'id': [0, 1, 2]}
         """
-        return self.to_polars().to_dict(as_series=False)
+        return fetch([self._plan], Site.here("collect"), _COPIES_IN_LISTS)[0].to_dict(as_series=False)
 
     def iter_batches(self) -> Iterator[pa.RecordBatch]:
         """The rows in order. The last stage runs only a little ahead of the loop.
@@ -121,8 +125,8 @@ def collect(*frames: FrameBase) -> list[pa.Table]:
     return [to_arrow(table) for table in fetch(list(map(plan_of, frames)), Site.here("collect"))]
 
 
-def fetch(plans: Sequence[Node], site: Site) -> list[pl.DataFrame]:
-    with running(*plans, stored_by=site) as (job, flows):
+def fetch(plans: Sequence[Node], site: Site, copies: int = 1) -> list[pl.DataFrame]:
+    with running(*plans, finish=Collector(site, copies).store) as (job, flows):
         return [concat(job.open(flow.files)) for flow in flows]
 
 

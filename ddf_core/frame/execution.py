@@ -9,9 +9,10 @@ import threading
 import time
 import traceback
 from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, as_completed
 from dataclasses import replace
+from typing import TypeAlias
 
 from ddf_core.errors import Site
 from ddf_core.events import ActionFinished, ActionStarted
@@ -23,17 +24,19 @@ from ddf_core.runtime.flow import Flow, lowering_operator
 from ddf_core.runtime.job import Job
 from ddf_core.runtime.primitives import store, store_on_disk
 from ddf_core.runtime.session import Session, current_session
+from ddf_core.tables import least_row_bytes
 from ddf_core.traversal import bottom_up, use_counts
 
+Finish: TypeAlias = Callable[[Job, Node, Flow], Flow]
 _MOST_BRANCHES = 8
 
 
 @contextlib.contextmanager
-def running(*plans: Node, stored_by: Site | None = None) -> Iterator[tuple[Job, list[Flow]]]:
-    """One action: its job, and each plan's flow with all but the last stage run; or all, with `stored_by`."""
+def running(*plans: Node, finish: Finish | None = None) -> Iterator[tuple[Job, list[Flow]]]:
+    """One action: its job, and each plan's flow with all but the last stage run; or as `finish` left it."""
     session = current_session()
     with session.job() as job, _timed(job):
-        yield job, lower(session, job, plans, stored_by)
+        yield job, lower(session, job, plans, finish)
 
 
 @contextlib.contextmanager
@@ -58,13 +61,15 @@ def kept(plan: Node, site: Site, *, on_disk: bool = False) -> Stored:
         return Stored.keeping(job, flow, site, plan.schema, plan.ordered)
 
 
-def lower(session: Session, job: Job, plans: Sequence[Node], stored_by: Site | None = None) -> list[Flow]:
+def lower(session: Session, job: Job, plans: Sequence[Node], finish: Finish | None = None) -> list[Flow]:
     roots: Sequence[Node] = resolve_caches(plans, session)
     roots = optimize(roots, job.tuning) if job.tuning.optimize else roots
     action = calling_action()
     operators, numbers = outline(roots, action, job.action, job.events.numbers)
     job.events.emit(ActionStarted(job.action, action.operator, action.line, operators, job.nodes, job.slots))
-    lowering = _Lowering(roots, numbers, stored_by)
+    widest = max(bottom_up(roots), key=lambda node: len(node.schema), default=None)
+    job.fit_batches(max((least_row_bytes(node.schema) for node in (widest, *roots) if node), default=0))
+    lowering = _Lowering(roots, numbers, finish)
     if len(plans) == 1:
         return [lowering.branch(0, job)]
     jobs = [job.branch() for _ in plans]
@@ -84,9 +89,9 @@ def lower(session: Session, job: Job, plans: Sequence[Node], stored_by: Site | N
 class _Lowering:
     """Each root's branch lowers the nodes that no earlier root needs, and waits for the rest."""
 
-    def __init__(self, roots: Sequence[Node], numbers: Mapping[Node, int], stored_by: Site | None) -> None:
+    def __init__(self, roots: Sequence[Node], numbers: Mapping[Node, int], finish: Finish | None) -> None:
         order = bottom_up(roots)
-        self._roots, self._numbers, self._stored_by = roots, numbers, stored_by
+        self._roots, self._numbers, self._finish = roots, numbers, finish
         self._uses, self._before_python = use_counts(roots), _before_python(order)
         self._flows: dict[Node, Future[Flow]] = {node: Future() for node in order}
         self._lock = threading.Lock()
@@ -106,7 +111,7 @@ class _Lowering:
                 self._flows.get(node, Future()).set_exception(error)
             raise
         flow = self._take(self._roots[index])
-        return store(job, flow, self._stored_by) if self._stored_by else flow
+        return self._finish(job, self._roots[index], flow) if self._finish else flow
 
     def _lowered(self, node: Node, job: Job) -> Flow:
         job.python_ahead = node in self._before_python

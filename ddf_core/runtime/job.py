@@ -9,12 +9,14 @@ import weakref
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError
+from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
 import polars as pl
 
 from ddf_core.errors import Site
 from ddf_core.events import RoundFinished, StrategyChosen
+from ddf_core.runtime import budget
 from ddf_core.runtime.backend import Capabilities, Task
 from ddf_core.runtime.driver import Driver, Handle
 from ddf_core.runtime.files import MemoryFile, Run, batches_of
@@ -28,8 +30,6 @@ from ddf_core.runtime.stream import EventStream
 if TYPE_CHECKING:
     from ddf_core.runtime.checkpoint.resuming import Checkpoint
 
-_LARGEST_PARTITION = 128 * 2**20
-_PARTITIONS_IN_MEMORY_PER_SLOT = 12
 # A task should work several times longer than it costs to start, at about this many bytes a second.
 _WORTHWHILE_BYTES_PER_TASK_SECOND = 10**9
 _SMALLEST_SPLIT = 2**20
@@ -67,8 +67,9 @@ class Job:
         self.slots = engine.slots
         self.slice_reads = engine.slice_reads and tuning.slice_reads
         self.max_outputs = max(2, tuning.max_outputs or engine.max_outputs)
-        roomy = min(_LARGEST_PARTITION, engine.memory // engine.slots // _PARTITIONS_IN_MEMORY_PER_SLOT)
-        self.partition_bytes = tuning.partition_bytes or settings.partition_size or max(roomy, 1)
+        self._memory = engine.memory
+        self._roomy = budget.partition_bytes(engine.memory, engine.slots)
+        self.partition_bytes = tuning.partition_bytes or settings.partition_size or self._roomy
         self.python_ahead = False
         """Whether the rows being planned will pass through Python code, which makes small tasks pay."""
         self.abandoned = threading.Event()
@@ -78,6 +79,14 @@ class Job:
         worthwhile = int(engine.task_seconds * _WORTHWHILE_BYTES_PER_TASK_SECOND)
         self._smallest_split = max(_SMALLEST_SPLIT, worthwhile)
         self._handles: weakref.WeakSet[Handle] = weakref.WeakSet()
+
+    def fit_batches(self, row_bytes: int) -> None:
+        """Make batches small enough for the budget, if they hold rows this wide."""
+        self.tuning = replace(
+            self.tuning,
+            batch_rows=budget.rows_within(self.tuning.batch_rows, self._roomy, row_bytes),
+            bucket_rows=budget.rows_within(self.tuning.bucket_rows, self._roomy // 2, row_bytes),
+        )
 
     def partition_count(self, size: Size) -> int:
         """Enough partitions to fit in memory, and to fill the slots if the work pays for the tasks."""
@@ -112,6 +121,9 @@ class Job:
     def run(self, flow: Flow, ending: Ending, ahead: int | None = None) -> Generator[Done]:
         """Run one stage, with a task for each partition. Estimated summaries carry no note."""
         stage = self.add_stage(flow, ending)
+        largest = max((partition.size.bytes for partition in flow.partitions), default=0)
+        if (at_once := budget.tasks_at_once(self._memory, min(largest, self.partition_bytes))) < self.slots:
+            ahead = at_once
         with StageNarrator(self.events, self.action, stage.name, flow, ending) as narrator:
             if self.driver is None:
                 stage.size = flow.size

@@ -5,13 +5,12 @@ from __future__ import annotations
 import difflib
 import os
 import re
-import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass, fields
 from typing import Any
 
 from ddf_core.errors import PlanError, require_count, warn
-from ddf_core.runtime.resources import usable_cpus, usable_memory
+from ddf_core.runtime.resources import default_scratch, usable_cpus, usable_memory
 
 _MEMORY_SHARE = 0.6
 _FLAGS = dict.fromkeys(("1", "true", "yes", "on"), True) | dict.fromkeys(("0", "false", "no", "off"), False)
@@ -48,7 +47,7 @@ class Settings:
             address=setting("address", _text),
             workers=setting("workers", _count) or usable_cpus(),
             memory=setting("memory", _memory) or int(usable_memory() * _MEMORY_SHARE),
-            scratch=setting("scratch", _path) or tempfile.gettempdir(),
+            scratch=setting("scratch", _path) or default_scratch(),
             shared=setting("shared", _path),
             partition_size=setting("partition_size", parse_bytes),
             rehearse=bool(setting("rehearse", _flag)),

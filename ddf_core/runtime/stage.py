@@ -20,7 +20,7 @@ from ddf_core.runtime.backend import Task
 from ddf_core.runtime.driver import task_error
 from ddf_core.runtime.files import MemoryFile, Run, Sink, Source
 from ddf_core.runtime.flow import Context, Partition, Reader, Shipped, Size, lowering_operator
-from ddf_core.tables import Batches, from_table, size_of
+from ddf_core.tables import Batches, from_table, memory_of
 
 Finish: TypeAlias = Callable[[Batches, Sequence[Sink], Context], Any]
 _MOST_NAMED_STEPS = 12
@@ -130,7 +130,7 @@ class _Body:
         def measured(batches: Batches) -> Batches:
             nonlocal size
             for batch in batches:
-                size += Size(batch.height, size_of(batch))
+                size += Size(batch.height, memory_of(batch))
                 yield batch
 
         batches = self._fused(context, iter(sources), upstream, meter)
