@@ -3,7 +3,7 @@
 import gc
 import statistics
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 
 def best_of(repeats: int, work: Callable[[], object], before: Callable[[], object] = lambda: None) -> float:
@@ -22,10 +22,15 @@ def geometric_mean(ratios: Iterable[float]) -> float:
     return statistics.geometric_mean(ratios)
 
 
-def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Rows are printed as they come, so a long run shows its progress."""
-    print(f"| {' | '.join(header)} |\n|{'---|' * len(header)}", flush=True)
+def table_lines(header: Sequence[str], rows: Iterable[Sequence[object]]) -> Iterator[str]:
+    yield f"| {' | '.join(header)} |\n|{'---|' * len(header)}"
     for row in rows:
         cells = (f"{cell:.3g}" if isinstance(cell, float) else str(cell) for cell in row)
-        print(f"| {' | '.join(cells)} |", flush=True)
+        yield f"| {' | '.join(cells)} |"
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Rows are printed as they come, so a long run shows its progress."""
+    for line in table_lines(header, rows):
+        print(line, flush=True)
     print()

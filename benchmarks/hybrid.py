@@ -1,70 +1,25 @@
-"""PageRank beside SciPy and Spark, the hand-over through `cache://`, and word count as MapReduce.
+"""The hand-over through `cache://`, and word count as MapReduce.
 
-    python benchmarks/hybrid.py [--parts pagerank hand-over words] [--spark-python PYTHON]
-
-Spark runs from its own environment, if one is given.
+python benchmarks/hybrid.py [--parts hand-over words]
 """
 
 import argparse
 import functools
-import json
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
 import numpy as np
 import polars as pl
-import scipy.sparse
 from harness import best_of, print_table
 
 import ddf_core as ddf
 from ddf_core import col
 from ddf_core.dataflow import map_reduce
-from ddf_core.graph import Graph
 
 sys.path.append(str(Path(__file__).parents[1] / "examples"))
 import hybrid_pagerank
 import hybrid_pca
-
-
-def top_with_ddf(links: Path) -> list[int]:
-    ranks = Graph(ddf.read.parquet(links)).pagerank(max_iter=10, tol=0)
-    return ranks.sort("rank", descending=True).limit(10).to_dict()["id"]
-
-
-def top_with_scipy(links: Path) -> list[int]:
-    """It is given that the ids are 0 to n, which DDF and Spark have to find out."""
-    src, dst = (values.to_numpy() for values in pl.read_parquet(links / "*.parquet"))
-    size = max(src.max(), dst.max()) + 1
-    out = np.bincount(src, minlength=size)
-    matrix = scipy.sparse.csr_array((1 / out[src], (dst, src)), shape=(size, size))
-    rank = np.full(size, 1 / size)
-    for _ in range(10):
-        rank = 0.85 * (matrix @ rank) + (0.15 + 0.85 * rank[out == 0].sum()) / size
-    top = np.argpartition(-rank, 10)[:10]
-    return top[np.argsort(-rank[top])].tolist()
-
-
-def pagerank(folder: Path, arguments: argparse.Namespace) -> None:
-    links = folder / "links"
-    with ddf.Session("local"):
-        hybrid_pagerank.made_up_links(arguments.edges).save.parquet(links)
-    expected = top_with_scipy(links)
-    seconds = {"SciPy": best_of(3, functools.partial(top_with_scipy, links))}
-    answers = []
-    for backend in arguments.backends:
-        with ddf.Session(backend):
-            seconds[backend] = best_of(3, lambda: answers.append(top_with_ddf(links)))
-    if arguments.spark_python:
-        command = [arguments.spark_python, Path(__file__).with_name("spark_pagerank.py"), links]
-        seconds["Spark"], answer = json.loads(subprocess.check_output(command, cwd=folder).splitlines()[-1])
-        answers.append(answer)
-    if any(answer != expected for answer in answers):
-        raise SystemExit("The engines disagree on the top pages.")
-    spark = seconds.get("Spark", float("nan"))
-    rows = ([name, time, time / seconds["SciPy"], spark / time] for name, time in seconds.items())
-    print_table(["PageRank and top-k", "Seconds", "Over SciPy's", "Spark's over it"], rows)
 
 
 def hand_over(folder: Path, arguments: argparse.Namespace) -> None:
@@ -91,7 +46,7 @@ def hand_over(folder: Path, arguments: argparse.Namespace) -> None:
         alone = [best_of(3, functools.partial(pass_on, ddf.read.parquet(uris[1]), uri)) for uri in uris]
         return [name, *alone, alone[0] / alone[1], *whole, whole[0] / whole[1]]
 
-    with ddf.Session(arguments.backends[0]):
+    with ddf.Session(arguments.backend):
         hybrid_pca.make_up_records(records, arguments.edges // 20)
         hybrid_pagerank.made_up_links(arguments.edges).save.parquet(links)
         header = [
@@ -117,7 +72,7 @@ def words(folder: Path, arguments: argparse.Namespace) -> None:
     def total(pairs: pl.DataFrame) -> pl.DataFrame:
         return pairs.group_by("word", maintain_order=True).sum()
 
-    with ddf.Session(arguments.backends[0]):
+    with ddf.Session(arguments.backend):
         lines = ddf.read.text(folder / "text.txt")
         jobs = {
             "operators": lines.select(word=col("value").str.split(" "))
@@ -136,7 +91,7 @@ def words(folder: Path, arguments: argparse.Namespace) -> None:
     )
 
 
-PARTS = {"pagerank": pagerank, "hand-over": hand_over, "words": words}
+PARTS = {"hand-over": hand_over, "words": words}
 
 
 def main() -> None:
@@ -145,10 +100,7 @@ def main() -> None:
     )
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
     parser.add_argument("--edges", type=int, default=10_000_000, help="the other parts' sizes follow it")
-    parser.add_argument(
-        "--backends", nargs="+", default=["local", "dask", "ray"], help="the first runs all parts"
-    )
-    parser.add_argument("--spark-python")
+    parser.add_argument("--backend", default="local")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         for part in arguments.parts:

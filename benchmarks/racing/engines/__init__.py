@@ -1,0 +1,1 @@
+"""The workloads in each engine's own words."""
