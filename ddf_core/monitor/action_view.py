@@ -34,7 +34,8 @@ def action_view(action: Action) -> Element:
         tag(
             "div.columns",
             _panel("Tasks by worker", None, timeline(action, colours)),
-            tag("div.side", map(_fit, action.fits[-_MOST_FITS:]), _slowest(operators.values())),
+            map(_fit, action.fits[-_MOST_FITS:]),
+            _slowest(operators.values()),
         ),
         _panel("Stages", None, _stage_table(kinds, colours)),
         data_action=action.key,
@@ -204,7 +205,7 @@ def _stage_row(stages: Sequence[Stage], colour: str) -> Element:
         figure(duration(slowest), done),
         figure(f"{total('rows'):,}", done),
         figure(format_bytes(total("bytes")), done),
-        figure(f"{skew:.1f}\N{MULTIPLICATION SIGN}", done > len(stages), skew >= NOTABLE_SKEW),
+        figure(f"{skew:.1f}\N{MULTIPLICATION SIGN}", skew, skew >= NOTABLE_SKEW),
         figure(format_bytes(total("bytes_shuffled")), total("bytes_shuffled")),
         figure(format_bytes(total("bytes_spilled")), total("bytes_spilled"), total("bytes_spilled")),
         figure(f"{total('retries'):,}", total("retries"), total("retries")),

@@ -66,7 +66,7 @@ def draw_plan(operators: Mapping[int, Operator], *, planned: bool = False) -> El
             _arrow(points, states[source], states[target])
             for (source, target), points in layout.arrows.items()
         ),
-        (_card(cards[position], states[position], corner) for position, corner in layout.cards.items()),
+        (_card(cards[position], states[position], corner) for position, corner in sorted(layout.cards.items())),
         note if len(cards) < len(operators) else None,
         viewBox=f"{-_BORDER} {-_BORDER} {width} {height}",
         width=width,

@@ -9,6 +9,9 @@ from typing import Literal, NamedTuple, TypeAlias
 from ddf_core import events
 
 State: TypeAlias = Literal["waiting", "running", "done", "cached", "freed", "failed", "stopped"]
+_NOTABLE_BYTES = 10**6
+# Longer than a worker's first task takes to import and compile.
+_NOTABLE_SECONDS = 10
 
 
 class Task(NamedTuple):
@@ -16,6 +19,7 @@ class Task(NamedTuple):
     start: float
     seconds: float
     rows: int
+    bytes: int
     retries: int
 
 
@@ -47,14 +51,18 @@ class Stage:
 
     @property
     def skew(self) -> float:
-        """The rows of the largest task over those of the mean task."""
-        rows = self.totals["rows"]
-        return max(task.rows for task in self.tasks) * len(self.tasks) / rows if rows else 1.0
+        """The largest task over the mean one, in bytes or in time. 0 if the tasks are too small to matter."""
+        sizes, times = [task.bytes for task in self.tasks], [task.seconds for task in self.tasks]
+        measures = (sizes, _NOTABLE_BYTES), (times, _NOTABLE_SECONDS)
+        notable = [each for each, least in measures if len(each) > 1 and max(each) >= least]
+        return max((max(each) * len(each) / sum(each) for each in notable), default=0.0)
 
     def add(self, task: events.TaskFinished) -> None:
         # A worker's clock may be off, but the task ran between the stage's start and this event.
         start = max(self.start.time, min(task.started, task.time - task.seconds))
-        self.tasks.append(Task(task.worker, start, task.seconds, task.rows, task.counters.get("retries", 0)))
+        self.tasks.append(
+            Task(task.worker, start, task.seconds, task.rows, task.bytes, task.counters.get("retries", 0))
+        )
         self.totals.update(task.counters, rows=task.rows, bytes=task.bytes)
 
 
@@ -140,6 +148,7 @@ class History:
                 self._add_reuse(event.what, stage)
 
     def _add_round(self, event: events.RoundFinished, action: Action | None) -> None:
+        # A loop on the driver, between actions, goes with the latest one.
         action = action or next(reversed(self.actions.values()), None)
         if action is None:
             return

@@ -14,6 +14,7 @@ class Operator:
     spec: events.Operator
     action: Action
     readers: int
+    inputs: list[Operator]
     passed: list[Stage] = field(default_factory=list)
     """The stages in which it hands rows to the next operator."""
     ended: list[Stage] = field(default_factory=list)
@@ -38,6 +39,10 @@ class Operator:
     @property
     def rows(self) -> int | None:
         """That it gave, or that an action took."""
+        if not self.readers:
+            # Its own count may be of something else, such as the tiles that a fit packs its rows into.
+            taken = [each.rows for each in self.inputs]
+            return None if None in taken else sum(filter(None, taken))
         stage = self._making
         return self.rows_by_stage.get(stage) if stage and stage.state == "done" else None
 
@@ -92,7 +97,11 @@ def operators_of(action: Action) -> dict[int, Operator]:
     """By their ids, inputs first."""
     specs = action.start.operators
     readers = Counter(source for spec in specs for source in spec.inputs)
-    operators = {spec.id: Operator(spec, action, readers[spec.id]) for spec in specs}
+    operators: dict[int, Operator] = {}
+    for spec in specs:
+        operators[spec.id] = Operator(
+            spec, action, readers[spec.id], [operators[each] for each in spec.inputs]
+        )
     for stage in action.stages:
         chains = [chain for chain in stage.start.chains if chain]
         for number in operators.keys() & {number for chain in chains for number in chain[:-1]}:

@@ -6,6 +6,8 @@ import pytest
 
 import ddf_core as ddf
 from ddf_core import col, events
+from ddf_core.dataflow import iterate
+from ddf_core.ml import LogisticRegression
 from ddf_core.monitor.log import Log
 from ddf_core.monitor.operators import operators_of
 from ddf_core.monitor.page import view
@@ -93,7 +95,7 @@ def test_skew_spill_retries_and_a_wrong_clock(write, opening):
     for number, rows in enumerate([10, 10, 10, 370]):
         write(
             events.TaskFinished(
-                3, number, "h:1/1", 9000.0, 1.0, rows, 8, trouble if rows > 10 else {}, time=102.0
+                3, number, "h:1/1", 9000.0, 1.0, rows, rows * 10**5, trouble if rows > 10 else {}, time=102.0
             )
         )
     log = Log(write.path)
@@ -113,6 +115,24 @@ def test_each_fit_has_a_curve_of_its_own(write, opening, losses):
     log.refresh()
     assert [[each.loss for each in fit] for fit in log.sessions[0].actions[1].fits] == [losses, losses]
     assert view(log, "").count('class="curve"') == (0 if losses[0] is None else 2)
+
+
+def test_a_fit_shows_its_rows_and_its_loss(logged):
+    points = ddf.range(500, partitions=2).select(x=col("id") % 13 * 1.0, y=col("id") % 13 + col("id") % 3 > 7)
+    LogisticRegression(features=["x"], label="y").fit(points)
+    [action] = logged.actions()
+    [rounds] = action.fits
+    assert by_name(action)["LogisticRegression.fit"].rows == 500
+    assert rounds[0].loss > rounds[-1].loss
+    assert f"round {len(rounds)} · loss" in view(logged.log, "")
+
+
+def test_a_loop_of_actions_has_one_curve(logged):
+    iterate(lambda rows: (ddf.range(rows + 1).to_arrow().num_rows, False), 1, 4)
+    first, *_, last = logged.actions()
+    assert first.fits == last.fits
+    assert [len(fit) for fit in last.fits] == [4]
+    assert "4 actions" in view(logged.log, "")
 
 
 def test_the_page_does_not_grow_with_the_tasks(write, opening):

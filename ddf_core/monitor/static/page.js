@@ -52,7 +52,8 @@ function applyChoices() {
   if (turned) one("nav .chosen")?.scrollIntoView({ block: "nearest" });
   if (!action) return;
   applyZoom();
-  const work = one(".card.failed") ?? one(".stage.running, .stage.stopped") ?? (turned && one(".card"));
+  const first = one(".card.running, .card.stopped") ?? one(".card");
+  const work = one(".card.failed") ?? one(".stage.running, .stage.stopped") ?? (turned && first);
   if (work && !steered) centre(work);
 }
 
