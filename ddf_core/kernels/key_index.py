@@ -141,6 +141,19 @@ class KeySet:
             self._bits = (_FLAGS_PER_KEY * table.height + 1).bit_length()
             self._flags = np.zeros(2**self._bits, bool)
         self._flags[self._slots(table)] = True
+        self._keys = table.to_series()
+
+    def condition(self, values: pl.Expr) -> pl.Expr:
+        """`may_hold`, within the keys' range if that is cheap to test: readers skip parts of files by it."""
+        passes = values.map_batches(self.may_hold, pl.Boolean, is_elementwise=True)
+        dtype = self._keys.dtype
+        if self._keys.is_empty() or not (dtype.is_integer() or dtype == pl.Date):
+            return passes
+        low, high = (
+            pl.lit(end).cast(dtype)
+            for end in (self._keys.to_physical().min(), self._keys.to_physical().max())
+        )
+        return values.is_between(low, high) & passes
 
     def may_hold(self, values: pl.Series) -> pl.Series:
         return pl.Series(self._flags.take(self._slots(values.to_frame("key")), mode="clip"))

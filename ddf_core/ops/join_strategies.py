@@ -97,7 +97,7 @@ class JoinRun:
         other = self.flows[1 - side]
         with_index = size.bytes + INDEX_BYTES_PER_ROW * size.rows
         fits = size.bytes <= self.job.partition_bytes and with_index <= self.joiner.block_bytes
-        return fits and size.bytes * (len(other) - 1) <= _SHUFFLE_COST * other.size.bytes
+        return fits and size.bytes * (len(other) - 1) <= _SHUFFLE_COST * (size.bytes + other.size.bytes)
 
     def _placement(self, side: int) -> Fanout | None:
         layout = self.flows[side].layout
@@ -157,13 +157,22 @@ class JoinRun:
         self.job.decide(
             self.site, "broadcast", reason or f"the {_SIDE_NAMES[side]} side is small: {small.size}"
         )
+        self.flows[1 - side] = self._evened(self.flows[1 - side], small.size)
         flow = self._with_copy(side, small)
         return flow.with_layout(flow.layout and flow.layout.renamed({n: n for n in self.joiner.output}))
+
+    def _evened(self, flow: Flow, copy: Size) -> Flow:
+        """What a filter left of several partitions may not be worth a task each."""
+        is_little = flow.stored and self.job.partition_count(flow.size + copy) == 1
+        return single(self.job, flow, self.site) if is_little and self.job.tuning.skip_shuffles else flow
 
     def _with_copy(self, side: int, copied: Flow) -> Flow:
         files = broadcast(self.job, copied, half(self.site, "broadcast"))
         apply = functools.partial(join_to_copy, self.joiner, 1 - side)
-        return self.flows[1 - side].then(Step.stream(self.site, apply, self.python, files), self._effect)
+        step, flow = Step.stream(self.site, apply, self.python, files), self.flows[1 - side]
+        share = copied.size.cut_to(copied.size.rows // len(flow) if self._effect == "multiplied" else 0)
+        grown = (replace(part, size=part.size + share).then(step, self._effect) for part in flow.partitions)
+        return Flow(tuple(grown), flow.layout)
 
     def _all_pairs(self, copyable: Sequence[int]) -> Flow:
         """With no keys the work is the product of the sides, so that decides the number of tasks."""
@@ -228,10 +237,14 @@ class JoinRun:
             size = sides[LEFT].size_of(first, stop) + sides[RIGHT].size_of(first, stop)
             size = replace(size, exact=False, may_grow=self._effect == "multiplied")
             split_side, shares = hot.get(first, (LEFT, 1))
+            indexed = [
+                min((RIGHT, LEFT), key=lambda side: sides[side].size_of(*run).rows)
+                for run in itertools.pairwise(cuts)
+            ]
             for share in range(shares):
                 both = [left, right]
                 both[split_side] = replace(both[split_side], share=(share, shares))
-                read, own = ReadPairs(self.joiner, *both), size.cut_to(size.rows // shares)
+                read, own = ReadPairs(self.joiner, both, indexed), size.cut_to(size.rows // shares)
                 partitions.append(
                     Partition(self.site, read, own, left_files + right_files, python=self.python)
                 )

@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import threading
 import weakref
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
+
+import polars as pl
 
 from ddf_core.kernels.joining import LEFT, RIGHT, Joiner
 from ddf_core.runtime.files import Source, batches_of
 from ddf_core.runtime.flow import Context, Reader
 from ddf_core.runtime.scattered import Slices
-from ddf_core.tables import Batches, gathered
+from ddf_core.tables import Batches, concat
 
 _Built = TypeVar("_Built")
 
@@ -52,18 +55,29 @@ def join_to_partner(joiner: Joiner, side: int, read: Reader, batches: Batches, c
 
 @dataclass(frozen=True)
 class ReadPairs:
-    """Joins the two sides of a shuffle, indexing whichever has fewer rows in each run of buckets."""
+    """Joins the two sides of a shuffle, a run of buckets at a time."""
 
     joiner: Joiner
-    left: Slices
-    right: Slices
+    sides: Sequence[Slices]
+    indexed: Sequence[int]
+    """For each run, the side to index."""
 
     def __call__(self, context: Context) -> Batches:
-        split = self.left.file_count
-        lefts, rights = self.left.read(context.sources[:split]), self.right.read(context.sources[split:])
-        for pieces in zip(lefts, rights, strict=True):
-            smaller = min((RIGHT, LEFT), key=lambda side: sum(piece.height for piece in pieces[side]))
-            other = self.joiner.indexed(
-                smaller, functools.partial(gathered, pieces[smaller], context.batch_rows)
-            )
-            yield from self.joiner(1 - smaller, gathered(pieces[1 - smaller], context.batch_rows), other)
+        split = self.sides[LEFT].file_count
+        lefts = _run_readers(self.sides[LEFT], context.sources[:split], context.batch_rows)
+        rights = _run_readers(self.sides[RIGHT], context.sources[split:], context.batch_rows)
+        for side, *reads in zip(self.indexed, lefts, rights, strict=True):
+            yield from self.joiner(1 - side, reads[1 - side](), self.joiner.indexed(side, reads[side]))
+
+
+def _run_readers(slices: Slices, sources: Sequence[Source], rows: int) -> Iterator[Callable[[], Batches]]:
+    """For each run of buckets, a function that streams it, as often as it is called."""
+
+    def read(index: int, unused: list[Iterator[list[pl.DataFrame]]]) -> Batches:
+        portions = (
+            unused.pop() if unused else next(itertools.islice(slices.portions(sources, rows), index, None))
+        )
+        return map(concat, portions)
+
+    for index, portions in enumerate(slices.portions(sources, rows)):
+        yield functools.partial(read, index, [portions])

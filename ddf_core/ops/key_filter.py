@@ -104,5 +104,5 @@ class _SiftedReader:
 
     def __call__(self, context: Context) -> Batches:
         keys, _token = self.test.keys(replace(context, sources=context.sources[self.own_files :]))
-        passes = column(self.test.key).map_batches(keys.may_hold, pl.Boolean, is_elementwise=True)
+        passes = keys.condition(column(self.test.key))
         yield from self.read.sifted(passes)(replace(context, sources=context.sources[: self.own_files]))

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from ddf_core.ops.node import Node
 from ddf_core.optimizer.columns import prune_columns
+from ddf_core.optimizer.early_aggregates import aggregate_early
 from ddf_core.optimizer.filters import push_filters
 from ddf_core.optimizer.join_keys import find_join_keys
 from ddf_core.optimizer.key_filters import add_key_filters
@@ -23,6 +24,7 @@ def optimize(roots: Sequence[Node], tuning: Tuning) -> Sequence[Node]:
         push_filters,
         find_join_keys,
         push_limits,
+        functools.partial(aggregate_early, least_rows=tuning.bucket_rows),
         functools.partial(add_key_filters, least_rows=tuning.bucket_rows),
         sift_in_readers,
         push_text_functions,
