@@ -53,8 +53,10 @@ class Values:
 class Estimate:
     rows: float
     unfiltered: float
-    """The rows of the largest table that these come from."""
+    """The rows that it would have without any filter."""
     values: Mapping[str, Values]
+    most_rows: float = 0
+    """Of any node at or below this one."""
 
     def of(self, name: str) -> Values:
         return self.values.get(name) or Values(self.unfiltered, self.rows)
@@ -76,7 +78,8 @@ def estimate(roots: Sequence[Node]) -> dict[Node, Estimate]:
         values = {
             name: _held(own.of(name), Holder(node, name, own.rows)) for name in watched & node.schema.keys()
         }
-        found[node] = replace(own, values=values)
+        most_rows = max([own.rows, *(found[child].most_rows for child in node.inputs)])
+        found[node] = replace(own, values=values, most_rows=most_rows)
     return found
 
 

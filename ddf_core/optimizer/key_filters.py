@@ -116,7 +116,7 @@ def _candidates(
     for target in (LEFT, RIGHT) if join.how == "semi" else DROPPED[join.how]:
         side = 1 - target
         mine, its = estimates[join.inputs[side]], estimates[join.inputs[target]]
-        if its.unfiltered < least_rows:
+        if its.most_rows < least_rows:
             continue
         its_rows = its.rows * math.prod(wish.share for wish in moving[target])
         rows = mine.rows * math.prod(wish.share for wish in moving[side])

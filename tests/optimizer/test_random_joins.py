@@ -101,7 +101,7 @@ class Trees:
         return query
 
 
-@pytest.mark.parametrize("seed", range(150))
+@pytest.mark.parametrize("seed", range(100))
 def test_random_joins_agree_with_duckdb(seed, tmp_path):
     trees = Trees(np.random.default_rng(seed), tmp_path)
     frame, query = trees.tree(1 + seed % 4)

@@ -118,3 +118,28 @@ def test_a_partitioned_side_stays_where_it_is(tiny, how):
         found, sql(f"select id, count(*) n from l {how} join r using (id) group by id", l=left, r=right)
     )
     assert "hash shuffle of one side" in tiny.last_run.strategies
+
+
+@pytest.mark.parametrize("how", KINDS)
+def test_a_hot_key_that_fits_no_task_on_either_side(tiny, how):
+    tiny.tuning = replace(tiny.tuning, batch_rows=4096, bucket_rows=256)
+    rows = pa.table({"key": [7] * 400 + list(range(20)), "row": list(range(420))})
+    side = ddf.from_arrow(rows, partitions=2)
+    found = side.join(side, on="key", how=how, where=col("row") == col("row_right") + 300)
+    shown = "key, l.row" + ", r.row row_right" * (how not in ("semi", "anti"))
+    shown = shown.replace("key", "coalesce(l.key, r.key) as key" if how in ("right", "full") else "l.key", 1)
+    assert_same(
+        found, sql(f"select {shown} from t l {how} join t r on l.key = r.key and l.row = r.row + 300", t=rows)
+    )
+
+
+@pytest.mark.parametrize("key", ["key", "word"])
+def test_a_filtered_side_thins_the_other_in_its_reader(tiny, rng, key, tmp_path):
+    table = random_table(rng, 600).select(["key", "word", "number"])
+    ddf.from_arrow(table, partitions=2).save.parquet(tmp_path / "rows")
+    few = ddf.from_arrow(table).filter(col("number") == table["number"].drop_null()[0].as_py()).limit(2)
+    counts = ddf.read.parquet(tmp_path / "rows").group_by(key).agg(n=ddf.count())
+    chosen = f"(from t where number = {table['number'].drop_null()[0]} order by rowid limit 2)"
+    expected = sql(f"select {key}, count(*) n from t semi join {chosen} using ({key}) group by all", t=table)
+    assert_same(counts.join(few, on=key, how="semi"), expected)
+    assert "key filter" in tiny.last_run.strategies
