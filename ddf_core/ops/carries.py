@@ -17,10 +17,12 @@ from ddf_core.runtime.flow import Context, Flow, Step
 from ddf_core.runtime.job import Job
 from ddf_core.runtime.shuffle import half
 from ddf_core.runtime.stage import Ending
-from ddf_core.tables import Batches, cast_to, columns, concat, keep
+from ddf_core.tables import Batches, cast_to, columns, concat, gathered, keep, slices
 
 Sides: TypeAlias = tuple[pl.DataFrame, pl.DataFrame]
 """Carries that go to later rows, and to earlier ones, with their keys."""
+
+_BATCHES_SCANNED_TOGETHER = 2
 
 
 @dataclass(frozen=True)
@@ -96,12 +98,22 @@ def scan_in_place(job: Job, stored: Flow, site: Site, carriers: Sequence[Carrier
     return replace(stored, partitions=tuple(partitions))
 
 
-def _leaving(carriers: Sequence[Carrier], batches: Batches, _: Sequence[Sink], __: Context) -> list[Sides]:
-    by_batch = [[carrier.leaving(batch) for carrier in carriers] for batch in batches]
+def _leaving(
+    carriers: Sequence[Carrier], batches: Batches, _: Sequence[Sink], context: Context
+) -> list[Sides]:
+    by_batch = [[carrier.leaving(batch) for carrier in carriers] for batch in _runs(batches, context)]
     return list(map(Carrier.joined, carriers, zip(*by_batch, strict=True)))
 
 
-def _scanned(carriers: Sequence[Carrier], outer: Sequence[Sides], batches: Batches, _: Context) -> Batches:
-    held = list(batches)
+def _scanned(
+    carriers: Sequence[Carrier], outer: Sequence[Sides], batches: Batches, context: Context
+) -> Batches:
+    held = list(_runs(batches, context))
     results = (carrier.scanned(held, sides) for carrier, sides in zip(carriers, outer, strict=True))
-    return (batch.with_columns(added) for batch, *added in zip(held, *results, strict=True))
+    for run, *added in zip(held, *results, strict=True):
+        yield from slices(run.hstack(added), context.batch_rows)
+
+
+def _runs(batches: Batches, context: Context) -> Batches:
+    """Passing carries costs the same however few the rows are, so batches are scanned a few at a time."""
+    return gathered(batches, _BATCHES_SCANNED_TOGETHER * context.batch_rows)

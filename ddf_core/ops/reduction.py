@@ -56,7 +56,9 @@ def reduce_by_key(job: Job, flow: Flow, site: Site, reducer: Reducer) -> Flow:
         flow = flow.then(step, "changed")
     job.decide(site, "hash shuffle", f"equal keys may be in any of {len(flow)} partitions, {flow.size}")
     before = job.report.counters.copy()
-    result = hash_shuffle(job, flow, site, reducer.keys, combine)
+    result = hash_shuffle(
+        job, flow, site, reducer.keys, combine, oversized="fold" if reducer.mergeable else "whole"
+    )
     counted = job.report.counters - before
     if counted[_REDUCED]:
         batches = counted[_REDUCED] + counted[_SKIPPED]
@@ -87,6 +89,7 @@ def _reduce_in_place(reducer: Reducer, batches: Batches, context: Context) -> Ba
 def _reduce_first(reducer: Reducer, always: bool, batches: Batches, context: Context) -> Batches:
     states: list[pl.DataFrame] = []
     shrinking = False
+    misses = 0
     for batch in batches:
         alone = batch.height
         share = 0.0 if always or shrinking else _distinct_share(batch, reducer.keys)
@@ -95,7 +98,7 @@ def _reduce_first(reducer: Reducer, always: bool, batches: Batches, context: Con
             share = _distinct_share(batch, reducer.keys)
         if share <= _WORTHWHILE_SHARE:
             states.append(reducer.partial(batch))
-            shrinking = states[-1].height <= _WORTHWHILE_SHARE * alone
+            misses, shrinking = 0, states[-1].height <= _WORTHWHILE_SHARE * alone
             context.count(_REDUCED, batch.height > 0)
             if sum(state.height for state in states) > context.batch_rows:
                 states = [reducer.merge(concat(states))]
@@ -105,6 +108,11 @@ def _reduce_first(reducer: Reducer, always: bool, batches: Batches, context: Con
             yield from _flushed(reducer, states)
             context.count(_SKIPPED)
             yield from slices(batch, context.batch_rows)
+            misses += 1
+            # Looking costs too, so it is done less and less often.
+            for unseen in itertools.islice(batches, 2**misses - 1):
+                context.count(_SKIPPED)
+                yield unseen
     yield from _flushed(reducer, states)
 
 
@@ -127,7 +135,9 @@ def _distinct_share(batch: pl.DataFrame, keys: Sequence[str]) -> float:
 def _combine(reducer: Reducer, pieces: list[pl.DataFrame]) -> pl.DataFrame:
     """Pieces are rows or states, as each map task saw fit, and their order is kept."""
     filled = [piece for piece in pieces if piece.height] or pieces[:1]
-    runs = [(is_state, concat(run)) for is_state, run in itertools.groupby(filled, reducer.is_state)]
+    runs = [
+        (is_state, concat(run).rechunk()) for is_state, run in itertools.groupby(filled, reducer.is_state)
+    ]
     if len(runs) == 1 and not runs[0][0]:
         return reducer.partial(runs[0][1])
     return reducer.merge(concat(run if is_state else reducer.partial(run) for is_state, run in runs))

@@ -115,7 +115,7 @@ def plain_total(groups: Grouping, values: pl.Series) -> list[pl.Series]:
     return [groups.column(groups.reduce(np.add, numbers.to_numpy()))]
 
 
-def sums_fit(integers: pl.Series) -> bool:
+def _sums_fit(integers: pl.Series) -> bool:
     """Whether no sum of any of them can leave 64 bits."""
     extremes: list[Any] = [integers.min(), integers.max()]
     return bool(max(abs(extreme or 0) for extreme in extremes) * integers.len() < 2**63)
@@ -125,7 +125,7 @@ def exact_total(groups: Grouping, values: pl.Series) -> list[pl.Series]:
     """Of integers or decimals. Arrow has no 128-bit integer, so that state travels as a decimal."""
     scale = values.dtype.scale if isinstance(values.dtype, pl.Decimal) else 0
     digits = values.to_physical()
-    if not sums_fit(digits):
+    if not _sums_fit(digits):
         wide = pl.col("x").cast(pl.Decimal(MAX_PRECISION, scale))
         return groups.by_polars(values.to_frame("x"), x=wide.sum()).get_columns()
     totals = plain_total(groups, digits.cast(pl.Int64, wrap_numerical=True))[0].to_numpy()
@@ -178,6 +178,8 @@ def moments(groups: Grouping, *columns: pl.Series) -> list[pl.Series]:
 
 
 def _sum_of_products(groups: Grouping, *factors: Array) -> pl.Series:
+    if groups.labels is None:
+        return pl.Series([np.einsum("i,i", *factors)])
     return groups.column(groups.reduce(np.add, np.multiply(*factors)))
 
 

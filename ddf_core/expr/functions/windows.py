@@ -12,7 +12,6 @@ import polars as pl
 
 from ddf_core.expr.coercion import as_type, require_numbers
 from ddf_core.expr.functions.aggregates import comparable, narrowed
-from ddf_core.expr.functions.folds import sums_fit
 from ddf_core.expr.terms import Call, Function, Kernel, Kind, Term, Typed, spans_rows
 from ddf_core.traversal import fold
 from ddf_core.types import MAX_PRECISION, to_arrow_type
@@ -97,15 +96,23 @@ class Groups:
 
     def running_total(self, integers: pl.Series, reverse: bool) -> pl.Expr:
         """Exact arithmetic lets one scan serve all groups."""
-        if integers.dtype == pl.Int64 and sums_fit(integers):
-            step = -1 if reverse else 1
-            total = pl.Series(np.cumsum(integers.to_numpy()[::step])[::step])
-        else:
+        total = _short_running_total(integers, reverse)
+        if total is None:
             total = integers.cast(pl.Int128).cum_sum(reverse=reverse)
         if self.starts is None:
             return pl.lit(total)
         edges = (self.starts.shift(-1, fill_value=True) if reverse else self.starts).arg_true()
         return pl.lit(total - (total.gather(edges) - integers.gather(edges)).gather(self.labels))
+
+
+def _short_running_total(integers: pl.Series, reverse: bool) -> pl.Series | None:
+    """In 64 bits; None unless no total comes near their limit."""
+    if integers.dtype != pl.Int64:
+        return None
+    totals, step = np.empty(integers.len(), np.int64), -1 if reverse else 1
+    np.cumsum(integers.to_numpy()[::step], out=totals[::step])
+    # From this close to zero, a step that wraps lands far from it.
+    return pl.Series(totals) if max(-int(totals.min(initial=0)), totals.max(initial=0)) < 2**61 else None
 
 
 @dataclass(frozen=True)
