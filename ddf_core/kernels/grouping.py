@@ -8,7 +8,15 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from ddf_core.kernels.numbering import Numbering, Places, Words, number_by_polars, number_words, text_identity
+from ddf_core.kernels.numbering import (
+    Numbering,
+    Places,
+    Words,
+    are_first,
+    number_by_polars,
+    number_words,
+    text_identity,
+)
 from ddf_core.kernels.packing import SortKey, pack
 
 _MOST_LABELS_PER_ROW = 2
@@ -23,6 +31,22 @@ class Labels(NamedTuple):
 
 
 def label_rows(frame: pl.DataFrame, keys: Sequence[str]) -> Labels:
+    found = _labels_or_words(frame, keys)
+    return found if isinstance(found, Labels) else _labels_of(number_words(found))
+
+
+def distinct_rows(frame: pl.DataFrame, keys: Sequence[str]) -> pl.DataFrame:
+    """The first row of each key, in the frame's order."""
+    found = _labels_or_words(frame, keys)
+    return (
+        rows_at(frame, found.firsts)
+        if isinstance(found, Labels)
+        else frame.filter(pl.Series(are_first(found)))
+    )
+
+
+def _labels_or_words(frame: pl.DataFrame, keys: Sequence[str]) -> Labels | list[Words]:
+    """Words, unless the keys need no further hashing."""
     if not frame.height:
         return Labels(np.zeros(0, np.intp), 0, np.zeros(0, np.intp))
     parts = [part for key in keys for part in _identity(frame[key].alias("key"))]
@@ -32,17 +56,12 @@ def label_rows(frame: pl.DataFrame, keys: Sequence[str]) -> Labels:
     whole += [part for part in parts if isinstance(part, pl.Series)]
     words = [*_packed(whole), *(part for part in parts if isinstance(part, np.ndarray))]
     if len(words) > 1 or (span := int(words[0].max()) + 1) > _MOST_LABELS_PER_ROW * frame.height:
-        return _labels_of(number_words(words))
+        return words
     # Keys this dense are labels already.
     labels = words[0].view(np.intp)
     firsts = np.full(span, frame.height, np.uint32)
     np.minimum.at(firsts, labels, np.arange(frame.height, dtype=np.uint32))
     return Labels(labels, span, np.sort(firsts.compress(firsts < frame.height)).astype(np.intp))
-
-
-def distinct_rows(frame: pl.DataFrame, keys: Sequence[str]) -> pl.DataFrame:
-    """The first row of each key, in the frame's order."""
-    return rows_at(frame, label_rows(frame, keys).firsts)
 
 
 def rows_at(frame: pl.DataFrame, ascending: Places) -> pl.DataFrame:
@@ -73,7 +92,7 @@ def _identity(values: pl.Series) -> Iterator[pl.Series | Words | Numbering]:
         yield floats.view(np.uint64)
     elif dtype == pl.String:
         yield from [values.is_null()] if values.has_nulls() else []
-        identity = text_identity(values.fill_null("") if values.has_nulls() else values)
+        identity = text_identity(values)
         yield from [identity] if isinstance(identity, Numbering) else identity
     else:
         yield number_by_polars(values)

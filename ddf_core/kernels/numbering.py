@@ -28,25 +28,41 @@ class Numbering(NamedTuple):
 
 def number_words(words: Sequence[Words], attempt: int = 1) -> Numbering:
     """Rows are hashed to slots, and those that differ from the first row in their slot are hashed again."""
-    rows = len(words[0])
-    table = None
-    if attempt == 1 and rows > 4 * _LEADING_ROWS:
-        # If the leading rows repeat their keys, they have most keys, and the others need only be looked up.
-        leading = _slots([word[:_LEADING_ROWS] for word in words], _CACHED_BITS, attempt)
-        table, firsts = _slot_table(leading, _CACHED_BITS)
-    if table is not None and 2 * len(firsts) < _LEADING_ROWS:
-        numbers = table.astype(np.intp).take(_slots(words, _CACHED_BITS, attempt))
+    if attempt == 1 and (leading := _leading_keys(words)) is not None:
+        slots, firsts = _slots(words, _CACHED_BITS, attempt), leading
+        table = np.zeros(2**_CACHED_BITS, np.intp)
+        table[slots[firsts]] = np.arange(len(firsts))
+        numbers = table.take(slots)
     else:
-        bits = (2 * rows - 1).bit_length()
-        slots = _slots(words, bits, attempt)
-        table, firsts = _slot_table(slots, bits)
-        numbers = table.take(slots).astype(np.intp)
+        leaders, is_first = _slot_leaders(words, attempt)
+        firsts, table = np.flatnonzero(is_first), np.empty(len(leaders), np.intp)
+        table[firsts] = np.arange(len(firsts))
+        numbers = table.take(leaders)
     differs = functools.reduce(np.logical_or, (word[firsts].take(numbers) != word for word in words))
     if len(others := np.flatnonzero(differs)):
         later = number_words([word[others] for word in words], attempt + 1)
         numbers[others] = later.numbers + len(firsts)
         firsts = np.concatenate([firsts, others[later.firsts]])
     return Numbering(numbers, firsts)
+
+
+def are_first(words: Sequence[Words], attempt: int = 1) -> npt.NDArray[np.bool_]:
+    """Whether each row is the first with its words. If most are, that is quicker than numbering them."""
+    leaders, is_first = _slot_leaders(words, attempt)
+    later = np.flatnonzero(~is_first)
+    leaders = leaders[later].astype(np.intp)
+    differs = functools.reduce(np.logical_or, (word[leaders] != word[later] for word in words))
+    if len(others := later.compress(differs)):
+        is_first[others] = are_first([word[others] for word in words], attempt + 1)
+    return is_first
+
+
+def _leading_keys(words: Sequence[Words]) -> Places | None:
+    """The first rows in the slots of a small table, if the leading rows repeat so often that it may do."""
+    if len(words[0]) <= 4 * _LEADING_ROWS:
+        return None
+    firsts = np.flatnonzero(_slot_leaders([word[:_LEADING_ROWS] for word in words], 1, _CACHED_BITS)[1])
+    return firsts if 2 * len(firsts) < _LEADING_ROWS else None
 
 
 def _slots(words: Sequence[Words], bits: int, attempt: int) -> Places:
@@ -62,14 +78,17 @@ def _slots(words: Sequence[Words], bits: int, attempt: int) -> Places:
     return hashes.view(np.intp)
 
 
-def _slot_table(slots: Places, bits: int) -> tuple[npt.NDArray[np.uint32], Places]:
-    """A number for each slot that has rows, and the first row with each number."""
-    table, rows = np.zeros(2**bits, np.uint32), np.arange(len(slots), dtype=np.uint32)
+def _slot_leaders(
+    words: Sequence[Words], attempt: int, bits: int | None = None
+) -> tuple[npt.NDArray[np.uint32], npt.NDArray[np.bool_]]:
+    """The first row in each row's slot, and whether that is the row itself."""
+    rows = np.arange(len(words[0]), dtype=np.uint32)
+    bits = bits or (2 * len(rows) - 1).bit_length()
+    slots, table = _slots(words, bits, attempt), np.empty(2**bits, np.uint32)
     # Of repeated assignments the last stays, so rows go in reverse.
     table[slots[::-1]] = rows[::-1]
-    firsts = np.flatnonzero(table.take(slots) == rows)
-    table[slots[firsts]] = rows[: len(firsts)]
-    return table, firsts
+    leaders = table.take(slots)
+    return leaders, leaders == rows
 
 
 def number_by_polars(values: pl.Series) -> Numbering:
@@ -81,14 +100,13 @@ def number_by_polars(values: pl.Series) -> Numbering:
 
 
 def text_identity(text: pl.Series) -> list[Words] | Numbering:
-    """Of strings without nulls: short ones as words, and otherwise their numbering.
+    """Short strings as words, and otherwise their numbering. Null may pass for the empty string.
 
     Polars holds a string as a view of two words: its length, and then itself if short, or else its address.
     """
     text = text.rechunk() if text.n_chunks() * _ROWS_WORTH_A_CHUNK > text.len() else text
-    chunks = [each.to_arrow(compat_level=pl.CompatLevel.newest()) for each in text.get_chunks() if each.len()]
-    views = [np.frombuffer(each.buffers()[1], np.uint64, 2 * len(each), 16 * each.offset) for each in chunks]
-    if 0 < 4 * sum(buffer.size for each in chunks for buffer in each.buffers()[2:]) < text.estimated_size():
+    views, held_bytes = zip(*(_views(chunk) for chunk in text.get_chunks() if chunk.len()), strict=True)
+    if 0 < 4 * sum(held_bytes) < text.estimated_size():
         return _number_shared(text, views)
     longest = max(each.view(np.uint32)[::4].max() for each in views)
     if longest > _LONGEST_INLINE_TEXT:
@@ -97,13 +115,24 @@ def text_identity(text: pl.Series) -> list[Words] | Numbering:
     return [np.concatenate([each[half::2] for each in views]) for half in halves]
 
 
+def _views(chunk: pl.Series) -> tuple[Words, int]:
+    """Also the size of the text that they point into."""
+    array = chunk.to_arrow(compat_level=pl.CompatLevel.newest())
+    _, buffer, *characters = array.buffers()
+    views = np.frombuffer(buffer, np.uint64, 2 * len(array), 16 * array.offset)
+    if chunk.has_nulls():
+        views = views.copy()
+        views.reshape(-1, 2)[chunk.is_null().arg_true().to_numpy()] = 0
+    return views, sum(each.size for each in characters)
+
+
 def _number_shared(text: pl.Series, views: Sequence[Words]) -> Numbering:
     """After a dictionary or a join, a chunk's strings share a few views, so only one of each is compared."""
     by_view = [number_words([each[::2], each[1::2]]) for each in views]
     starts = np.cumsum([0, *(len(each.numbers) for each in by_view)])
     rows = np.concatenate([each.firsts + start for each, start in zip(by_view, starts, strict=False)])
     order = rows.argsort(kind="stable")
-    by_value = _number_hashed(text.gather(rows[order]))
+    by_value = _number_hashed(text.gather(rows[order]).fill_null(""))
     of_views, numbers = np.empty_like(rows), np.empty(text.len(), np.intp)
     of_views[order] = by_value.numbers
     for each, start, stop in zip(by_view, starts, starts[1:], strict=False):
