@@ -62,12 +62,11 @@ class Job:
         self.action = next(events.numbers)
         self.nodes = engine.nodes
         self.checkpoint = checkpoint
-        self._slots_at_hand = engine.slots
+        self._slots_at_hand, self._memory = engine.slots, engine.memory
         engine = checkpoint.planned if checkpoint else engine
         self.slots = engine.slots
         self.slice_reads = engine.slice_reads and tuning.slice_reads
         self.max_outputs = max(2, tuning.max_outputs or engine.max_outputs)
-        self._memory = engine.memory
         self._roomy = budget.partition_bytes(engine.memory, engine.slots)
         self.partition_bytes = tuning.partition_bytes or settings.partition_size or self._roomy
         self.python_ahead = False
@@ -122,7 +121,8 @@ class Job:
         """Run one stage, with a task for each partition. Estimated summaries carry no note."""
         stage = self.add_stage(flow, ending)
         largest = max((partition.size.bytes for partition in flow.partitions), default=0)
-        if (at_once := budget.tasks_at_once(self._memory, min(largest, self.partition_bytes))) < self.slots:
+        at_once = budget.tasks_at_once(self._memory, min(largest, self.partition_bytes))
+        if at_once < self._slots_at_hand:
             ahead = at_once
         with StageNarrator(self.events, self.action, stage.name, flow, ending) as narrator:
             if self.driver is None:
