@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import itertools
-import traceback
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -17,6 +16,7 @@ from ddf_core.errors import DataError, PlanError, first_line, require_option
 from ddf_core.expr.base import first_name, value_term
 from ddf_core.expr.expression import Expr
 from ddf_core.expr.terms import Call, Function, Kernel, Typed
+from ddf_core.expr.user_errors import name_of, user_failure
 from ddf_core.rehearsing import check_split
 from ddf_core.spelling import spelling_checked
 from ddf_core.tables import conform_column, copied, from_arrow, to_arrow, to_numpy, to_pandas
@@ -51,7 +51,7 @@ def udf(
     require_option("batch", batch, (None, "pandas", "arrow", "numpy"))
 
     def wrap(function: Callable[..., Any]) -> Callable[..., Expr]:
-        name = getattr(function, "__name__", type(function).__name__)
+        name = name_of(function)
 
         def lower(*arguments: Typed, keywords: tuple[str, ...], guarded: pl.Expr | None = None) -> Kernel:
             run = _UserCall(name, function, result_type, batch, keywords)
@@ -117,13 +117,15 @@ class _UserCall:
                 raise StopIteration  # `map` takes the function's own StopIteration for its end.
         except Exception as error:
             arguments = ", ".join(repr(values[len(results)])[:200] for values in lists)
-            raise self._failure(error, f"({arguments})") from error
+            raise user_failure(f"UDF {self.name}({arguments})", error) from error
         return self._typed(lambda: self._from_values(results))
 
     def _from_values(self, results: list[Any]) -> pl.Series:
         if self.dtype.is_integer() or self.dtype.is_float() or self.dtype in (pl.String, pl.Boolean):
             try:
-                return pl.Series(results, dtype=self.dtype)
+                # Polars would make infinity of what is too large for float32.
+                wide = pl.Float64() if self.dtype.is_float() else self.dtype
+                return conform_column(pl.Series(results, dtype=wide), self.dtype)
             except (TypeError, OverflowError):
                 pass  # Whole floats and the like are still right; the general way judges them.
         if isinstance(self.dtype, pl.Struct):
@@ -142,7 +144,7 @@ class _UserCall:
         try:
             result = self._invoke(*arguments)
         except Exception as error:
-            raise self._failure(error, "") from error
+            raise user_failure(f"UDF {self.name}", error) from error
         # The function may fill the same array again for the next batch.
         values = self._typed(lambda: self._from_column(copied(result)))
         if values.len() != rows:
@@ -182,7 +184,3 @@ class _UserCall:
             raise DataError(
                 f"The UDF {self.name} must return {type_name(self.dtype)}. {first_line(error)}"
             ) from None
-
-    def _failure(self, error: Exception, arguments: str) -> DataError:
-        cause = "".join(traceback.format_exception_only(error)).strip()
-        return DataError(f"The UDF {self.name}{arguments} raised {cause}")

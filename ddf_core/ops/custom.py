@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import traceback
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
@@ -12,6 +11,7 @@ from typing import Any, Literal, TypeAlias
 import polars as pl
 
 from ddf_core.errors import DataError, DDFError, require_option
+from ddf_core.expr.user_errors import name_of, user_failure
 from ddf_core.kernels.packing import SortKey
 from ddf_core.kernels.sorting import sort_rows
 from ddf_core.ops.node import Node
@@ -38,7 +38,7 @@ class TableFunction:
 
     @property
     def name(self) -> str:
-        return getattr(self.function, "__name__", type(self.function).__name__)
+        return name_of(self.function)
 
     def __call__(self, *tables: pl.DataFrame) -> pl.DataFrame:
         if not any(table.height for table in tables):
@@ -72,9 +72,7 @@ def call_user(function: Callable[..., Any], *arguments: Any) -> Any:
     except DDFError:
         raise
     except Exception as error:
-        cause = "".join(traceback.format_exception_only(error)).strip()
-        name = getattr(function, "__name__", type(function).__name__)
-        raise DataError(f"The function {name} raised {cause}") from error
+        raise user_failure(f"function {name_of(function)}", error) from error
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)

@@ -1,5 +1,6 @@
 """Inputs for which Polars gives a wrong value in silence."""
 
+import datetime as dt
 import math
 
 import numpy as np
@@ -91,3 +92,36 @@ def test_rolling_means_of_a_long_batch():
     np.testing.assert_allclose(
         found["x"][150:-150], np.convolve(values, np.ones(301), "valid") / 301, atol=1e-12
     )
+
+
+@pytest.mark.parametrize(
+    ("dtype", "unit", "end"),
+    [("date32", "D", 2**31), ("timestamp[us]", "us", 2**63), ("timestamp[ms]", "ms", 2**63)],
+)
+def test_the_fields_of_the_furthest_moments(dtype, unit, end):
+    ticks = [end - 2, 2 - end, -1, 0]
+    moments = pa.array(ticks, pa.int32() if unit == "D" else pa.int64()).cast(dtype)
+    days = [each // {"D": 1, "us": 86_400 * 10**6, "ms": 86_400 * 10**3}[unit] for each in ticks]
+    months = np.array(days, "M8[D]").astype("M8[M]").astype(int)
+    found = ddf.from_dict({"x": moments}).select(year=X.dt.year(), month=X.dt.month()).to_dict()
+    assert found == {"year": (months // 12 + 1970).tolist(), "month": (months % 12 + 1).tolist()}
+
+
+@pytest.mark.parametrize(
+    ("dtype", "expression"),
+    [
+        ("date32", X + dt.timedelta(days=9)),
+        ("date32", X.dt.epoch("us")),
+        ("date32", X.dt.combine(dt.time(1))),
+        ("date32", X.dt.round("7d")),
+        ("date32", X.dt.strftime("%Y")),
+        (pa.timestamp("us"), X.dt.offset_by("9d")),
+        (pa.timestamp("ms"), X.dt.date()),
+        (pa.timestamp("us", "Asia/Tokyo"), X.dt.hour()),
+        (pa.timestamp("ns", "Asia/Tokyo"), X.dt.replace_time_zone(None)),
+    ],
+)
+def test_what_has_no_result_at_the_end_of_the_range_is_an_error(computed, dtype, expression):
+    last = pa.array([2**31 - 2], pa.int32()) if dtype == "date32" else pa.array([2**63 - 2])
+    with pytest.raises(ddf.DDFError, match=r"at the end of its range|does not fit"):
+        computed(expression, x=last.cast(dtype))

@@ -212,7 +212,7 @@ def _temporal(operation: Operation, symbol: str, a: Typed, b: Typed) -> pl.Expr 
         a, b = b, a
     shifts = operation in (operator.add, operator.sub) and b.dtype == pl.Duration
     if shifts and a.dtype == pl.Date and b.literal and not (b.literal.value or _DAY) % _DAY:
-        return _apply(operation, a.expr, b.expr)
+        return _days_later(operation, symbol, a, b)
     if operation is operator.mul and a.dtype == pl.Duration and b.dtype.is_float():
         return strictly(operation, a, b, problem="{} * {} does not fit in a duration.".format)
     unit = max(
@@ -233,6 +233,18 @@ def _temporal(operation: Operation, symbol: str, a: Typed, b: Typed) -> pl.Expr 
         return _checked(operation, symbol, pl.Int64(), *(_ticks(each, unit) for each in columns)).cast(dtype)
 
     return _with_constant(run, a, b, dtype)
+
+
+def _days_later(operation: Operation, symbol: str, day: Typed, days: Typed) -> pl.Expr | Kernel:
+    if day.literal or not days.literal or days.literal.value is None:
+        return _apply(operation, day.expr, days.expr)
+    count = days.literal.value // _DAY
+
+    def move(dates: pl.Expr) -> pl.Expr:
+        moved = _apply(operation, dates.to_physical().cast(pl.Int64), pl.lit(count))
+        return moved.cast(pl.Int32, strict=False).cast(pl.Date)
+
+    return strictly(move, day, problem=lambda date: f"{date} {symbol} {count} days does not fit in a date.")
 
 
 def _ticks(values: pl.Series, unit: str) -> pl.Series:

@@ -156,6 +156,8 @@ def _mapped(name: str, old: pl.Series, new: pl.Series, values: pl.Series) -> pl.
 
 def _exact_floats(name: str, integers: pl.Series) -> pl.Series:
     floats = integers.cast(pl.Float64)
+    if all(abs(extreme or 0) <= 2**53 for extreme in (integers.min(), integers.max())):  # type: ignore[arg-type]
+        return floats
     if (rounded := integers.filter(floats.cast(pl.Int128) != integers.cast(pl.Int128))).len():
         raise DataError(
             f"{name} would become float64, which rounds {rounded[0]}. Leave it out with subset=, or cast it."

@@ -111,5 +111,7 @@ def require_results(
 
 def _shown(values: pl.Series, row: int) -> Any:
     value = values.slice(row, 1)
-    # Python's dates end in the year 9999.
-    return (value.cast(pl.String) if value.dtype in (pl.Date, pl.Datetime) else value).to_list()[0]
+    if value.dtype not in (pl.Date, pl.Datetime):
+        return value.to_list()[0]
+    # Python's dates end in the year 9999, and Polars has no text for those beyond its calendar.
+    return f"{value.to_physical()[0]} since 1970" if value.dt.year().has_nulls() else value.cast(pl.String)[0]

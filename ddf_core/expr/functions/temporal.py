@@ -10,7 +10,14 @@ from typing import Any
 import polars as pl
 
 from ddf_core.errors import PlanError
-from ddf_core.expr.coercion import unit_of
+from ddf_core.expr.coercion import TICKS_IN_A_DAY, ticks_per_step, unit_of
+from ddf_core.expr.functions.calendar_ends import (
+    LONGEST_PERIOD_DAYS,
+    calendar_part,
+    on_moments,
+    ticks_in_a_day,
+    within_calendar,
+)
 from ddf_core.expr.functions.declaring import (
     INTEGER,
     TEXT,
@@ -45,6 +52,8 @@ ZONED = Takes(
 _PERIOD = r"(\d{1,18}(ns|us|ms|s|m|h|d|w|mo|q|y))+"
 _SHORTER_THAN_A_DAY = r"[sh]|m(?!o)"
 _DAY_IN_MILLISECONDS = 86_400_000
+_IN_A_DAY = {**TICKS_IN_A_DAY, "s": 86_400, "m": 1440, "h": 24, "d": 1, "w": 1 / 7}
+_IN_A_DAY |= {"mo": 1 / 31, "q": 1 / 92, "y": 1 / 366}
 
 
 def _zone(dtype: pl.DataType) -> str | None:
@@ -70,6 +79,9 @@ def _require_period(period: object, signed: bool) -> str:
         )
     if not signed and not re.search("[1-9]", period):
         raise PlanError("the period must be longer than zero.")
+    days = sum(int(count) / _IN_A_DAY[unit] for count, unit in re.findall(r"(\d+)([a-z]+)", period))
+    if days > LONGEST_PERIOD_DAYS:
+        raise PlanError(f"the period {period!r} is longer than the limit of {LONGEST_PERIOD_DAYS:,} days.")
     return period
 
 
@@ -87,7 +99,7 @@ def _on_calendar(name: str) -> Function:
         # Some periods are refused only where there is a value.
         evaluate(move, pl.Series([0]).cast(value.dtype))
         if unit_of(value.dtype) != "ns":
-            return move(value.expr)
+            return within_calendar(f"dt.{name}", move, value)
 
         def unless_wrapped(moment: pl.Expr) -> pl.Expr:
             moved = move(moment)
@@ -113,27 +125,50 @@ def _OFFSET_BY(value: Typed, *, by: object) -> Kernel:
 
     def move(moment: pl.Expr) -> pl.Expr:
         moved = moment.dt.offset_by(period)
-        if getattr(value.dtype, "time_unit", None) != "ns":
+        if unit_of(value.dtype) != "ns":
             return moved
         # Nanoseconds wrap after the year 2262, and then part from the same move in milliseconds.
         rough = moment.dt.cast_time_unit("ms").dt.offset_by(period)
         return pl.when((moved.dt.epoch("ms") - rough.dt.epoch("ms")).abs() < _DAY_IN_MILLISECONDS).then(moved)
 
     kind = type_name(value.dtype)
+    if unit_of(value.dtype) != "ns":
+        return within_calendar("dt.offset_by", move, value)
     return strictly(move, value, problem=lambda moment: f"{moment} moved by {period} does not fit in {kind}.")
 
 
 @row_wise("dt.epoch")
 def _EPOCH(value: Typed, *, time_unit: Any) -> pl.Expr | Kernel:
     value = DAY(value)
-    if time_unit != "ns":
+    if time_unit == "d":
+        return value.expr.to_physical().cast(pl.Int64) // ticks_in_a_day(value.dtype)
+    if TICKS_IN_A_DAY.get(time_unit, 0) <= max(ticks_in_a_day(value.dtype), _DAY_IN_MILLISECONDS):
         return value.expr.dt.epoch(time_unit).cast(pl.Int64)
-    finest = pl.Datetime("ns", _zone(value.dtype))
-    return strictly(
-        lambda moment: moment.cast(finest, strict=False).to_physical(),
+    factor = ticks_per_step(value.dtype, time_unit)
+    return within_calendar(
+        f"dt.epoch({time_unit!r})",
+        lambda moment: (moment.to_physical().cast(pl.Int128) * factor).cast(pl.Int64, strict=False),
         value,
-        problem=lambda moment: f"{moment} in nanoseconds does not fit in 64 bits.",
     )
+
+
+@row_wise("dt.date")
+def _DATE_OF(value: Typed) -> pl.Expr | Kernel:
+    value = DAY(value)
+    if unit_of(value.dtype) == "ns":
+        # A zone's offset could wrap nanoseconds around.
+        return value.expr.dt.cast_time_unit("us").dt.date()
+    if unit_of(value.dtype) == "ms" or _zone(value.dtype):
+        return within_calendar("dt.date", lambda moment: moment.dt.date(), value)
+    return value.expr.dt.date()
+
+
+@row_wise("dt.combine")
+def _COMBINE(day: Typed, time: Typed, **options: Any) -> Kernel:
+    def combine(days: pl.Expr, times: pl.Expr) -> pl.Expr:
+        return days.dt.combine(times, **options)
+
+    return within_calendar("dt.combine", combine, _one_of("a date", pl.Date(), pl.Date)(day), TIME(time))
 
 
 @row_wise("dt.replace_time_zone")
@@ -141,8 +176,9 @@ def _REPLACE_TIME_ZONE(value: Typed, *, time_zone: str | None, **choices: Any) -
     def place(moment: pl.Expr) -> pl.Expr:
         return moment.dt.replace_time_zone(time_zone, **choices)
 
-    can_fail = time_zone not in (None, "UTC") and "raise" in choices.values()
-    return on_columns(place, TIMESTAMP(value), can_fail=can_fail)
+    value = TIMESTAMP(value)
+    kernel = on_columns(place, value, can_fail=not {time_zone, _zone(value.dtype)} <= {None, "UTC"})
+    return on_moments("dt.replace_time_zone", kernel, spare_days=2) if kernel.can_fail else kernel
 
 
 def _in_chrono(format: object, parsing: bool) -> str:
@@ -162,25 +198,27 @@ def _in_chrono(format: object, parsing: bool) -> str:
     return translated
 
 
-@row_wise("dt.strftime", can_fail=True)
-def _STRFTIME(value: Typed, *, format: str) -> pl.Expr:
+@row_wise("dt.strftime")
+def _STRFTIME(value: Typed, *, format: str) -> Kernel:
     value, translated = MOMENT(value), _in_chrono(format, parsing=False)
     try:
         pl.Series([0]).cast(value.dtype).dt.strftime(translated)
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException):
         raise PlanError(f"{format!r} asks for a part that {type_name(value.dtype)} lacks.") from None
-    return value.expr.dt.strftime(translated)
+    return within_calendar("dt.strftime", lambda moment: moment.dt.strftime(translated), value)
 
 
+_DAY_PARTS = "year iso_year quarter month week day weekday ordinal_day is_leap_year days_in_month"
+_CLOCK_PARTS = "hour minute second millisecond microsecond nanosecond time"
 FUNCTIONS = by_name(
-    *delegated("dt.", "year iso_year quarter month week day weekday ordinal_day", DAY),
-    *delegated("dt.", "is_leap_year days_in_month date", DAY),
-    *delegated("dt.", "hour minute second millisecond microsecond nanosecond time", CLOCK),
+    *(calendar_part(name, DAY) for name in _DAY_PARTS.split()),
+    *(calendar_part(name, CLOCK) for name in _CLOCK_PARTS.split()),
     *delegated("dt.", "total_days total_hours total_minutes total_seconds", DURATION),
     *delegated("dt.", "total_milliseconds total_microseconds", DURATION),
     *delegated("dt.", "convert_time_zone", ZONED),
-    *delegated("dt.", "combine", _one_of("a date", pl.Date(), pl.Date), TIME),
     *map(_on_calendar, ("truncate", "round", "month_start", "month_end")),
+    _DATE_OF,
+    _COMBINE,
     _OFFSET_BY,
     _EPOCH,
     _REPLACE_TIME_ZONE,

@@ -1,0 +1,72 @@
+"""Moments at the ends of their types' ranges, which databases use for "never".
+
+Polars's calendar ends near the years -262,000 and 262,000. Beyond that it gives null, wraps or panics.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import polars as pl
+
+from ddf_core.errors import DataError
+from ddf_core.expr.coercion import TICKS_IN_A_DAY, unit_of
+from ddf_core.expr.functions.declaring import Compute, strictly
+from ddf_core.expr.terms import Function, Kernel, Typed
+from ddf_core.types import type_name
+
+LONGEST_PERIOD_DAYS = 4_000_000
+# Far enough from the calendar's ends to be moved by the longest period.
+_FURTHEST_DAYS = 90_000_000
+# The calendar repeats itself, weekdays included.
+_CYCLE_YEARS, _CYCLE_DAYS = 400, 146_097
+
+
+def ticks_in_a_day(dtype: pl.DataType) -> int:
+    return 1 if dtype == pl.Date else TICKS_IN_A_DAY[unit_of(dtype)]
+
+
+def on_moments(name: str, kernel: Kernel, spare_days: int = 0) -> Kernel:
+    """The kernel, refusing a first argument beyond the calendar, or within `spare_days` of its type's end."""
+
+    def run(moments: pl.Series, *rest: pl.Series) -> pl.Series:
+        day = ticks_in_a_day(moments.dtype)
+        furthest = min(_FURTHEST_DAYS * day, 2**63 - spare_days * day)
+        extremes: list[Any] = [moments.to_physical().min(), moments.to_physical().max()]
+        if far := [ticks for ticks in extremes if abs(ticks or 0) > furthest]:
+            year = 1970 + far[0] * _CYCLE_YEARS // (_CYCLE_DAYS * day)
+            raise DataError(
+                f"{name} cannot take a {type_name(moments.dtype)} near the year {year}, at the end of its "
+                "range. Filter such values out, or make them null."
+            )
+        return kernel.run(moments, *rest)
+
+    return replace(kernel, run=run, can_fail=True)
+
+
+def within_calendar(name: str, compute: Compute, moment: Typed, *others: Typed) -> Kernel:
+    """`compute` of the arguments, or an error for a moment that it has no result for."""
+    problem = f"{name} of {{}} does not fit in 64 bits.".format
+    return on_moments(name, strictly(compute, moment, *others, problem=problem))
+
+
+def calendar_part(name: str, take: Callable[[Typed], Typed]) -> Function:
+    """A field of a date or time. It fails on no value without a zone, so a filter on it can move freely."""
+
+    def part(moment: pl.Expr) -> pl.Expr:
+        found: pl.Expr = getattr(moment.dt, name)()
+        return found if name in ("is_leap_year", "time") else found.cast(pl.Int64)
+
+    def lower(value: Typed) -> pl.Expr | Kernel:
+        value = take(value)
+        if unit_of(value.dtype) == "ns":
+            return part(value.expr)
+        if getattr(value.dtype, "time_zone", None):
+            return within_calendar(f"dt.{name}", part, value)
+        ticks, cycle = value.expr.to_physical(), _CYCLE_DAYS * ticks_in_a_day(value.dtype)
+        found = part((ticks % cycle).cast(value.dtype))
+        return found + ticks // cycle * _CYCLE_YEARS if name in ("year", "iso_year") else found
+
+    return Function(f"dt.{name}", lower)

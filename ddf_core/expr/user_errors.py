@@ -1,0 +1,15 @@
+"""How errors speak of a user's function."""
+
+from __future__ import annotations
+
+import traceback
+
+from ddf_core.errors import DataError
+
+
+def name_of(function: object) -> str:
+    return getattr(function, "__name__", type(function).__name__)
+
+
+def user_failure(what: str, error: Exception) -> DataError:
+    return DataError(f"The {what} raised {''.join(traceback.format_exception_only(error)).strip()}")
