@@ -12,7 +12,7 @@ import polars as pl
 import pyarrow as pa
 
 from ddf_core.errors import DataError, first_line
-from ddf_core.io.dataset import FileDataset
+from ddf_core.io.dataset import FileDataset, Piece
 from ddf_core.io.locations import InputFile, Inputs
 from ddf_core.io.row_groups import VIEW_BYTES, Rows, deal_rows, fixed_width, unified
 from ddf_core.io.scan import Scan
@@ -81,8 +81,12 @@ class _Index:
         fields = [index for index, name in enumerate(self.schema) if name in schema]
         edges = [0, *itertools.accumulate(self.batch_rows)]
         load = _Loader(fields, edges, self.suits_polars)
+        # Files are read together only if each has all the columns, in the same types.
+        is_usual = all(self.schema.get(name) == dtype for name, dtype in schema.items())
+        load_files = _scan if self.suits_polars and is_usual else None
         for start, rows in zip(edges, self.batch_rows, strict=False):
-            yield Rows(self.file, load, start, Size(rows, int(rows * row_bytes)), int(rows * row_bytes))
+            size = Size(rows, int(rows * row_bytes))
+            yield Rows(self.file, load, start, size, size.bytes, load_files)
 
 
 @dataclass(frozen=True)
@@ -99,13 +103,16 @@ class _Loader:
             yield pl.DataFrame(height=piece.size.rows)
         # Polars is the quicker, but reads all of a record batch however little of it is wanted.
         elif self.suits_polars and self.edges[last] - self.edges[first] <= 2 * piece.size.rows:
-            rows = pl.scan_ipc(piece.file.location.path, glob=False, hive_partitioning=False)
-            yield rows.slice(start, piece.size.rows)
+            yield _scan([piece.file], names).slice(start, piece.size.rows)
         else:
             with _opened(piece.file) as stream:
                 batches = zip(self.edges[first:last], _batches(stream, self.fields, first), strict=False)
                 for row, batch in batches:
                     yield _copied(batch.slice(max(start - row, 0), stop - max(start, row)))
+
+
+def _scan(files: Sequence[InputFile], names: Sequence[str]) -> pl.LazyFrame:
+    return pl.scan_ipc([file.location.path for file in files], glob=False, hive_partitioning=False)
 
 
 def _copied(batch: pa.RecordBatch) -> pl.DataFrame:
@@ -125,10 +132,10 @@ class ArrowDataset(FileDataset):
     def expected_rows(self) -> int:
         return sum(sum(index.batch_rows) for index in self._indexes)
 
-    def deal(self, positions: Sequence[int], scan: Scan, job: Job) -> list[list[Rows]]:
-        return deal_rows(
-            [piece for n in positions for piece in self._indexes[n].pieces(scan.schema)], scan, job
-        )
+    def deal(self, positions: Sequence[int], scan: Scan, job: Job) -> list[list[Piece]]:
+        indexes = [self._indexes[position] for position in positions]
+        pieces = [piece for index in indexes for piece in index.pieces(scan.schema)]
+        return deal_rows(pieces, {index.file: sum(index.batch_rows) for index in indexes}, scan, job)
 
 
 def write_arrow(batches: Batches, stream: pa.NativeFile, compression: str | None = None) -> None:

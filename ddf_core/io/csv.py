@@ -15,7 +15,7 @@ from ddf_core.io.csv_sniffing import Sniffer
 from ddf_core.io.csv_survey import Survey
 from ddf_core.io.hive import folder_values
 from ddf_core.io.inference import Conventions, declared_types
-from ddf_core.io.locations import InputFile, Inputs
+from ddf_core.io.locations import InputFile, Inputs, require_narrow
 from ddf_core.io.notation import Notation, Number
 from ddf_core.io.text import Corpus, TextDataset, checked_bytes, reach_in_each, text_opener
 from ddf_core.io.text_files import TextFile
@@ -84,6 +84,7 @@ def _require_related(inputs: Inputs, dialects: Sequence[Dialect]) -> None:
                 "Leave it out with a glob, or give header=False if the files have no header."
             )
         seen.update(names)
+        require_narrow(len(seen), file)
 
 
 def _require_ungrouped(notations: Mapping[str, Notation]) -> None:

@@ -37,15 +37,14 @@ class CsvParser:
 
     def __call__(self, block: Block, schema: Schema) -> pl.DataFrame:
         table = self.cells(block, schema)
-        columns = []
-        for values in table:
-            if values.dtype == pl.String:
-                text = values
-                values, row = read_exactly(self.notations[text.name], text)
+        read = {}
+        for name, dtype in table.schema.items():
+            if dtype == pl.String != schema[name]:
+                text = table[name]
+                read[name], row = read_exactly(self.notations[name], text)
                 if row is not None:
-                    raise misfit(self.where(block, row), text.name, text[row], schema[text.name])
-            columns.append(values)
-        return table_of(columns, table.height)
+                    raise misfit(self.where(block, row), name, text[row], schema[name])
+        return table_of((read.get(each.name, each) for each in table), table.height) if read else table
 
     def cells(self, block: Block, wanted: Collection[str]) -> pl.DataFrame:
         """The wanted columns that this file has: as text, but for those that could be read directly."""

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import functools
-import itertools
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -18,7 +17,7 @@ from ddf_core.io.grammar import match_whole
 from ddf_core.io.inference import TEXT, Conventions, first_in_dispute, read_exactly
 from ddf_core.io.notation import Notation, Number, tidied
 from ddf_core.io.text import Corpus, Density, in_threads
-from ddf_core.io.text_files import BLOCK_BYTES, Block
+from ddf_core.io.text_files import Block
 from ddf_core.types import Schema
 
 _FIRST_VALUES = 64
@@ -116,7 +115,8 @@ class Survey:
     def _check(self, budget: int) -> bool:
         """Learn from every block. False if that brought a reading which earlier blocks may not fit."""
         is_settled, seen, unproven, length, position = True, set(), set(), 0, 0
-        work = ((self._test(self._parsers[run[0][0]]), run) for run in self._runs(budget))
+        runs = self._corpus.runs(budget, kind_of=lambda position: self._parsers[position].dialect)
+        work = ((self._test(self._parsers[run[0][0]]), run) for run in runs)
         for findings in in_threads(_examine, work):
             for position, block_bytes, is_proven, news in findings:
                 length += block_bytes
@@ -127,18 +127,6 @@ class Survey:
         # A compressed file can be longer than it seemed, and then its end was not seen.
         self._proven = (seen - unproven - ({position} if length > budget else set())) if is_settled else set()
         return is_settled
-
-    def _runs(self, budget: int) -> Iterator[list[tuple[int, Block]]]:
-        """Small blocks go together, since building the matcher costs more than running it on one."""
-        blocks = self._corpus.blocks(budget)
-        for _, alike in itertools.groupby(blocks, lambda each: self._parsers[each[0]].dialect):
-            run, length = [], 0
-            for position, block in alike:
-                run.append((position, block))
-                if (length := length + len(block.content)) >= BLOCK_BYTES // 2:
-                    yield run
-                    run, length = [], 0
-            yield from [run] * bool(run)
 
     def _test(self, parser: CsvParser) -> _Test:
         dialect = parser.dialect

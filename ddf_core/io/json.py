@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import polars as pl
 import pyarrow as pa
@@ -105,8 +106,13 @@ class _JsonParser:
 
 def _has_long_number(values: pl.Series) -> bool:
     """Whether a float might have rounded one of them, or would if their type were widened."""
-    numbers = (leaf.cast(pl.Float64) for leaf in leaves_of(values) if leaf.dtype.is_numeric())
-    return any((each.abs() >= EXACT_IN_A_FLOAT).any() for each in numbers)
+    numbers = (leaf for leaf in leaves_of(values) if leaf.dtype.is_numeric())
+    extremes: list[Any] = [extreme for each in numbers for extreme in (each.min(), each.max())]
+    return any(abs(extreme or 0) >= EXACT_IN_A_FLOAT for extreme in extremes)
+
+
+def _long_keys(table: pl.DataFrame | None) -> set[str] | None:
+    return None if table is None else {each.name for each in table if _has_long_number(each)}
 
 
 def _where(stream: Block, row: int) -> str:
@@ -167,14 +173,14 @@ class _Survey:
         """Learn from every block that the types so far do not read, or that has a key's first long number."""
         parser, known_long = _JsonParser(self.wire(pl.Null())), set[str]()
 
-        def look(position: int, block: Block) -> tuple[Block, set[str] | None]:
-            stream = object_stream(block)
-            if fits(stream.utf8(), parser.wire):
-                return stream, set()
-            table = parser.strictly(stream)
-            return stream, None if table is None else {each.name for each in table if _has_long_number(each)}
+        def look(run: Sequence[tuple[int, Block]]) -> list[tuple[Block, set[str] | None]]:
+            streams = [object_stream(block) for _, block in run]
+            if fits(b"\n".join(stream.utf8() for stream in streams), parser.wire):
+                return []
+            return [(stream, _long_keys(parser.strictly(stream))) for stream in streams]
 
-        for stream, long in in_threads(look, corpus.blocks(budget, _CHECKED_BLOCK_BYTES)):
+        runs = ((run,) for run in corpus.runs(budget, _CHECKED_BLOCK_BYTES))
+        for stream, long in itertools.chain.from_iterable(in_threads(look, runs)):
             if long is None or not long <= known_long:
                 self._learn(stream)
                 parser = _JsonParser(self.wire(pl.Null()))

@@ -18,11 +18,15 @@ from pyarrow import fs
 from ddf_core.errors import DataError, PlanError
 from ddf_core.io.manifest import OWN_PART, Manifest, require_published
 from ddf_core.io.storage import Location, PathLike, StorageOptions
+from ddf_core.runtime.fingerprint import Unfingerprintable
 
 Paths: TypeAlias = PathLike | Sequence[PathLike]
 _Result = TypeVar("_Result")
 _WILDCARD = re.compile(r"[*?[]")
 _REMOTE_REQUESTS = 16
+# The driver opens each file, and keeps what it learns.
+MOST_FILES = 200_000
+MOST_COLUMNS = 20_000
 
 
 @dataclass(frozen=True)
@@ -37,6 +41,13 @@ class InputFile:
 
     def __str__(self) -> str:
         return str(self.location)
+
+    def __fingerprint__(self) -> object:
+        """For a checkpoint. A tool may restore the time of a modification, but not that of the change."""
+        if not self.modified:
+            raise Unfingerprintable(f"{self}, whose storage keeps no time of modification")
+        changed = os.stat(self.location.path).st_ctime_ns if self.location.is_local else None
+        return str(self), self.size, self.modified, changed, self.folders
 
     def require_unchanged(self) -> None:
         now = self.location.info()
@@ -87,6 +98,14 @@ class Inputs:
         return all(file.location.is_local for file in self.files)
 
 
+def require_narrow(columns: int, file: InputFile) -> None:
+    if columns > MOST_COLUMNS:
+        raise DataError(
+            f"{file} brings the columns to {columns:,}, past the limit of {MOST_COLUMNS:,}. Store them as "
+            "rows, or in a list column."
+        )
+
+
 def is_hidden(name: str) -> bool:
     """Markers, checksums and unfinished files, by the convention of Hadoop, Spark and Arrow."""
     return name.startswith(".") or (name.startswith("_") and "=" not in name)
@@ -99,7 +118,16 @@ def find_inputs(paths: Paths, options: StorageOptions = None) -> Inputs:
         raise PlanError("The list of paths is empty.")
     found = [inputs_at(Location.parse(path, options)) for path in given]
     manifest = found[0].manifest if all(each.manifest == found[0].manifest for each in found) else None
+    _require_few(sum(len(each.files) for each in found), "these paths")
     return Inputs([file for each in found for file in each.files], manifest)
+
+
+def _require_few(files: int, where: object) -> None:
+    if files > MOST_FILES:
+        raise DataError(
+            f"There are more than the limit of {MOST_FILES:,} files in {where}. Read them in parts, and "
+            "save each as fewer, larger files."
+        )
 
 
 def inputs_at(location: Location) -> Inputs:
@@ -114,7 +142,10 @@ def inputs_at(location: Location) -> Inputs:
         matches = [info] if is_folder else list(_matches(root, names[len(fixed) :]))
         if not matches:
             raise DataError(f"No file or folder matches {location}.")
-        found = {each.path: each for match in matches for each in _files_under(root, match)}
+        found = {}
+        for entry in (each for match in matches for each in _files_under(root, match)):
+            found[entry.path] = entry
+            _require_few(len(found), location)
         if not found:
             raise DataError(f"There are no data files in {location}.")
         return inputs_under(root, found.values(), is_folder)

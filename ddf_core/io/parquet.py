@@ -17,7 +17,7 @@ import pyarrow.parquet as pq
 from ddf_core.errors import DataError, first_line
 from ddf_core.io.dataset import FileDataset, Piece
 from ddf_core.io.locations import InputFile, Inputs
-from ddf_core.io.parquet_decoding import PolarsLoader, bundled, load_by_arrow, opened, row_edges
+from ddf_core.io.parquet_decoding import PolarsLoader, load_by_arrow, opened, row_edges
 from ddf_core.io.row_groups import VIEW_BYTES, Rows, deal_rows, fixed_width, unified
 from ddf_core.io.scan import Derivation, Scan
 from ddf_core.io.skipping import may_match
@@ -103,13 +103,16 @@ class _Sizer:
         self._leaves = [
             (leaf, widths[name]) for name in schema for leaf in columns.leaves.get(sources[name], ())
         ]
-        self._load = PolarsLoader(derived) if columns.suits_polars else load_by_arrow
+        by_polars = PolarsLoader(derived)
+        self._load = by_polars if columns.suits_polars else load_by_arrow
+        self._load_files = by_polars.of_files if columns.suits_polars else None
 
     def piece(self, file: InputFile, start: int, group: Any) -> Rows:
         chunks = [(group.column(leaf), width) for leaf, width in self._leaves]
         varying = sum(max(c.total_uncompressed_size, 8 * c.num_values) for c, width in chunks if not width)
         size = Size(group.num_rows, group.num_rows * self._row_bytes + varying)
-        return Rows(file, self._load, start, size, sum(chunk.total_compressed_size for chunk, _ in chunks))
+        stored_bytes = sum(chunk.total_compressed_size for chunk, _ in chunks)
+        return Rows(file, self._load, start, size, stored_bytes, self._load_files)
 
 
 def _leaf_count(dtype: pa.DataType) -> int:
@@ -158,8 +161,8 @@ class ParquetDataset(FileDataset):
             sizers[footer.columns].piece(footer.file, start, group)
             for footer, start, group in itertools.compress(groups, wanted)
         ]
-        lengths = {footer.file: footer.metadata.num_rows for footer in footers} if scan.schema else {}
-        return [bundled(run, lengths, job) for run in deal_rows(pieces, scan, job)]
+        lengths = {footer.file: footer.metadata.num_rows for footer in footers}
+        return deal_rows(pieces, lengths, scan, job)
 
     def _bounds(self, groups: Sequence[_RowGroup], name: str) -> tuple[pl.Series, pl.Series]:
         dtype = self.schema[name]

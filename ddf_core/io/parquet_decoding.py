@@ -4,22 +4,17 @@ from __future__ import annotations
 
 import bisect
 import itertools
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import Any
 
 import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from ddf_core.io.bundles import BUNDLED_FILES, Bundle
-from ddf_core.io.dataset import Piece
 from ddf_core.io.locations import InputFile
-from ddf_core.io.row_groups import Rows, rows_in_a_read
+from ddf_core.io.row_groups import Rows
 from ddf_core.io.scan import Derivation
-from ddf_core.io.selection import Selection
-from ddf_core.runtime.flow import Context
-from ddf_core.runtime.job import Job
 from ddf_core.tables import from_arrow
 
 _ARROW_BATCH_ROWS = 2**17
@@ -42,17 +37,17 @@ class PolarsLoader:
 
     def __call__(self, piece: Rows, names: Sequence[str]) -> Iterator[pl.LazyFrame]:
         piece.file.require_unchanged()
-        yield self.with_derived(_scan([piece.file]).slice(piece.start, piece.size.rows), names)
+        yield self.of_files([piece.file], names, slice(piece.start, piece.start + piece.size.rows))
 
-    def with_derived(self, rows: pl.LazyFrame, names: Iterable[str]) -> pl.LazyFrame:
+    def of_files(
+        self, files: Sequence[InputFile], names: Sequence[str], part: slice | None = None
+    ) -> pl.LazyFrame:
+        # Statistics were used when the pieces were chosen, and with care for NaN.
+        paths = [file.location.path for file in files]
+        rows = pl.scan_parquet(paths, glob=False, hive_partitioning=False, use_statistics=False)
+        rows = rows.slice(part.start, part.stop - part.start) if part else rows
         made = [self.derived[name].expr.alias(name) for name in names if name in self.derived]
         return rows.with_columns(made) if made else rows
-
-
-def _scan(files: Sequence[InputFile]) -> pl.LazyFrame:
-    # Statistics were used when the pieces were chosen, and with care for NaN.
-    paths = [file.location.path for file in files]
-    return pl.scan_parquet(paths, glob=False, hive_partitioning=False, use_statistics=False)
 
 
 def load_by_arrow(piece: Rows, names: Sequence[str]) -> Iterator[pl.DataFrame]:
@@ -79,23 +74,3 @@ def load_by_arrow(piece: Rows, names: Sequence[str]) -> Iterator[pl.DataFrame]:
                 yield from_arrow(pa.Table.from_batches([wanted.select(present)]))
             if (row := row + batch.num_rows) >= stop:
                 return
-
-
-@dataclass(frozen=True)
-class _Files(Bundle[Rows]):
-    def read_at_once(self, selection: Selection, context: Context) -> pl.DataFrame:
-        loader = cast(PolarsLoader, self.pieces[0].load)
-        table = selection(loader.with_derived(_scan([each.file for each in self.pieces]), selection.stored))
-        context.count("bytes_read", sum(piece.stored_bytes for piece in self.pieces))
-        return table
-
-
-def bundled(pieces: Sequence[Rows], lengths: Mapping[InputFile, int], job: Job) -> list[Piece]:
-    """The pieces, with runs of small whole files as one each. `lengths` has the rows of each file."""
-    most_rows = rows_in_a_read(job) // BUNDLED_FILES
-
-    def company(piece: Rows) -> Hashable:
-        is_small = lengths.get(piece.file) == piece.size.rows <= most_rows
-        return piece.load if is_small and isinstance(piece.load, PolarsLoader) else None
-
-    return list(_Files.of(pieces, company))

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
 
 from ddf_core.errors import DataError, PlanError, first_line
-from ddf_core.io.dataset import total_size
-from ddf_core.io.locations import InputFile
+from ddf_core.io.bundles import BUNDLED_FILES, Bundle
+from ddf_core.io.dataset import Piece, total_size
+from ddf_core.io.locations import InputFile, require_narrow
 from ddf_core.io.scan import Scan
 from ddf_core.io.selection import POLARS_FAILURES, Rowset, Selection
 from ddf_core.runtime.flow import Context, Size
@@ -35,6 +36,8 @@ class Rows:
     start: int
     size: Size
     stored_bytes: int
+    load_files: Callable[[Sequence[InputFile], Sequence[str]], Rowset] | None = None
+    """Reads several whole files at once, where their pieces agree on this."""
 
     def part(self, start: int, stop: int) -> Rows:
         stored_bytes = self.stored_bytes * (stop - start) // self.size.rows
@@ -53,6 +56,16 @@ class Rows:
             raise DataError(f"{self.file} is damaged: {first_line(error)}") from error
 
 
+@dataclass(frozen=True)
+class _Files(Bundle[Rows]):
+    def read_at_once(self, selection: Selection, context: Context) -> pl.DataFrame:
+        load = self.pieces[0].load_files
+        assert load
+        table = selection(load([piece.file for piece in self.pieces], list(selection.stored)))
+        context.count("bytes_read", sum(piece.stored_bytes for piece in self.pieces))
+        return table
+
+
 def unified(files: Sequence[InputFile], schemas: Sequence[Schema]) -> Schema:
     whole: Schema = {}
     for position, (file, schema) in enumerate(zip(files, schemas, strict=True)):
@@ -61,6 +74,7 @@ def unified(files: Sequence[InputFile], schemas: Sequence[Schema]) -> Schema:
             whole = whole if is_as_before else unify([whole, schema])
         except PlanError as error:
             raise DataError(f"{file} disagrees with the files before it. {error}") from None
+        require_narrow(len(whole), file)
     return whole
 
 
@@ -71,14 +85,19 @@ def fixed_width(dtype: pl.DataType) -> int:
     return int(max(to_arrow_type(dtype).bit_width // 8, 1))
 
 
-def deal_rows(groups: Sequence[Rows], scan: Scan, job: Job) -> list[list[Rows]]:
+def deal_rows(
+    groups: Sequence[Rows], lengths: Mapping[InputFile, int], scan: Scan, job: Job
+) -> list[list[Piece]]:
+    """`lengths` has the rows of each file."""
     pieces = list(_first_rows([piece for piece in groups if piece.size.rows], scan.limit))
     runs = _dealt(pieces, scan.partition_count(job, total_size(pieces)))
-    return [_joined(run, rows_in_a_read(job)) for run in runs]
+    most_rows = _BATCHES_PER_READ * job.tuning.batch_rows
 
+    def company(piece: Rows) -> Hashable:
+        is_small = lengths[piece.file] == piece.size.rows <= most_rows // BUNDLED_FILES
+        return piece.load_files if is_small and scan.schema else None
 
-def rows_in_a_read(job: Job) -> int:
-    return _BATCHES_PER_READ * job.tuning.batch_rows
+    return [list(_Files.of(_joined(run, most_rows), company)) for run in runs]
 
 
 def _joined(pieces: Sequence[Rows], rows: int) -> list[Rows]:

@@ -88,6 +88,19 @@ class Corpus:
                 if (most_bytes := most_bytes - len(block.content)) < 0:
                     return
 
+    def runs(
+        self, most_bytes: int, size: int = BLOCK_BYTES, kind_of: Callable[[int], object] = lambda _: None
+    ) -> Iterator[list[tuple[int, Block]]]:
+        """The `blocks`, with the small ones of neighbouring files of one kind together."""
+        for _, alike in itertools.groupby(self.blocks(most_bytes, size), lambda each: kind_of(each[0])):
+            run, length = [], 0
+            for position, block in alike:
+                run.append((position, block))
+                if (length := length + len(block.content)) >= size // 2:
+                    yield run
+                    run, length = [], 0
+            yield from [run] * bool(run)
+
     def sample(self, look: Callable[[int, Block], None], also: Sequence[int] = ()) -> tuple[int, bool]:
         """Show `look` blocks from all over, and the start of the files at `also`.
 
@@ -151,22 +164,21 @@ class _Range:
 
 @dataclass(frozen=True)
 class _Ranges(Bundle[_Range]):
-    """Small files whose records are known to be whole, so that they can be parsed as one text."""
-
     def read_at_once(self, selection: Selection, context: Context) -> pl.DataFrame:
-        blocks = [block for each in self.pieces for block in each.text.blocks(each.start, each.stop)]
-        text = b"".join(block.content + b"\n" * (not block.content.endswith(b"\n")) for block in blocks)
-        context.count("bytes_read", len(text))
-        return selection(self.pieces[0].parse(replace(blocks[0], content=text), selection.stored))
+        first, texts = self.pieces[0], []
+        for piece in self.pieces:
+            text = b"".join(block.content for block in piece.text.blocks(piece.start, piece.stop))
+            texts.append(text if text.endswith(b"\n") else text + b"\n")
+            if piece.text.framing.last_end(texts[-1]) < len(texts[-1]):
+                raise DataError(f"{piece.file} ends inside a record.")
+        context.count("bytes_read", sum(map(len, texts)))
+        return selection(first.parse(Block(first.text, 0, b"".join(texts)), selection.stored))
 
 
-def _bundled(pieces: Sequence[_Range]) -> list[Piece]:
-    def company(piece: _Range) -> Hashable:
-        is_small = piece.text.is_splittable and piece.stop == piece.text.length < BLOCK_BYTES // BUNDLED_FILES
-        can_join = is_small and not piece.start and getattr(piece.parse, "is_proven", False)
-        return (id(piece.parse), piece.text.encoding) if can_join else None
-
-    return list(_Ranges.of(pieces, company))
+def _company(piece: _Range) -> Hashable:
+    is_whole = piece.text.is_splittable and (piece.start, piece.stop) == (0, piece.text.length)
+    is_small = is_whole and piece.stop < 4 * BLOCK_BYTES // BUNDLED_FILES
+    return (id(piece.parse), piece.text.encoding) if is_small else None
 
 
 class TextDataset(FileDataset):
@@ -203,7 +215,7 @@ class TextDataset(FileDataset):
                     # Nothing tells how much a compressed file holds until it has been read.
                     size = replace(size, may_grow=bool(text.compression))
                     shares[-1].append(_Range(text, parse, start, stop, block_bytes, size))
-        return [_bundled(share) for share in shares if share or scan.partitions] or [[]]
+        return [list(_Ranges.of(share, _company)) for share in shares if share or scan.partitions] or [[]]
 
 
 def open_lines(inputs: Inputs, encoding: str | None) -> TextDataset:

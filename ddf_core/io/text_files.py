@@ -15,6 +15,7 @@ from ddf_core.io.records import Framing, Lines
 
 BLOCK_BYTES = 4 * 2**20
 HEAD_BYTES = 2**16
+_TAIL_BYTES = 2**13
 _USUAL_COMPRESSION_RATIO = 5
 
 
@@ -104,7 +105,10 @@ class TextFile:
                     )
                 if is_cut_short and end is None and offset + len(rest) + wanted >= self.first + stop:
                     end = self._start_from(offset, stop, 0)
-                wanted = wanted if end is None else min(wanted, end - offset - len(rest))
+                if end is None:
+                    wanted = self._to_line_end(offset + len(rest), wanted)
+                else:
+                    wanted = min(wanted, end - offset - len(rest))
                 if wanted <= 0 or not (more := read(wanted)):
                     break
                 text = rest + more
@@ -114,6 +118,15 @@ class TextFile:
                 offset, rest = offset + cut, text[cut:]
         if rest:
             yield Block(self, offset, rest, is_last=True)
+
+    def _to_line_end(self, start: int, length: int) -> int:
+        """A length a little shorter that ends with a line, if that is cheap to find: it saves two copies."""
+        is_long = BLOCK_BYTES // 8 <= length < self.file.size - start
+        if not (is_long and self.is_splittable and self.file.location.is_local):
+            return length
+        with self.file.location.open() as stream:
+            tail = stream.read_at(_TAIL_BYTES, start + length - _TAIL_BYTES)
+        return length - len(tail.rpartition(b"\n")[2])
 
     def _start_from(self, known: int, position: int, reach: int) -> int:
         """The first record start at or after a position in `length`, given an earlier one."""
@@ -191,7 +204,7 @@ class Block:
 def _whole_characters(lines: io.BufferedReader) -> bytes:
     """The next stretch of text. It ends with a line, or else not inside a character of UTF-8."""
     chunk = lines.read(HEAD_BYTES) + lines.readline(HEAD_BYTES)
-    for _ in range(3):
+    for _ in range(0 if chunk[-1:].isascii() else 3):
         chunk += lines.read(1) if b"\x80" <= lines.peek(1)[:1] < b"\xc0" else b""
     return chunk
 

@@ -326,6 +326,11 @@ def test_many_small_files_read_as_each_would_alone(tmp_path):
         (tmp_path / f"{number:03}.csv").write_text("Title\n\n" * (number == 70) + "n,t\n" + body)
         expected += rows
     assert ddf.read.csv(tmp_path, partitions=3).to_polars().rows() == expected
+    (tmp_path / "090.csv").write_text('n,t\n1,"open')
+    (tmp_path / "091.csv").write_text('n,t\n2,closed"')
+    with pytest.raises(ddf.DDFError, match=r"090\.csv, line 2"):
+        ddf.read.csv(tmp_path, schema=str).to_arrow()
+    (tmp_path / "090.csv").unlink()
     (tmp_path / "091.csv").write_bytes(b"n,t\n" + b"1,a\n" * 400 + b"2,\xff\n")
     with pytest.raises(ddf.DDFError, match=r"091\.csv, line 402"):
         ddf.read.csv(tmp_path, encoding="utf-8").to_arrow()

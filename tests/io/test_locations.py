@@ -82,3 +82,17 @@ assert not {"pandas", "chardet", "fsspec", "pyarrow.dataset"} & set(sys.modules)
     subprocess.run(
         [sys.executable, "-c", job], cwd=tmp_path, check=True, env={**os.environ, "DDF_BACKEND": "local"}
     )
+
+
+def test_the_limits_on_files_and_columns(tmp_path, monkeypatch):
+    monkeypatch.setattr("ddf_core.io.locations.MOST_FILES", 2)
+    monkeypatch.setattr("ddf_core.io.locations.MOST_COLUMNS", 2)
+    for name in "123":
+        (tmp_path / f"{name}.csv").write_text("a,b,c\n1,2,3\n")
+    ddf.from_dict({"a": [1], "b": [2], "c": [3]}).save.parquet(tmp_path / "_wide")
+    for paths in (tmp_path, sorted(tmp_path.glob("*.csv"))):
+        with pytest.raises(ddf.DDFError, match="limit of 2 files"):
+            ddf.read.csv(paths)
+    for read, name in ((ddf.read.csv, "1.csv"), (ddf.read.parquet, "_wide")):
+        with pytest.raises(ddf.DDFError, match="columns to 3, past the limit of 2"):
+            read(tmp_path / name)
