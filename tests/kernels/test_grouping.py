@@ -38,7 +38,7 @@ POOLS = {
 
 def drawn(rng, name, rows, nulls):
     """In two chunks with text of their own, of which the first is a slice."""
-    pool = POOLS[name].extend_constant(None, int(nulls))
+    pool = POOLS[name].extend_constant(None, int(nulls)).rechunk()
     pools = pool, pl.Series(pool.reverse().to_arrow())
     chunks = [each.gather(rng.integers(each.len(), size=rows // 2 + 1)) for each in pools]
     return pl.concat(chunks, rechunk=False).slice(1, rows).alias(name)
