@@ -14,8 +14,6 @@ from ddf_core.runtime.settings import Settings
 from ddf_local.files import LocalFile, Store
 from ddf_local.processes import Processes
 
-# The rest of the budget is for the tasks at work.
-_SHARE_FOR_FILES = 0.5
 # A process takes half a second to start, so light Python tasks take turns in this one while they are quick.
 _PATIENCE_SECONDS = 0.25
 
@@ -25,7 +23,7 @@ class LocalBackend(Backend):
         self._settings = settings
         self._threads = ThreadPoolExecutor(settings.workers, thread_name_prefix="ddf")
         self._processes = Processes(max(1, usable_cpus() // settings.workers))
-        self._store = Store(settings.scratch, int(settings.memory * _SHARE_FOR_FILES))
+        self._store = Store(settings)
         self._python_turn = threading.Lock()
         self._tickets: dict[Future[Any], object] = {}
 

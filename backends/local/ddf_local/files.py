@@ -10,6 +10,7 @@ from collections.abc import Iterable
 from concurrent.futures import Future
 from typing import Any
 
+from ddf_core.runtime.budget import Room
 from ddf_core.runtime.files import (
     DiskFile,
     DiskSink,
@@ -21,25 +22,22 @@ from ddf_core.runtime.files import (
     write_to_disk,
 )
 from ddf_core.runtime.scratch import ScratchFolder
+from ddf_core.runtime.settings import Settings
 
 
 class Store:
     """The room that a session's FILEs share."""
 
-    def __init__(self, scratch: str, budget: int) -> None:
-        self._scratch, self._room = scratch, budget
+    def __init__(self, settings: Settings) -> None:
+        self._scratch = settings.scratch
+        self.room = Room(settings.memory, settings.workers, settings.scratch)
         self._folder: ScratchFolder | None = None
         self._numbers = itertools.count()
         self._lock = threading.RLock()
 
-    def reserve(self, count: int) -> bool:
-        """Take room in memory, or give it back with a negative count."""
-        with self._lock:
-            if fits := count <= self._room:
-                self._room -= count
-            return fits
-
     def new_path(self) -> str:
+        if self.room.overdrawn:
+            raise self.room.refusal()
         with self._lock:
             self._folder = self._folder or ScratchFolder(self._scratch)
             return os.path.join(self._folder.path, str(next(self._numbers)))
@@ -53,7 +51,7 @@ class LocalFile(Source, Sink):
     """Freed when the driver and every task that uses it have let go."""
 
     def __init__(self, store: Store, data: MemoryFile | None = None, on_disk: bool = False) -> None:
-        self._on_disk = on_disk
+        self._on_disk = on_disk and not store.room.folder_is_memory
         self.writer: Future[Any] | None = None
         self._store = store
         self._memory: MemoryFile | None = data or MemoryFile()
@@ -65,10 +63,12 @@ class LocalFile(Source, Sink):
 
     def write(self, run: Run) -> None:
         size = run.nbytes
-        if self._memory is not None and not self._on_disk and self._store.reserve(size):
+        if self._memory is not None and not self._on_disk and self._store.room.reserve(size):
             self._reserved += size
             self._memory.write(run)
             return
+        if self._store.room.folder_is_memory:
+            raise self._store.room.refusal()
         if self._spill is None:
             held = list(self.read())
             self.spilled_bytes += self._reserved
@@ -81,6 +81,7 @@ class LocalFile(Source, Sink):
     def finish_writing(self) -> None:
         if self._spill:
             self._spill.close()
+        self._charge_for_path()
 
     def path_to_write(self) -> str:
         self._leave_memory()
@@ -92,6 +93,7 @@ class LocalFile(Source, Sink):
             if self._path is None:
                 self._path = write_to_disk(self, self._store.new_path()).path
                 self._leave_memory()
+                self._charge_for_path()
             return self._path
 
     def runs(self, start: int = 0, stop: int | None = None) -> Iterable[Run | EncodedRun]:
@@ -109,6 +111,11 @@ class LocalFile(Source, Sink):
                 with contextlib.suppress(FileNotFoundError):
                     os.unlink(self._path or "")
 
+    def _charge_for_path(self) -> None:
+        if self._store.room.folder_is_memory and self._path and os.path.exists(self._path):
+            self._reserved = os.path.getsize(self._path)
+            self._store.room.charge(self._reserved)
+
     def _leave_memory(self) -> None:
-        self._store.reserve(-self._reserved)
+        self._store.room.charge(-self._reserved)
         self._memory, self._reserved = None, 0

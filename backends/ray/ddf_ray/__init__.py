@@ -20,7 +20,7 @@ def ddf_start_backend(settings: Settings) -> Backend:
     except BaseException:
         connection.leave()
         raise
-    return with_shared_folder(backend, settings.shared)
+    return with_shared_folder(backend, settings.shared or connection.folder)
 
 
 @hookimpl

@@ -41,6 +41,8 @@ class Connection:
     private: bool
     """Whether DDF started the cluster."""
     resources: contextlib.ExitStack
+    folder: str | None = None
+    """A private cluster's scratch folder. Its workers are all on this machine, so they share it."""
     sessions: int = 0
 
     def leave(self) -> None:
@@ -73,8 +75,9 @@ def _open(settings: Settings) -> Connection:
     with contextlib.ExitStack() as stack:
         if settings.address:
             _require_listener(settings.address)
-        _join(settings.address or _start_here(settings, stack), stack)
-        return Connection(settings.address, not settings.address, stack.pop_all())
+        address, folder = (settings.address, None) if settings.address else _start_here(settings, stack)
+        _join(address, stack)
+        return Connection(settings.address, not settings.address, stack.pop_all(), folder)
 
 
 def _of_the_user(address: str | None) -> Connection:
@@ -138,7 +141,8 @@ def node_options(cluster: PrivateCluster, settings: Settings) -> dict[str, objec
     }
 
 
-def _start_here(settings: Settings, stack: contextlib.ExitStack) -> str:
+def _start_here(settings: Settings, stack: contextlib.ExitStack) -> tuple[str, str]:
+    """The new cluster's address and scratch folder."""
     cluster = stack.enter_context(contextlib.closing(PrivateCluster("Ray", settings)))
     # Loopback keeps no other user of this machine out; a token that only this job holds does.
     credentials = {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
@@ -146,7 +150,7 @@ def _start_here(settings: Settings, stack: contextlib.ExitStack) -> str:
     environment = {**credentials, **loopback, **NODE_ENVIRONMENT}
     cluster.start(Path(__file__).with_name("head.py"), node_options(cluster, settings), environment)
     stack.enter_context(_as_private_driver(credentials))
-    return cluster.await_address()
+    return cluster.await_address(), cluster.folder
 
 
 @contextlib.contextmanager
