@@ -42,7 +42,7 @@ def submit(submission: Submission, request: JobRequest) -> int:
         folder.mkdir(mode=0o700)
         for name, text in submission.files.items():
             (folder / name).write_bytes(os.fsencode(text))
-        return _Job(submission).run()
+        return _Job(submission, request.variables.get("DDF_LOG")).run()
     finally:
         _clear(shared)
 
@@ -58,8 +58,8 @@ def _clear(shared: Path) -> None:
 
 
 class _Job:
-    def __init__(self, submission: Submission) -> None:
-        self._submission = submission
+    def __init__(self, submission: Submission, log: str | None) -> None:
+        self._submission, self._log = submission, log
         self._id = ""
         self._shown: dict[Path, int] = {}
         self._interrupted = False
@@ -110,6 +110,9 @@ class _Job:
             print(line, end="", file=sys.stderr)
             if match := re.match(r"Submitted batch job (\d+)", line):
                 self._id = match[1]
+                if self._log:
+                    log = shlex.quote(self._log.replace("%j", self._id))
+                    print(f"ddf: Watch it with: ddf monitor {log}", file=sys.stderr)
                 return
         submitter.wait()
 
