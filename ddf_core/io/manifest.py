@@ -1,4 +1,4 @@
-"""The hidden files that DDF keeps in a saved folder."""
+"""The hidden file that DDF keeps in a saved folder."""
 
 from __future__ import annotations
 
@@ -12,14 +12,13 @@ from typing import Any
 import pyarrow as pa
 
 from ddf_core.errors import DataError
+from ddf_core.io.staging import COMMITTED
 from ddf_core.io.storage import Location
 from ddf_core.types import Schema, from_arrow_schema, to_arrow_schema
 
 MANIFEST = "_ddf_schema"
-PUBLISHING = "_ddf_publishing-"
-"""Starts the name of a marker that stands while a save moves its files in, one by one."""
-OWN_PART = re.compile(r"part-\d{6,}-[0-9a-f]{12}\.")
-"""How the files that a manifest speaks for are named."""
+OWN_PART = re.compile(r"part-\d{6,}-([0-9a-f]{12})\.")
+"""How the files that a manifest speaks for are named. Those of one save have the same token."""
 ANY_PART = re.compile(r"(?:part[-.](\d+).*|data_\d+|[0-9a-f]{32}-\d+)\.(parquet|csv|json|arrow)(\.\w+)?")
 """How DDF, Spark, Dask, DuckDB and Arrow name their files."""
 _VERSION = 1
@@ -37,8 +36,7 @@ class Manifest:
         file = folder / MANIFEST
         if not file.info().is_file:
             return None
-        with file.open() as stream:
-            content = stream.read()
+        content = file.read()
         try:
             stored = json.loads(content)
             if stored["version"] != _VERSION:
@@ -54,7 +52,7 @@ class Manifest:
 
 
 def require_published(folder: Location, names: Iterable[str]) -> None:
-    if marker := next((name for name in names if name.startswith(PUBLISHING)), None):
+    if marker := next((name for name in names if name.startswith(COMMITTED)), None):
         raise DataError(
             f"A save to {folder} is publishing its files, or was killed while it did. Try again; if {marker} "
             "stays, it lists the new files. Delete them or the old ones, then the marker."

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import contextlib
+import hashlib
 import os
 import re
-import sys
+import secrets
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -17,10 +17,13 @@ from pyarrow import fs
 
 from ddf_core.errors import DataError, PlanError, Site, listing
 from ddf_core.io.hive import folder_name, folder_values
+from ddf_core.io.listing import Listing
 from ddf_core.io.locations import Inputs, inputs_under, is_hidden
-from ddf_core.io.manifest import ANY_PART, MANIFEST, PUBLISHING, Manifest
-from ddf_core.io.publishing import move_in, swap_in
-from ddf_core.io.storage import HalfMoved, Location
+from ddf_core.io.manifest import ANY_PART, MANIFEST, Manifest
+from ddf_core.io.publishing import Moves, finish_others, publish
+from ddf_core.io.renaming import NO_REPLACE, renamed
+from ddf_core.io.staging import CLAIM, COMMITTED, STAGING, staging_in, staging_of, sweep, tags_in
+from ddf_core.io.storage import Location
 from ddf_core.runtime.files import Sink
 from ddf_core.runtime.flow import Context, Flow
 from ddf_core.runtime.job import Job
@@ -30,8 +33,7 @@ from ddf_core.tables import Batches, column, gathered, keep
 from ddf_core.types import Schema, type_name
 
 Mode: TypeAlias = Literal["error", "overwrite", "append"]
-_STAGING = ".ddf-staging-"
-_MARKER = re.compile(rf"_SUCCESS|_(common_)?metadata|\..*\.crc|\.DS_Store|{MANIFEST}|{PUBLISHING}\w+")
+_MARKER = re.compile(rf"_SUCCESS|_(common_)?metadata|\..*\.crc|\.DS_Store|{MANIFEST}|{COMMITTED}[\w-]+")
 _BATCHES_GROUPED_TOGETHER = 4
 
 
@@ -100,6 +102,8 @@ class Destination:
     mode: Mode
     keys: Sequence[str]
     single_file: bool
+    token: str = field(default_factory=secrets.token_hex)
+    """Of the saves to one folder that have the same token, only the first is published."""
 
     def __post_init__(self) -> None:
         if self.single_file and (self.keys or self.mode == "append"):
@@ -114,10 +118,33 @@ class Destination:
     def _manifest(self) -> Manifest:
         return Manifest(self.schema, self.format.options)
 
+    @property
+    def _stamp(self) -> str:
+        """The token as file names hold it. It also lets a stale frame notice that its files are gone."""
+        return hashlib.sha256(self.token.encode()).hexdigest()[:12]
+
+    def is_published(self) -> bool:
+        """Whether a save with this token has committed. If it was killed after that, this finishes it."""
+        location = self.location
+        with location.reporting("save to"):
+            if self.single_file:
+                own = (tag for tag in tags_in(location.parent, STAGING) if tag.startswith(self._stamp))
+                return any(_receipt(staging_of(location.parent, tag), location).info().is_file for tag in own)
+            if location.info().type != fs.FileType.Directory or not self._is_among(
+                _files_in(location, Listing())
+            ):
+                return False
+            finish_others(location)
+            return True
+
+    def _is_among(self, names: Iterable[str]) -> bool:
+        return any(f"-{self._stamp}." in name.rpartition("/")[2] for name in names)
+
     def columns(self) -> list[str]:
         """The order in which to save the columns. Refuses now what publishing would refuse later."""
         with self.location.reporting("save to"):
-            data = [entry for name, entry in self._present().items() if _is_data(name)]
+            seen = Listing()
+            data = [entry for name, entry in self._present(seen).items() if _is_data(name)]
             if self.mode != "append" or not data:
                 return list(self.schema)
             inputs = inputs_under(self.location, data, is_whole_folder=True)
@@ -133,7 +160,7 @@ class Destination:
             raise DataError(f"{refusal} it was saved with the options {inputs.manifest.options}.")
         return list(old)
 
-    def _present(self) -> dict[str, fs.FileInfo]:
+    def _present(self, seen: Listing) -> dict[str, fs.FileInfo]:
         """The files in the folder, by their paths below it, if the mode allows them to be there."""
         location, kind = self.location, self.location.info().type
         if kind == fs.FileType.NotFound:
@@ -141,11 +168,13 @@ class Destination:
         if kind != (fs.FileType.File if self.single_file else fs.FileType.Directory):
             wanted = "one file" if self.single_file else "a folder. For one file, give single_file=True"
             raise DataError(f"{location} is a {kind.name.lower()}, but this save writes {wanted}.")
-        names = {} if self.single_file else _files_in(location)
+        names = {} if self.single_file else _files_in(location, seen)
+        if self._is_among(names):
+            return names
+        if self.mode != "overwrite":
+            seen.require_whole()
         if self.mode == "error" and (names or self.single_file):
-            raise DataError(
-                f'{location} exists already. Give mode="overwrite" or mode="append", or another path.'
-            )
+            raise _exists_already(location)
         if self.mode == "overwrite":
             _require_only_a_dataset(location, names, "overwrite")
         for name in filter(_is_data, names if self.mode == "append" else ()):
@@ -153,68 +182,94 @@ class Destination:
                 raise DataError(f"Cannot append {self.format.name} files to {location}, which holds {name}.")
         return names
 
-    def save(self, job: Job, flow: Flow, site: Site) -> None:
-        location, token = self.location, uuid.uuid4().hex[:12]
-        is_there = location.is_local and os.path.isdir(location.path)
-        # A mount point, or the folder that we are in, has to stay where it is.
-        stays = is_there and (
-            os.path.ismount(location.path)
-            or os.path.samefile(location.path, ".")
-            or not os.access(location.parent.path, os.W_OK)
-        )
-        swaps = location.is_local and not stays and self.mode != "append"
-        staging = (location.parent if swaps or self.single_file else location) / f"{_STAGING}{token}"
+    def save(self, job: Job, flow: Flow, site: Site, published: Callable[[], object] = lambda: None) -> None:
+        """`published` is called while `is_published` is sure to say so."""
+        location = self.location
+        is_beside = self.single_file or (self.mode != "append" and _can_be_swapped(location))
+        parent = location.parent if is_beside else location
         with location.reporting("save to"):
-            try:
-                staging.make_folder()
-                flow = single(job, flow, site) if self.single_file else flow
-                ending = Ending(
-                    site, _WriteParts(staging, self.format.write, self.format.compression, self.keys)
+            for folder in [location.parent] * (is_beside or location.is_local) + [location]:
+                sweep(folder)
+            with staging_in(parent, self._stamp) as tag:
+                staging = staging_of(parent, tag)
+                parts = self._written(
+                    job, single(job, flow, site) if self.single_file else flow, site, staging
                 )
-                summaries = [done.summary for done in job.run(flow, ending)]
-                filled = [summary for summary in summaries if summary.size.rows] or summaries[:1]
-                parts = [(folder, staging / name) for summary in filled for folder, name in summary.note]
-                self._publish(staging, token, parts, swaps)
-            finally:
-                with contextlib.suppress(OSError):
-                    if not isinstance(sys.exception(), HalfMoved):
-                        staging.remove()
+                if self.single_file:
+                    self._publish_file(staging / parts[0][1])
+                else:
+                    publish(location, staging, tag, lambda: self._moves(parts), self.mode == "overwrite")
+                published()
 
-    def _publish(
-        self, staging: Location, token: str, parts: Sequence[tuple[str, Location]], swaps: bool
-    ) -> None:
-        present = list(self._present())
-        if self.single_file:
-            parts[0][1].move_to(self.location)
-            return
+    def _written(self, job: Job, flow: Flow, site: Site, staging: Location) -> list[tuple[str, str]]:
+        ending = Ending(site, _WriteParts(staging, self.format.write, self.format.compression, self.keys))
+        summaries = [done.summary for done in job.run(flow, ending)]
+        filled = [summary for summary in summaries if summary.size.rows] or summaries[:1]
+        if self.format.is_text or self.keys:
+            (staging / MANIFEST).write(self._manifest.encoded())
+        return [part for summary in filled for part in summary.note]
+
+    def _publish_file(self, staged: Location) -> None:
+        self._present(Listing())
+        if self.mode == "error":
+            _receipt(staged.parent, staged).write(b"")
+            try:
+                if staged.is_local and renamed(staged.path, self.location.path, NO_REPLACE):
+                    return
+            except FileExistsError:
+                raise _exists_already(self.location) from None
+        staged.move_to(self.location)
+
+    def _moves(self, parts: Sequence[tuple[str, str]]) -> Moves | None:
+        present = list(self._present(Listing()))
+        if self._is_among(present):
+            return None
         kept = present if self.mode == "append" else []
         if kept:
             self.columns()
         numbered = (ANY_PART.fullmatch(name.rpartition("/")[2]) for name in kept)
         first = 1 + max((int(part[1]) for part in numbered if part and part[1]), default=-1)
-        # The token keeps two appends apart, and lets a stale frame notice that its files are gone.
-        files = {
-            f"{folder}part-{number:06}-{token}{self.format.suffix}": staged
+        new = {
+            f"{folder}part-{number:06}-{self._stamp}{self.format.suffix}": staged
             for number, (folder, staged) in enumerate(parts, first)
         }
         if (self.format.is_text or self.keys) and not any(map(_is_data, kept)):
-            files[MANIFEST] = staging / MANIFEST
-            with files[MANIFEST].create() as stream:
-                stream.write(self._manifest.encoded())
-        if swaps:
-            swap_in(self.location, staging, files, replaces=self.mode == "overwrite")
-        else:
-            move_in(self.location, token, files, present if self.mode == "overwrite" else [])
+            new[MANIFEST] = MANIFEST
+        return Moves(new, present if self.mode == "overwrite" else [])
+
+
+def _can_be_swapped(folder: Location) -> bool:
+    """A mount point, or the folder that we are in, has to stay where it is."""
+    path = folder.path
+    return folder.is_local and not (
+        os.path.isdir(path)
+        and (
+            os.path.ismount(path) or os.path.samefile(path, ".") or not os.access(folder.parent.path, os.W_OK)
+        )
+    )
+
+
+def _receipt(staging: Location, file: Location) -> Location:
+    """A single file has no token in its name. This says that a save went on to publish one of its size."""
+    return staging / f"publishing-{file.info().size}"
+
+
+def _exists_already(location: Location) -> DataError:
+    return DataError(f'{location} exists already. Give mode="overwrite" or mode="append", or another path.')
 
 
 def _is_data(name: str) -> bool:
     return not any(map(is_hidden, name.split("/")))
 
 
-def _files_in(folder: Location) -> dict[str, fs.FileInfo]:
-    entries = (entry for entry in folder.entries(recursive=True) if entry.type != fs.FileType.Directory)
-    files = {"/".join(folder.below(entry.path)): entry for entry in entries}
-    return {name: entry for name, entry in files.items() if not name.startswith(_STAGING)}
+def _files_in(folder: Location, seen: Listing) -> dict[str, fs.FileInfo]:
+    entries = (entry for entry in seen.entries(folder, recursive=True) if entry.type != fs.FileType.Directory)
+    files = ((folder.below(entry.path), entry) for entry in entries)
+    return {
+        "/".join(names): entry
+        for names, entry in files
+        if not any(name.startswith((STAGING, CLAIM)) for name in names)
+    }
 
 
 def _require_only_a_dataset(folder: Location, names: Iterable[str], action: str) -> None:
@@ -246,5 +301,5 @@ def remove_dataset(folder: Location) -> None:
     with folder.reporting("remove"):
         if folder.info().type != fs.FileType.Directory:
             raise DataError(f"There is no folder {folder}.")
-        _require_only_a_dataset(folder, _files_in(folder), "remove")
+        _require_only_a_dataset(folder, _files_in(folder, Listing()), "remove")
         folder.remove()

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import os
 import re
-import shutil
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
@@ -30,11 +29,6 @@ _S3_SETTINGS = {
 }
 # S3 moves an object by copying it, in one request only up to this size. A larger one goes through us.
 LARGEST_S3_COPY = 5 * 10**9
-_RELAYED_BYTES = 64 * 2**20
-
-
-class HalfMoved(DataError):
-    """A move failed while it replaced its target, so its source is the only whole copy."""
 
 
 @dataclass(frozen=True)
@@ -106,30 +100,38 @@ class Location:
     def create(self, compression: str | None = None) -> pa.NativeFile:
         return self.filesystem.open_output_stream(self.path, compression=compression)
 
+    def read(self) -> bytes:
+        with self.open() as stream:
+            return bytes(stream.read())
+
+    def write(self, content: bytes) -> None:
+        with self.create() as stream:
+            stream.write(content)
+
     def move_to(self, target: Location) -> None:
-        if self.filesystem.type_name != "s3" or self.info().size <= LARGEST_S3_COPY:
+        """The target is replaced whole or not at all."""
+        if self.filesystem.type_name != "s3" or (self.info().size or 0) <= LARGEST_S3_COPY:
             self.filesystem.move(self.path, target.path)
             return
-        is_replacing = target.info().is_file
-        try:
-            with self.open() as source, target.create() as copy:
-                shutil.copyfileobj(source, copy, _RELAYED_BYTES)
-        except BaseException as error:
-            # Arrow cannot abort an upload: closing it publishes what was sent so far.
-            if is_replacing:
-                raise HalfMoved(
-                    f"{target} may be cut short. The whole new file is kept as {self}."
-                ) from error
-            target.remove()
-            raise
+        from ddf_core.io.relaying import relay
+
+        relay(self.filesystem, self.path, target.path)
         self.remove()
 
     def remove(self) -> None:
         kind = self.info().type
-        if kind == fs.FileType.Directory:
-            self.filesystem.delete_dir(self.path)
-        elif kind == fs.FileType.File:
-            self.filesystem.delete_file(self.path)
+        with contextlib.suppress(FileNotFoundError):
+            if kind == fs.FileType.Directory:
+                self.filesystem.delete_dir(self.path)
+            elif kind == fs.FileType.File:
+                self.filesystem.delete_file(self.path)
+
+    def remove_if_empty(self) -> None:
+        if self.is_local:
+            with contextlib.suppress(OSError):
+                os.rmdir(self.path)
+        elif not self.entries():
+            self.remove()
 
     @contextlib.contextmanager
     def reporting(self, action: str) -> Iterator[None]:

@@ -1,57 +1,22 @@
 """Against a MinIO server on loopback, and fsspec's own file systems."""
 
-import os
-import secrets
-import shutil
-import socket
-import subprocess
-import time
 import uuid
+from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from faults import minio
 from fsspec.implementations.local import LocalFileOpener
 from pyarrow import fs
 
 import ddf_core as ddf
 from ddf_core import col, udf
-from ddf_core.io import storage
+from ddf_core.io import relaying, storage
 from ddf_core.testing.data import parts, random_split, random_table
 from ddf_core.testing.oracle import assert_same
 
-
-@pytest.fixture(scope="module")
-def s3(tmp_path_factory):
-    """The storage options of a fresh server."""
-    if not shutil.which("minio"):
-        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("minio is not on PATH")
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        address = f"127.0.0.1:{probe.getsockname()[1]}"
-    folder, secret = tmp_path_factory.mktemp("s3"), secrets.token_hex()
-    options = {"endpoint_override": f"http://{address}", "region": "us-east-1", "access_key": "tester"}
-    options["secret_key"] = secret
-    settings = {"MINIO_ROOT_USER": "tester", "MINIO_ROOT_PASSWORD": secret, "MINIO_UPDATE": "off"}
-    settings |= {"MINIO_BROWSER": "off", "HOME": str(folder), "PATH": os.environ["PATH"]}
-    command = ["minio", "server", "--quiet", "--address", address, folder / "data"]
-    with pytest.MonkeyPatch.context() as patch, subprocess.Popen(command, env=settings) as server:
-        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
-        try:
-            make_bucket(options, server)
-            yield options
-        finally:
-            server.kill()
-
-
-def make_bucket(options, server):
-    deadline = time.monotonic() + 120
-    while True:
-        try:
-            return fs.S3FileSystem(**options, allow_bucket_creation=True).create_dir("bucket")
-        except OSError:
-            if server.poll() is not None or time.monotonic() > deadline:
-                raise
-            time.sleep(0.1)
+s3 = minio.s3
 
 
 @pytest.fixture
@@ -104,20 +69,15 @@ def test_files_too_large_for_s3_to_copy(s3, key, monkeypatch):
     save(2, "one", single_file=True)
     save(3, "one", single_file=True)
     assert ids("folder") == ids("one") == [0, 1, 2]
-    before = keys_under(s3, key)
-    assert not any("staging" in name for name in before)
+    assert not any("staging" in name for name in keys_under(s3, key))
 
-    def broken(source, copy, size):
-        copy.write(source.read(5))
-        raise OSError("connection lost")
-
-    monkeypatch.setattr(shutil, "copyfileobj", broken)
-    with pytest.raises(ddf.DDFError, match="connection lost"):
-        save(4, "folder")
-    assert keys_under(s3, key) == before
-    with pytest.raises(ddf.DDFError, match="whole new file is kept as") as caught:
-        save(4, "one", single_file=True)
-    assert ids(str(caught.value).rpartition(f"{key}/")[2].rstrip(".")) == [0, 1, 2, 3]
+    place = storage.Location.parse(f"s3://{key}", s3)
+    breaking = minio.BreaksOff(place.filesystem)
+    monkeypatch.setenv("PYTHONPATH", str(Path(minio.__file__).parents[1]))
+    (place / "new").write(b"longer than one block")
+    with pytest.raises(OSError, match="connection lost"):
+        relaying.relay(breaking, (place / "new").path, (place / "one").path)
+    assert ids("one") == [0, 1, 2]
 
 
 def test_worker_processes_read_and_write(s3, key):

@@ -1,0 +1,99 @@
+"""The hidden folder that a save's tasks write to. Its name says whose it is, so that others can clear it."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import secrets
+import socket
+import time
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+
+import psutil
+
+from ddf_core.io.storage import Location
+
+STAGING = ".ddf-staging-"
+CLAIM = "_ddf_claim-"
+"""Starts the name of an empty file that asks for the turn to publish."""
+COMMITTED = "_ddf_publishing-"
+"""Starts the name that a claim gets at the commit, and has until the files are in place."""
+_TAG = re.compile(r"[0-9a-f]{12}-[0-9a-f]{8}-(?P<machine>[0-9a-f]{8})-(?P<pid>\d+)-(?P<started>\d+)")
+_ABANDONED_SECONDS = 7 * 24 * 3600
+_running: set[str] = set()
+
+
+@contextlib.contextmanager
+def staging_in(parent: Location, token: str) -> Iterator[str]:
+    """A new staging folder's tag. The folder goes afterwards, unless it holds committed files."""
+    tag = f"{token}-{secrets.token_hex(4)}-{_machine()}-{os.getpid()}-{_start_of(os.getpid())}"
+    _running.add(tag)
+    try:
+        staging_of(parent, tag).make_folder()
+        yield tag
+    finally:
+        _running.remove(tag)
+        discard(parent, tag)
+
+
+def staging_of(parent: Location, tag: str) -> Location:
+    return parent / f"{STAGING}{tag}"
+
+
+def tags_in(folder: Location, prefix: str) -> list[str]:
+    names = (entry.base_name for entry in folder.entries())
+    return [name.removeprefix(prefix) for name in names if name.startswith(prefix)]
+
+
+def discard(parent: Location, tag: str) -> None:
+    with contextlib.suppress(OSError):
+        (parent / f"{CLAIM}{tag}").remove()  # First, so that it cannot commit after the look below.
+        if not (parent / f"{COMMITTED}{tag}").info().is_file:
+            staging_of(parent, tag).remove()
+
+
+def sweep(parent: Location) -> None:
+    """Remove the staging of saves that were killed."""
+    with contextlib.suppress(OSError):
+        for tag in filter(_TAG.fullmatch, tags_in(parent, STAGING)):
+            ended = has_ended(tag)
+            if ended or (ended is None and idle_seconds(staging_of(parent, tag)) > _ABANDONED_SECONDS):
+                discard(parent, tag)
+
+
+def has_ended(tag: str) -> bool | None:
+    """Whether the save with this tag is over. None if it is another machine's, container's or user's."""
+    owner = _TAG.fullmatch(tag)
+    if not owner or owner["machine"] != _machine():
+        return None
+    try:
+        # A later process with the same id has another start.
+        is_same = abs(_start_of(int(owner["pid"])) - int(owner["started"])) <= 1
+    except psutil.NoSuchProcess:
+        return True
+    return not is_same or (int(owner["pid"]) == os.getpid() and tag not in _running)
+
+
+def idle_seconds(folder: Location) -> float:
+    """Since anything in the folder was last written."""
+    times = [each.mtime_ns for each in (folder.info(), *folder.entries(recursive=True)) if each.mtime_ns]
+    return time.time() - max(times) / 10**9 if times else 0.0
+
+
+def _machine() -> str:
+    """The same for those processes that can see each other by their ids."""
+    parts = [socket.gethostname(), os.getuid()]
+    with contextlib.suppress(OSError):
+        parts += [Path("/proc/sys/kernel/random/boot_id").read_text(), os.readlink("/proc/self/ns/pid")]
+    return f"{zlib.crc32(repr(parts).encode()):08x}"
+
+
+def _start_of(pid: int) -> int:
+    """In hundredths of a second since the boot, which setting the clock does not change."""
+    boot, process = psutil.boot_time(), psutil.Process(pid)
+    if process.status() == psutil.STATUS_ZOMBIE:
+        raise psutil.NoSuchProcess(pid)
+    return round(100 * (float(process.create_time()) - float(boot)))

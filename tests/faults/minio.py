@@ -1,0 +1,60 @@
+"""An S3 server on loopback."""
+
+import os
+import secrets
+import shutil
+import socket
+import subprocess
+import time
+
+import pytest
+from pyarrow import fs
+
+
+@pytest.fixture(scope="module")
+def s3(tmp_path_factory):
+    """The storage options of a fresh server."""
+    if not shutil.which("minio"):
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("minio is not on PATH")
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        address = f"127.0.0.1:{probe.getsockname()[1]}"
+    folder, secret = tmp_path_factory.mktemp("s3"), secrets.token_hex()
+    options = {"endpoint_override": f"http://{address}", "region": "us-east-1", "access_key": "tester"}
+    options["secret_key"] = secret
+    settings = {"MINIO_ROOT_USER": "tester", "MINIO_ROOT_PASSWORD": secret, "MINIO_UPDATE": "off"}
+    settings |= {"MINIO_BROWSER": "off", "HOME": str(folder), "PATH": os.environ["PATH"]}
+    command = ["minio", "server", "--quiet", "--address", address, folder / "data"]
+    with pytest.MonkeyPatch.context() as patch, subprocess.Popen(command, env=settings) as server:
+        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+        try:
+            make_bucket(options, server)
+            yield options
+        finally:
+            server.kill()
+
+
+def make_bucket(options, server):
+    deadline = time.monotonic() + 120
+    while True:
+        try:
+            return fs.S3FileSystem(**options, allow_bucket_creation=True).create_dir("bucket")
+        except OSError:
+            if server.poll() is not None or time.monotonic() > deadline:
+                raise
+            time.sleep(0.1)
+
+
+class BreaksOff:
+    """A file system whose files fail after their first bytes."""
+
+    def __init__(self, filesystem):
+        self.open_output_stream = filesystem.open_output_stream
+        self.blocks = [b"first"]
+
+    def open_input_file(self, path):
+        return self
+
+    def read_buffer(self, size):
+        if not self.blocks:
+            raise OSError("connection lost")
+        return self.blocks.pop()
