@@ -71,7 +71,7 @@ def submit(
     request = JobRequest(
         program=_program(script, arguments),
         shared=shared,
-        variables={**variables, "DDF_SHARED": shared},
+        variables={"DDF_LOG": os.path.abspath("ddf-%j.events.jsonl"), **variables, "DDF_SHARED": shared},
         nodes=nodes,
         minutes=None if time is None else minutes_of(time),
         account=account,

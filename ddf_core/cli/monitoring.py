@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import getpass
-import signal
 import socket
 import sys
 from pathlib import Path
@@ -20,7 +19,7 @@ def serve(path: Path, port: int) -> None:
         print(f"ddf: Waiting for {path}, which is not there yet.", file=sys.stderr)
     server = Server(_read(path) if path.exists() else Log(path), port)
     tunnel = f"ssh -N -L {server.port}:127.0.0.1:{server.port} {getpass.getuser()}@{socket.gethostname()}"
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    server.stop_on_signals()
     print(server.url, flush=True)
     print(f"From another machine, first run there: {tunnel}\nCtrl-C ends the monitor.", file=sys.stderr)
     server.serve_while(lambda: True)

@@ -174,7 +174,9 @@ def _slowest(operators: Iterable[Operator]) -> Element:
         )
         for each in timed[:_MOST_LISTED]
     ]
-    return _panel("Time by operator", None, tag("div.list", rows or tag("p.empty", "No stage has finished.")))
+    return _panel(
+        "Time by operator", None, tag("div.list", rows or tag("p.empty", "Nothing has been timed."))
+    )
 
 
 def _stage_table(kinds: Sequence[Sequence[Stage]], colours: Mapping[Stage, str]) -> Element:

@@ -42,7 +42,7 @@ class Stage:
             return "running" if self.action.state == "running" else "stopped"
         if self.end.failed is not None:
             return "failed"
-        cut_short = len(self.tasks) < self.start.tasks and not self.reused
+        cut_short = len(self.tasks) < self.start.tasks
         return "stopped" if cut_short and self.action.state in ("failed", "stopped") else "done"
 
     @property

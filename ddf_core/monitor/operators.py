@@ -44,7 +44,9 @@ class Operator:
             taken = [each.rows for each in self.inputs]
             return None if None in taken else sum(filter(None, taken))
         stage = self._making
-        return self.rows_by_stage.get(stage) if stage and stage.state == "done" else None
+        # Tasks that come from a checkpoint count no rows by operator.
+        whole = stage and stage.state == "done" and not stage.reused
+        return self.rows_by_stage.get(stage) if stage and whole else None
 
     @property
     def _making(self) -> Stage | None:

@@ -7,6 +7,7 @@ import hmac
 import json
 import re
 import secrets
+import signal
 import socketserver
 import threading
 import time
@@ -39,17 +40,21 @@ class Server(socketserver.ThreadingTCPServer):
         self.port = self.server_address[1]
         self.url = f"http://127.0.0.1:{self.port}/?token={self.token}"
         self._log, self._lock = log, threading.Lock()
+        self._signalled = False
         self._closing = threading.Event()
         self._drawing_seconds = 0.0
         self._requests: set[object] = set()
         self._last_answer = 0.0
 
+    def stop_on_signals(self) -> None:
+        for number in signal.SIGINT, signal.SIGTERM:
+            signal.signal(number, lambda *_: setattr(self, "_signalled", True))
+
     def serve_while(self, wanted: Callable[[], bool]) -> None:
         """At the end, each open page is handed the saved file, and so outlives the server."""
         threading.Thread(target=self.serve_forever, args=[0.05], daemon=True).start()
-        with contextlib.suppress(KeyboardInterrupt):
-            while wanted():
-                time.sleep(0.05)
+        while wanted() and not self._signalled:
+            time.sleep(0.05)
         self._closing.set()
         deadline = time.monotonic() + _FAREWELL_SECONDS
         # An open page asks again as soon as it is answered.

@@ -127,6 +127,18 @@ def test_a_fit_shows_its_rows_and_its_loss(logged):
     assert f"round {len(rounds)} · loss" in view(logged.log, "")
 
 
+def test_reused_stages_are_marked_and_claim_no_rows(tmp_path):
+    log = Log(tmp_path / "events.jsonl")
+    for _ in range(2):
+        with ddf.Session("local", log=log.path, checkpoint=tmp_path / "kept"):
+            grouped().to_arrow()
+    log.refresh()
+    first, second = (action for session in log.sessions for action in session.actions.values())
+    assert (by_name(first)["filter"].rows, by_name(second)["filter"].rows) == (900, None)
+    assert "From a checkpoint" in view(log, second.key)
+    assert "From a checkpoint" not in view(log, first.key)
+
+
 def test_a_loop_of_actions_has_one_curve(logged):
     iterate(lambda rows: (ddf.range(rows + 1).to_arrow().num_rows, False), 1, 4)
     first, *_, last = logged.actions()
