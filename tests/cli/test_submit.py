@@ -102,6 +102,14 @@ def test_what_the_script_saves_in_the_shared_folder_is_kept(ddf_command, mocks, 
     assert f"left files in {shared}" in result.stderr
 
 
+def test_a_job_logs_its_events_and_says_how_to_watch_them(ddf_command, mocks, tmp_path):
+    (tmp_path / "job.py").write_text("import ddf_core as ddf; ddf.range(3).count()")
+    path = mocks(sbatch="echo Submitted batch job 5; SLURM_JOB_ID=5 bash")
+    log = tmp_path / "ddf-5.events.jsonl"
+    assert f"ddf monitor {log}" in ddf_command("submit", "job.py", PATH=path).stderr
+    assert "ActionFinished" in log.read_text()
+
+
 def test_a_job_that_outlives_sbatch_is_cancelled(ddf_command, mocks, script, tmp_path):
     path = mocks(
         sbatch="echo Submitted batch job 5; exit 1",
