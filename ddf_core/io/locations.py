@@ -16,7 +16,9 @@ import pyarrow as pa
 from pyarrow import fs
 
 from ddf_core.errors import DataError, PlanError
-from ddf_core.io.manifest import OWN_PART, Manifest, require_published
+from ddf_core.io.listing import Listing
+from ddf_core.io.manifest import MANIFEST, OWN_PART, Manifest
+from ddf_core.io.staging import STAGING
 from ddf_core.io.storage import Location, PathLike, StorageOptions
 from ddf_core.runtime.fingerprint import Unfingerprintable
 
@@ -27,6 +29,7 @@ _REMOTE_REQUESTS = 16
 # The driver opens each file, and keeps what it learns.
 MOST_FILES = 200_000
 MOST_COLUMNS = 20_000
+_MOST_LOOKS, _LOOKS_AT_A_PROBLEM = 50, 3
 
 
 @dataclass(frozen=True)
@@ -131,66 +134,104 @@ def _require_few(files: int, where: object) -> None:
 
 
 def inputs_at(location: Location) -> Inputs:
+    """A listing is not atomic. A save that publishes meanwhile shows in the next, so that is taken too."""
+    before, problems = None, 0
     with location.reporting("read"):
-        info = location.info()
-        if info.is_file:
-            return Inputs([InputFile(location, info.size, info.mtime_ns or 0)])
-        is_folder = info.type == fs.FileType.Directory
-        names = location.path.split("/")
-        fixed = list(itertools.takewhile(lambda name: is_folder or not _WILDCARD.search(name), names))
-        root = location.at("/".join(fixed) or "/")
-        matches = [info] if is_folder else list(_matches(root, names[len(fixed) :]))
-        if not matches:
-            raise DataError(f"No file or folder matches {location}.")
-        found = {}
-        for entry in (each for match in matches for each in _files_under(root, match)):
-            found[entry.path] = entry
-            _require_few(len(found), location)
-        if not found:
-            raise DataError(f"There are no data files in {location}.")
-        return inputs_under(root, found.values(), is_folder)
+        for _ in range(_MOST_LOOKS):
+            try:
+                now = _look_at(location, Listing())
+            except (DataError, FileNotFoundError):
+                before, problems = None, problems + 1
+                if problems == _LOOKS_AT_A_PROBLEM:
+                    raise
+                continue
+            if before and _still_holds(before, now):
+                return before
+            if not before and not any(map(_save_of, now.files)):
+                return now
+            before, problems = now, 0
+    raise DataError(f"{location} is overwritten faster than it can be listed.")
 
 
-def inputs_under(root: Location, entries: Iterable[fs.FileInfo], is_whole_folder: bool) -> Inputs:
+def _save_of(file: InputFile) -> str | None:
+    if file.location.parent.name.startswith(STAGING):
+        return STAGING
+    return part[1] if (part := OWN_PART.match(file.location.name)) else None
+
+
+def _still_holds(before: Inputs, now: Inputs) -> bool:
+    """Whole appends may have come since."""
+    saves = {None, *map(_save_of, before.files)}
+    kept = [file for file in now.files if _save_of(file) in saves]
+    return kept == before.files and now.manifest == before.manifest
+
+
+def _look_at(location: Location, seen: Listing) -> Inputs:
+    info = location.info()
+    if info.is_file:
+        return Inputs([InputFile(location, info.size, info.mtime_ns or 0)])
+    is_folder = info.type == fs.FileType.Directory
+    names = location.path.split("/")
+    fixed = list(itertools.takewhile(lambda name: is_folder or not _WILDCARD.search(name), names))
+    root = location.at("/".join(fixed) or "/")
+    matches = [info] if is_folder else list(_matches(root, names[len(fixed) :], seen))
+    found = {}
+    for entry in (each for match in matches for each in _files_under(root, match, seen)):
+        found[entry.path] = entry
+        _require_few(len(found), location)
+    seen.require_whole()
+    if not matches:
+        raise DataError(f"No file or folder matches {location}.")
+    if not found:
+        raise DataError(f"There are no data files in {location}.")
+    return inputs_under(root, found.values(), is_folder, seen)
+
+
+def inputs_under(
+    root: Location, entries: Iterable[fs.FileInfo], is_whole_folder: bool, seen: Listing | None = None
+) -> Inputs:
+    actual, listed = (seen or Listing()).actual, sorted(entries, key=lambda each: each.path)
     files = [
-        InputFile(root.at(each.path), each.size, each.mtime_ns or 0, tuple(root.below(each.path)[:-1]))
-        for each in sorted(entries, key=lambda each: each.path)
+        InputFile(
+            actual(root.at(each.path)), each.size, each.mtime_ns or 0, tuple(root.below(each.path)[:-1])
+        )
+        for each in listed
     ]
-    is_ours = is_whole_folder and all(OWN_PART.match(file.location.name) for file in files)
-    return Inputs(files, Manifest.load(root) if is_ours else None)
+    is_ours = is_whole_folder and all(OWN_PART.match(each.base_name) for each in listed)
+    return Inputs(files, Manifest.load(actual(root / MANIFEST).parent) if is_ours else None)
 
 
-def _visible(folder: Location, recursive: bool = False) -> list[fs.FileInfo]:
-    entries = folder.entries(recursive)
-    require_published(folder, (entry.base_name for entry in entries))
+def _visible(folder: Location, seen: Listing, recursive: bool = False) -> list[fs.FileInfo]:
+    entries = seen.entries(folder, recursive)
     if folder.is_local and os.path.isdir(folder.path):
         # Arrow leaves broken links out, which would pass for a dataset with fewer rows.
         unlisted = set(os.listdir(folder.path)) - {entry.base_name for entry in entries}
-        entries += [fs.FileInfo((folder / name).path, fs.FileType.NotFound) for name in unlisted]
+        paths = {(folder / name).path for name in unlisted} - seen.gone
+        entries += [fs.FileInfo(path, fs.FileType.NotFound) for path in paths]
     return [entry for entry in entries if not any(map(is_hidden, folder.below(entry.path)))]
 
 
-def _matches(folder: Location, patterns: Sequence[str]) -> Iterator[fs.FileInfo]:
+def _matches(folder: Location, patterns: Sequence[str], seen: Listing) -> Iterator[fs.FileInfo]:
     if not patterns:
         return
     pattern, *rest = patterns
     if pattern == "**" and rest:
-        yield from _matches(folder, rest)
-    for entry in _visible(folder):
+        yield from _matches(folder, rest, seen)
+    for entry in _visible(folder, seen):
         if entry.base_name == pattern or fnmatch.fnmatchcase(entry.base_name, pattern):
             if not rest:
                 yield entry
             elif entry.type == fs.FileType.Directory:
-                yield from _matches(folder.at(entry.path), patterns if pattern == "**" else rest)
+                yield from _matches(folder.at(entry.path), patterns if pattern == "**" else rest, seen)
 
 
-def _files_under(root: Location, entry: fs.FileInfo) -> Iterator[fs.FileInfo]:
+def _files_under(root: Location, entry: fs.FileInfo, seen: Listing) -> Iterator[fs.FileInfo]:
     if entry.is_file:
         yield entry
     elif entry.type != fs.FileType.Directory:
         raise DataError(f"Cannot read {root.at(entry.path)}: it is a broken link, or not a regular file.")
     elif root.is_local:
-        for child in _visible(root.at(entry.path)):
-            yield from _files_under(root, child)
+        for child in _visible(root.at(entry.path), seen):
+            yield from _files_under(root, child, seen)
     else:
-        yield from (child for child in _visible(root.at(entry.path), recursive=True) if child.is_file)
+        yield from (child for child in _visible(root.at(entry.path), seen, recursive=True) if child.is_file)
