@@ -290,8 +290,11 @@ def _fields_like(found: Any, declared: Any) -> Any:
 
 def _first_changed(before: pl.Series, after: pl.Series) -> list[Any]:
     """A value, however deeply nested, that a cast changed, if there is one. Floats are meant to round."""
-    if before.dtype in (after.dtype, pl.Null) or after.dtype.is_float():
+    if before.dtype in (after.dtype, pl.Null):
         return []
+    if after.dtype.is_float():
+        overflowed = after.is_infinite() & before.cast(pl.Float64).is_finite()
+        return before.filter(overflowed).head(1).to_list()
     if isinstance(before.dtype, pl.Struct):
         fields = map(_first_changed, before.struct.unnest(), after.struct.unnest())
         return next(filter(None, fields), [])
