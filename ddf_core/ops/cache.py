@@ -37,7 +37,9 @@ class Cache(Node):
     def lower(self, job: Job, *flows: Flow) -> Flow:
         flow = store(job, flows[0], self.site)
         if job.driver and self.shelf.wanted:
-            self.shelf.held = Stored.keeping(job, flow, Site("cached rows"), self.schema, self.ordered)
+            self.shelf.held = Stored.keeping(
+                job, flow, Site("cached rows", self.site.line), self.schema, self.ordered
+            )
         return flow
 
 
