@@ -63,18 +63,23 @@ def _indexed(edges: Partitions, listed: Partitions) -> Partitions:
     mirrors = placed.zip(functools.partial(_mirrors, len(placed)), numbered=True).stored()
     arrived = route(mirrors, TARGET, len(placed)).stored()
     vertices = _masters(arrived, listed).stored()
-    return placed.zip(_slotted, mirrors) + mirrors + vertices + arrived.zip(_links, vertices)
+    slotted = placed.zip(functools.partial(_slotted, len(placed) > _MOST_UNSHUFFLED), mirrors)
+    return slotted + mirrors + vertices + arrived.zip(_links, vertices)
 
 
 def _spread(ids: pl.Series, count: int, seed: int = 0) -> pl.Series:
-    return ((ids.hash(seed) // 2**32 * count) // 2**32).cast(pl.Int64).alias(TARGET)
+    return ((ids.hash(seed) // 2**32 * count) // 2**32).cast(pl.UInt32).alias(TARGET)
 
 
 def _placed(rows: Partitions) -> Partitions:
-    rows = rows.balanced()
-    if len(rows) <= _MOST_UNSHUFFLED:
+    count = rows.job.partition_count(rows.size)
+    if count <= _MOST_UNSHUFFLED or not rows.size.exact:
+        rows = rows.balanced()
+        count = len(rows)
+    if count <= _MOST_UNSHUFFLED:
         return rows
-    side = math.isqrt(len(rows) - 1) + 1
+    # Sparse edges have twice as many mirrors, which take more room than they do.
+    side = math.isqrt(2 * count - 1) + 1
 
     def in_grid(batch: pl.DataFrame) -> pl.DataFrame:
         return batch.with_columns(_spread(batch[SRC], side, 1) * side + _spread(batch[DST], side, 2))
@@ -100,9 +105,9 @@ def _offsets(ids: pl.Series, low: int) -> Array:
 def places(known: pl.Series, *wanted: pl.Series) -> list[Array]:
     """Where each wanted id stands among the known ones, which are distinct."""
     if span := _dense_range([known, *wanted]):
-        table = np.empty(span[1], dtype=np.int64)
+        table = np.empty(span[1], dtype=np.uint32)
         table[_offsets(known, span[0])] = np.arange(known.len())
-        return [table.take(_offsets(ids, span[0])) for ids in wanted]
+        return [table.take(_offsets(ids, span[0])).astype(np.int64) for ids in wanted]
     numbered = known.to_frame("id").with_columns(place=pl.int_range(pl.len()))
     found = (ids.to_frame("id").join(numbered, "id", "left", maintain_order="left") for ids in wanted)
     return [each["place"].to_numpy() for each in found]
@@ -127,33 +132,28 @@ def _mirrors(count: int, part: int, edges: pl.DataFrame) -> pl.DataFrame:
     ids = _distinct(*ends)
     mirrors = sort_rows(pl.DataFrame([ids, _spread(ids, count)]), [SortKey(TARGET)])
     sources, destinations = places(mirrors["id"], *ends)
-    out_degree = np.bincount(sources, minlength=ids.len())
-    weights = edges["weight"].to_numpy() if "weight" in edges.columns else None
-    return pl.DataFrame(
-        {
-            "id": mirrors["id"],
-            "out_degree": out_degree,
-            "in_degree": np.bincount(destinations, minlength=ids.len()),
-            "out_weight": (
-                out_degree if weights is None else np.bincount(sources, weights, ids.len())
-            ).astype(float),
-            TARGET: mirrors[TARGET],
-            PART: np.full(ids.len(), part),
-            SLOT: np.arange(ids.len()),
-        }
-    )
+    degrees = {
+        name: np.bincount(slots, minlength=ids.len()).astype(np.uint32)
+        for name, slots in (("out_degree", sources), ("in_degree", destinations))
+    }
+    if "weight" in edges.columns:
+        degrees["out_weight"] = np.bincount(sources, edges["weight"].to_numpy(), ids.len()).astype(float)
+    address = {PART: np.full(ids.len(), part, np.uint32), SLOT: np.arange(ids.len(), dtype=np.uint32)}
+    return mirrors.with_columns(**degrees, **address)
 
 
-def _slotted(edges: pl.DataFrame, mirrors: pl.DataFrame) -> pl.DataFrame:
+def _slotted(narrow: bool, edges: pl.DataFrame, mirrors: pl.DataFrame) -> pl.DataFrame:
+    """`narrow` slots take half the room, but must be widened in every round."""
+    dtype = pl.UInt32 if narrow else pl.Int64
     sources, destinations = places(mirrors["id"], edges[SRC], edges[DST])
     if edges.width > 2:
-        slots = edges.with_columns(pl.Series(SRC, sources), pl.Series(DST, destinations))
+        slots = edges.with_columns(pl.Series(SRC, sources, dtype), pl.Series(DST, destinations, dtype))
         return sort_rows(slots, [SortKey(SRC)]).rechunk()
     # With no attributes to carry along, the pairs themselves are sorted, as one integer each.
     pairs = sources << 32
     pairs |= destinations
     pairs.sort()
-    return pl.DataFrame({SRC: pairs >> 32, DST: pairs & (2**32 - 1)})
+    return pl.DataFrame({SRC: pairs >> 32, DST: pairs & (2**32 - 1)}).cast(dtype)
 
 
 def _masters(arrived: Partitions, listed: Partitions) -> Partitions:
@@ -174,8 +174,9 @@ def _vertices(part: int, mirrors: pl.DataFrame, listed: pl.DataFrame) -> pl.Data
     vertices = ids.to_frame()
     if listed.width > 2:
         vertices = vertices.join(listed.drop(TARGET), "id", "left", maintain_order="left")
+    counted = {"out_weight": mirrors["out_degree"], **mirrors.to_dict()}
     degrees = (
-        pl.Series(name, np.bincount(positions, mirrors[name].to_numpy(), ids.len())).cast(dtype)
+        pl.Series(name, np.bincount(positions, counted[name].to_numpy(), ids.len())).cast(dtype)
         for name, dtype in DEGREES.items()
     )
     return vertices.with_columns(*degrees, pl.Series(NUMBER, np.arange(ids.len()) + (part << 32))).rechunk()
@@ -183,4 +184,4 @@ def _vertices(part: int, mirrors: pl.DataFrame, listed: pl.DataFrame) -> pl.Data
 
 def _links(mirrors: pl.DataFrame, vertices: pl.DataFrame) -> pl.DataFrame:
     [positions] = places(vertices["id"], mirrors["id"])
-    return mirrors.select(PART, SLOT).with_columns(pl.Series(POSITION, positions)).rechunk()
+    return mirrors.select(PART, SLOT).with_columns(pl.Series(POSITION, positions, pl.UInt32)).rechunk()

@@ -63,7 +63,8 @@ class Edges:
         """Combined messages, with their destinations. `active` is None if all vertices are."""
         rows = None if active is None else self._entering(active) if phase.entering else self._leaving(active)
         sources, targets = (
-            self._columns[end] if rows is None else self._columns[end][rows] for end in (SRC, DST)
+            (self._columns[end] if rows is None else self._columns[end][rows]).astype(np.intp, copy=False)
+            for end in (SRC, DST)
         )
         count, combiner = len(sources), phase.combiner
         if not count:
@@ -81,8 +82,8 @@ class Edges:
         return combiner(targets, messages.astype(combiner.dtype, copy=False), len(self._out_degree), hit)
 
     def _leaving(self, active: Array) -> Array:
-        self._ends = self._out_degree.cumsum() if self._ends is None else self._ends
-        counts = self._out_degree[active]
+        self._ends = self._out_degree.cumsum(dtype=np.intp) if self._ends is None else self._ends
+        counts = self._out_degree[active].astype(np.intp, copy=False)
         reached = counts.cumsum()
         rows: Array = np.arange(reached[-1] if len(reached) else 0) + np.repeat(
             self._ends[active] - reached, counts

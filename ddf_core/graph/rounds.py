@@ -70,7 +70,9 @@ def _in_one_task(
     start = Turn(fixed.height)
     vertices = Vertices(program, fixed, None, start)
     edges = Edges(
-        table.with_columns(links[POSITION].gather(table[end]).alias(end) for end in (SRC, DST)),
+        table.with_columns(
+            links[POSITION].cast(pl.Int64).gather(table[end]).alias(end) for end in (SRC, DST)
+        ),
         Columns(fixed),
     )
 
@@ -142,6 +144,6 @@ def _at_masters(
 def _positions(sent: Columns, links: Columns) -> Array:
     """Each partition's mirrors of these masters have consecutive slots, and consecutive links."""
     parts = links[PART]
-    firsts = np.searchsorted(parts, np.arange(parts[-1] + 1))
+    firsts = np.searchsorted(parts, np.arange(parts[-1] + 1, dtype=parts.dtype))
     shifts = firsts - links[SLOT][firsts]
-    return links[POSITION].take(shifts.take(sent[PART]) + sent[SLOT])
+    return links[POSITION].take(shifts.take(sent[PART]) + sent[SLOT]).astype(np.intp)

@@ -18,23 +18,47 @@ class SortKey(NamedTuple):
 
 def pack(frame: pl.DataFrame, keys: Sequence[SortKey], spare_bits: int = 0) -> npt.NDArray[np.uint64] | None:
     """Integers that order as the keys do, with the low `spare_bits` zero; None if 64 bits are too few."""
+    fields = _fields(frame, keys, 64 - spare_bits)
+    return _packed(frame.height, fields, spare_bits) if len(fields) == len(keys) else None
+
+
+def pack_leading(
+    frame: pl.DataFrame, keys: Sequence[SortKey], spare_bits: int
+) -> tuple[int, npt.NDArray[np.uint64]]:
+    """How many of the first keys can be packed, and those as `pack` gives them."""
+    fields = _fields(frame, keys, 64 - spare_bits)
+    return len(fields), _packed(frame.height, fields, spare_bits)
+
+
+class _Field(NamedTuple):
+    key: SortKey
+    values: pl.Series
+    low: int
+    high: int
+    bits: int
+
+
+def _fields(frame: pl.DataFrame, keys: Sequence[SortKey], bits_left: int) -> list[_Field]:
     fields = []
-    bits_left = 64 - spare_bits
     for key in keys:
         values = frame[key.name].alias("key")
         if not (values.dtype.is_integer() or values.dtype.is_temporal() or values.dtype == pl.Boolean):
-            return None
+            break
         values = values.cast(pl.UInt8) if values.dtype == pl.Boolean else values.to_physical()
         low, high = int(values.min() or 0), int(values.max() or 0)  # type: ignore[arg-type]
         bits = (high - low + values.has_nulls()).bit_length()
         if (bits_left := bits_left - bits) < 0:
-            return None
-        if bits:
-            fields.append((key, values, low, high, bits))
-    packed = np.zeros(frame.height, dtype=np.uint64)
+            break
+        fields.append(_Field(key, values, low, high, bits))
+    return fields
+
+
+def _packed(rows: int, fields: Sequence[_Field], spare_bits: int) -> npt.NDArray[np.uint64]:
+    packed = np.zeros(rows, dtype=np.uint64)
     for key, values, low, high, bits in fields:
-        packed <<= np.uint64(bits)
-        packed |= _codes(key, values, low, high)
+        if bits:
+            packed <<= np.uint64(bits)
+            packed |= _codes(key, values, low, high)
     packed <<= np.uint64(spare_bits)
     return packed
 

@@ -8,40 +8,89 @@ import numpy as np
 import numpy.typing as npt
 import polars as pl
 
-from ddf_core.kernels.packing import SortKey, pack
-from ddf_core.tables import column, columns, keep
+from ddf_core.kernels.packing import SortKey, pack, pack_leading
+from ddf_core.kernels.prefixes import narrowed, prefixes
+from ddf_core.tables import columns, concat, keep
+
+Rows = npt.NDArray[np.uint32]
+_RUN = "__sorting_run"
+_FEW_ROWS = 2**10
+_FEWEST_PREFIX_BITS = 16
+# Each round sorts the rows that still tie. Those that tie for this long are likely to be copies.
+_MOST_ROUNDS = 3
+_CELL_BITS = 16
 
 
 def sort_rows(frame: pl.DataFrame, keys: Sequence[SortKey]) -> pl.DataFrame:
-    keys = [key for key in keys if frame[key.name].dtype != pl.Null]
-    if frame.height < 2 or not keys:
-        return frame
-    row_bits = (frame.height - 1).bit_length()
-    packed = pack(frame, keys, row_bits)
-    if packed is None:
-        return frame.sort(
-            columns(key.name for key in keys),
-            descending=[key.descending for key in keys],
-            nulls_last=[key.nulls_last for key in keys],
-            maintain_order=True,
-        )
-    # With the row number in the low bits, NumPy's vectorised unstable sort is a stable argsort.
-    packed |= np.arange(frame.height, dtype=np.uint64)
-    packed.sort()
-    packed &= np.uint64(2**row_bits - 1)
-    return frame.rechunk()[packed.astype(np.uint32)]
+    return sort_breaking_ties(frame, keys, ())
 
 
 def sort_breaking_ties(
     frame: pl.DataFrame, keys: Sequence[SortKey], others: Sequence[SortKey]
 ) -> pl.DataFrame:
-    """Sort by `keys` and then `others`, looking at the others only if some keys are tied."""
-    ordered = sort_rows(frame, keys)
-    if not others:
-        return ordered
-    same = [column(key.name).eq_missing(column(key.name).shift()) for key in keys]
-    tied = ordered.select(pl.all_horizontal(same).slice(1).any()).item()
-    return sort_rows(ordered, [*keys, *others]) if tied else ordered
+    """Sort by `keys` and then `others`, looking at the others only for rows whose keys are tied."""
+    if frame.height < 2:
+        return frame
+    frame = frame.rechunk()
+    return frame[sorted_rows(frame, keys, others)]
+
+
+def sorted_rows(
+    frame: pl.DataFrame, keys: Sequence[SortKey], others: Sequence[SortKey] = (), rounds: int = _MOST_ROUNDS
+) -> Rows:
+    """The row numbers in the order of a stable sort."""
+    row_bits = max(frame.height - 1, 1).bit_length()
+    exact, packed = pack_leading(frame, keys, row_bits)
+    rest = [*keys[exact:], *others]
+    if is_rough := exact < len(keys):
+        bits = 64 - row_bits - (int(packed.max(initial=0)) >> row_bits).bit_length()
+        usable = rounds and frame.height > _FEW_ROWS and bits >= _FEWEST_PREFIX_BITS
+        leading = prefixes(frame[rest[0].name], rest[0]) if usable else None
+        if leading is None:
+            return _sorted_by_polars(frame, [*keys, *others])
+        packed <<= np.uint64(bits)
+        packed |= narrowed(leading, bits) << np.uint64(row_bits)
+    # With the row number in the low bits, NumPy's vectorised unstable sort is a stable argsort.
+    packed |= np.arange(frame.height, dtype=np.uint64)
+    packed.sort()
+    order = packed.astype(np.uint32) & np.uint32(2**row_bits - 1)
+    if not rest:
+        return order
+    packed >>= np.uint64(row_bits)
+    tied = packed[1:] == packed[:-1]
+    if not tied.any():
+        return order
+    follows = np.append(False, tied)
+    places = np.flatnonzero(follows | np.append(tied, False))
+    rows, follows = order[places], follows[places]
+    if is_rough:
+        values = frame[rest.pop(0).name].gather(rows)
+        if (follows[1:] & values[1:].ne_missing(values[:-1]).to_numpy()).any():
+            every = [*keys, *others]
+            order[places] = rows[_sorted_by_polars(_of_keys(frame, every)[rows], every)]
+            return order
+    if rest:
+        again = _of_keys(frame, rest)[rows].with_columns(pl.Series(_RUN, (~follows).cumsum(dtype=np.uint32)))
+        order[places] = rows[sorted_rows(again, [SortKey(_RUN), *rest], (), max(rounds - 1, 0))]
+    return order
+
+
+def _of_keys(frame: pl.DataFrame, keys: Sequence[SortKey]) -> pl.DataFrame:
+    return keep(frame, dict.fromkeys(key.name for key in keys))
+
+
+def _sorted_by_polars(frame: pl.DataFrame, keys: Sequence[SortKey]) -> Rows:
+    schema = frame.schema
+    keys = [key for key in keys if schema[key.name] != pl.Null]
+    if not keys:
+        return np.arange(frame.height, dtype=np.uint32)
+    order = pl.arg_sort_by(
+        columns(key.name for key in keys),
+        descending=[key.descending for key in keys],
+        nulls_last=[key.nulls_last for key in keys],
+        maintain_order=True,
+    )
+    return frame.select(order).to_series().to_numpy()
 
 
 def top_rows(frame: pl.DataFrame, keys: Sequence[SortKey], count: int) -> pl.DataFrame:
@@ -75,6 +124,44 @@ def distinct_rows(frame: pl.DataFrame, keys: Sequence[str]) -> pl.DataFrame:
 
 def range_of_rows(frame: pl.DataFrame, keys: Sequence[SortKey], bounds: pl.DataFrame) -> npt.NDArray[np.intp]:
     """For each row, how many of the sorted `bounds` it does not come before."""
+    first = keys[0]
+    leading = None
+    if frame.height > _FEW_ROWS and bounds.height:
+        leading = prefixes(pl.concat([frame[first.name], bounds[first.name]]), first)
+    if leading is None:
+        return _range_exactly(frame, keys, bounds)
+    own, marks = leading[: frame.height], leading[frame.height :]
+    # A table answers for each cell of prefixes that holds no bound, and is -1 for the others.
+    low = np.uint64(max(int(marks[0]) - 1, 0))
+    shift = np.uint64(max(int(marks[-1] - low).bit_length() - _CELL_BITS, 0))
+    cells = ((marks - low) >> shift).astype(np.intp)
+    table = np.bincount(cells, minlength=cells[-1] + 2).cumsum()
+    table[cells] = -1
+    places = np.maximum(own, low)
+    places -= low
+    places >>= shift
+    ranges: npt.NDArray[np.intp] = table.take(np.minimum(places, len(table) - 1, out=places).view(np.int64))
+    near = np.flatnonzero(ranges < 0)
+    ranges[near] = passed = _count_up_to(pl.Series(marks), pl.Series(own[near]))
+    if len(tied := near[marks[passed - 1] == own[near]]):
+        ranges[tied] = _range_of_tied(_of_keys(frame, keys)[tied], keys, _of_keys(bounds, keys), ranges[tied])
+    return ranges
+
+
+def _range_of_tied(
+    frame: pl.DataFrame, keys: Sequence[SortKey], bounds: pl.DataFrame, passed: npt.NDArray[np.intp]
+) -> npt.NDArray[np.intp]:
+    """For rows whose prefix is that of the last bound that they have `passed`."""
+    if len(keys) == 1 and frame.to_series().eq_missing(bounds.to_series().gather(passed - 1)).all():
+        return passed
+    if (packed := pack(concat([frame, bounds]), keys)) is not None:
+        return _count_up_to(pl.Series(packed[frame.height :]), pl.Series(packed[: frame.height]))
+    return _range_exactly(frame, keys, bounds)
+
+
+def _range_exactly(
+    frame: pl.DataFrame, keys: Sequence[SortKey], bounds: pl.DataFrame
+) -> npt.NDArray[np.intp]:
     rows = np.zeros(frame.height, dtype=np.intp)
     marks = np.zeros(bounds.height, dtype=np.intp)
     for index, key in enumerate(keys):

@@ -40,9 +40,13 @@ class PartitionByKeys(Node):
         count = self.count
         fanout = None if count is None else even_fanout(max(buckets // count, 1) * count, count)
         if self.by_range:
-            return range_shuffle(job, flow, self.site, self.keys, concat, split_ties=False, fanout=fanout)
+            return range_shuffle(
+                job, flow, self.site, self.keys, concat, split_ties=False, fanout=fanout, oversized="stream"
+            )
         job.decide(self.site, "hash shuffle", "it was asked for")
-        return hash_shuffle(job, flow, self.site, [key.name for key in self.keys], fanout=fanout)
+        return hash_shuffle(
+            job, flow, self.site, [key.name for key in self.keys], fanout=fanout, oversized="stream"
+        )
 
     def needs(self, wanted: Set[str]) -> Sequence[Set[str]]:
         return [wanted | {key.name for key in self.keys}]

@@ -6,23 +6,20 @@ import functools
 from collections.abc import Sequence, Set
 from dataclasses import dataclass, replace
 
-import numpy as np
-import polars as pl
-
 from ddf_core.errors import Site
 from ddf_core.expr.terms import Term
 from ddf_core.kernels.packing import SortKey
-from ddf_core.kernels.sorting import range_of_rows, sort_breaking_ties, sort_rows, telling_keys, top_rows
+from ddf_core.kernels.sorting import sort_breaking_ties, telling_keys, top_rows
 from ddf_core.ops.node import Node
+from ddf_core.ops.range_bounds import POSITION, Sample, route_by_range, sample_all, sample_some
 from ddf_core.runtime.flow import Context, Fanout, Flow, Layout, Step
 from ddf_core.runtime.job import Job
-from ddf_core.runtime.primitives import resized, single, store_noting, tree_reduce, whole
-from ddf_core.runtime.shuffle import Buckets, Combine, gather, half, plan_fanout, reducer_edges, scatter
-from ddf_core.tables import Batches, compacted, concat, keep
+from ddf_core.runtime.primitives import resized, single, tree_reduce, whole
+from ddf_core.runtime.scattered import Scattered
+from ddf_core.runtime.shuffle import Combine, Oversized, gather, half, plan_fanout, reducer_edges, scatter
+from ddf_core.tables import Batches, concat
 from ddf_core.types import Schema, require_columns
 
-_POSITION, _WEIGHT = "__position", "__weight"
-_SAMPLES_PER_BUCKET = 32
 _MOST_TOP_ROWS = 2**17
 
 
@@ -98,6 +95,7 @@ def range_shuffle(
     *,
     split_ties: bool = True,
     fanout: Fanout | None = None,
+    oversized: Oversized = "whole",
 ) -> Flow:
     """Partitions, and batches within them, that follow each other in key order.
 
@@ -105,58 +103,33 @@ def range_shuffle(
     """
     if fanout is None and _is_small(job, flow):
         return _in_one_batch(job, flow, site, combine)
+    ranked = [*keys, SortKey(POSITION)] if split_ties else list(keys)
     expected = (fanout or plan_fanout(job, replace(flow.size, may_grow=False))).buckets
-    per_partition = _SAMPLES_PER_BUCKET * max(expected // len(flow), 2)
-    stride = max(1, flow.size.rows // len(flow) // per_partition)
-    sampler = functools.partial(_sample, [key.name for key in keys], stride, per_partition)
-    flow, samples = store_noting(job, flow, half(site, "sample"), sampler)
+
+    def shuffled(rows: Flow, sample: Sample) -> tuple[Flow, Scattered]:
+        planned = fanout or plan_fanout(job, sample.size)
+        job.decide(site, "range shuffle", f"{sample.size} must be ordered across partitions")
+        bounds = sample.bounds(ranked, planned.buckets)
+        telling = list(telling_keys(bounds, ranked)) if sample.pieces else list(keys)
+        if splits := telling[-1].name == POSITION:
+            job.decide(site, "split hot keys", "the sample shows keys that would overfill a bucket")
+        route = functools.partial(route_by_range, telling, bounds)
+        scattered = scatter(job, rows, half(site, "shuffle"), route, planned)
+        edges = fanout.edges if fanout else reducer_edges(job, site, [scattered], planned)
+        layout = None if splits else Layout(tuple(key.name for key in telling))
+        ranges = gather(job, scattered, site, edges, combine, keeps_rows=True, oversized=oversized)
+        return ranges.with_layout(layout), scattered
+
+    if fanout is None and (sample := sample_some(job, flow, half(site, "sample"), ranked, expected)):
+        result, scattered = shuffled(flow, sample)
+        if scattered.bytes.max() <= job.partition_bytes:
+            return result
+        del result, scattered  # This frees their FILEs.
+        job.decide(site, "sample again", "some partitions are unlike those that were sampled")
+    flow, sample = sample_all(job, flow, half(site, "sample"), keys, expected)
     if fanout is None and _is_small(job, flow):
         return _in_one_batch(job, flow, site, combine)
-    planned = fanout or plan_fanout(job, flow.size)
-    job.decide(site, "range shuffle", f"{flow.size} must be ordered across partitions")
-    ranked = [*keys, SortKey(_POSITION)] if split_ties else list(keys)
-    bounds = _bounds(concat(samples), ranked, planned.buckets) if samples else pl.DataFrame()
-    ranked = list(telling_keys(bounds, ranked)) if samples else list(keys)
-    if ranked[-1].name == _POSITION:
-        job.decide(site, "split hot keys", "the sample shows keys that would overfill a bucket")
-    scattered = scatter(job, flow, half(site, "shuffle"), functools.partial(_route, ranked, bounds), planned)
-    edges = fanout.edges if fanout else reducer_edges(job, site, [scattered], planned)
-    layout = None if ranked[-1].name == _POSITION else Layout(tuple(key.name for key in ranked))
-    return gather(job, scattered, site, edges, combine, keeps_rows=True).with_layout(layout)
-
-
-def _positions(rows: Buckets, position: int, context: Context) -> pl.Series:
-    return pl.Series(_POSITION, rows + ((context.partition << 40) + position))
-
-
-def _sample(
-    names: Sequence[str], stride: int, most: int, batch: pl.DataFrame, position: int, context: Context
-) -> pl.DataFrame:
-    """Rows at random, each with the number of rows that it stands for."""
-    # The stride comes from an estimate. Were that far too low, the driver would get every key.
-    count = min(batch.height, most, max(batch.height // stride, _SAMPLES_PER_BUCKET))
-    rows = np.random.default_rng([context.partition, position]).choice(batch.height, count, replace=False)
-    weight = pl.lit(batch.height / max(count, 1)).alias(_WEIGHT)
-    return compacted(keep(batch, dict.fromkeys(names))[rows]).with_columns(
-        _positions(rows, position, context), weight
-    )
-
-
-def _bounds(sample: pl.DataFrame, keys: Sequence[SortKey], buckets: int) -> pl.DataFrame:
-    if not sample.height:
-        return sample
-    sample = sort_rows(sample, keys)
-    reached = sample[_WEIGHT].cum_sum().to_numpy()
-    rows = np.searchsorted(reached, reached[-1] * np.arange(1, buckets) / buckets, side="right")
-    return sample[np.unique(rows.clip(0, sample.height - 1))]
-
-
-def _route(
-    keys: Sequence[SortKey], bounds: pl.DataFrame, batch: pl.DataFrame, position: int, context: Context
-) -> Buckets:
-    if keys[-1].name == _POSITION:
-        batch = batch.with_columns(_positions(np.arange(batch.height), position, context))
-    return range_of_rows(batch, keys, bounds)
+    return shuffled(flow, sample)[0]
 
 
 def with_fixed_order(node: Node, site: Site) -> Node:

@@ -15,7 +15,7 @@ from ddf_core.runtime.driver import Handle
 from ddf_core.runtime.files import Run, Sink, batches_of
 from ddf_core.runtime.flow import Context, Flow, Partition, Size, Step
 from ddf_core.runtime.job import Job
-from ddf_core.runtime.stage import Ending
+from ddf_core.runtime.stage import Ending, Summary
 from ddf_core.tables import Batches, concat, gathered, slices
 
 STORED = Site("stored rows")
@@ -91,11 +91,18 @@ def store_noting(
 ) -> tuple[Flow, list[Any]]:
     """Store a flow, and get `note(batch, its position in the partition, context)` of each batch."""
     if flow.stored:
-        ending = Ending(site, lambda batches, _, context: _Store(note)(batches, [_Discard()], context))
-        return flow, [each for summary, _ in job.run(flow, ending) for each in summary.note or []]
+        return flow, [each for summary in noting(job, flow, site, note) for each in summary.note or []]
     done = list(job.run(flow, Ending(site, _Store(note), outputs=1)))
     partitions = tuple(stored_partition(files, summary.size) for summary, files in done)
     return Flow(partitions, flow.layout), [each for summary, _ in done for each in summary.note or []]
+
+
+def noting(
+    job: Job, flow: Flow, site: Site, note: Callable[[pl.DataFrame, int, Context], Any]
+) -> list[Summary]:
+    """Run a flow for its notes alone."""
+    ending = Ending(site, lambda batches, _, context: _Store(note)(batches, [_Discard()], context))
+    return [summary for summary, _ in job.run(flow, ending)]
 
 
 class _Discard(Sink):

@@ -13,6 +13,7 @@ from ddf_core.runtime.driver import Handle
 from ddf_core.runtime.files import EncodedRun, Offsets, Piece, Run, Source, frames_of
 from ddf_core.runtime.flow import Flow, Size
 from ddf_core.runtime.primitives import check_rows, stored_partition
+from ddf_core.tables import concat
 
 
 @dataclass(frozen=True)
@@ -38,10 +39,7 @@ def even_edges(first: int, stop: int, parts: int) -> tuple[int, ...]:
 
 @dataclass(frozen=True)
 class Slices:
-    """Reads runs of buckets out of map outputs, each run as a list of pieces in map order.
-
-    Neighbouring pieces that have one schema may come joined.
-    """
+    """Reads runs of buckets out of map outputs, each run as a list of pieces in map order."""
 
     cuts: tuple[int, ...]
     groups: tuple[tuple[int, int, int], ...]
@@ -55,16 +53,15 @@ class Slices:
         return sum(count for _, _, count in self.groups)
 
     def read(self, sources: Sequence[Source]) -> Iterator[list[pl.DataFrame]]:
-        return map(next, self.portions(sources, self.rows))
+        return (next(each.portions(each.rows)) for each in self.spans(sources))
 
-    def portions(self, sources: Sequence[Source], most_rows: int) -> Iterator[Iterator[list[pl.DataFrame]]]:
-        """Each run of buckets as one or more portions, of which only one need be in memory at a time."""
+    def spans(self, sources: Sequence[Source]) -> Iterator[Spans]:
+        """Where the rows of each run of buckets are, without reading them."""
         runs = self._runs(sources)
         filled = [(run, cuts) for run, cuts in runs if cuts[-1]]
         for index in range(len(self.cuts) - 1):
-            spans = [(run, *self._own(cuts[index], cuts[index + 1])) for run, cuts in filled]
-            spans = [span for span in spans if span[1] < span[2]] or [(runs[0][0], 0, 0)]
-            yield _portions(spans, max(most_rows, 1))
+            spans = ((run, *self._own(cuts[index], cuts[index + 1])) for run, cuts in filled)
+            yield Spans([span for span in spans if span[1] < span[2]] or [(runs[0][0], 0, 0)])
 
     def _runs(self, sources: Sequence[Source]) -> list[tuple[Run | EncodedRun, list[int]]]:
         """Every run, with its row at each cut."""
@@ -83,18 +80,30 @@ class Slices:
         return start + (stop - start) * index // count, start + (stop - start) * (index + 1) // count
 
 
-def _portions(
-    spans: Sequence[tuple[Run | EncodedRun, int, int]], most_rows: int
-) -> Iterator[list[pl.DataFrame]]:
-    pieces: list[Piece] = []
-    room = most_rows
-    for run, start, stop in spans:
-        while stop - start > room:
-            yield list(frames_of([*pieces, run.piece(start, start + room)] if room else pieces))
-            pieces, start, room = [], start + room, most_rows
-        pieces.append(run.piece(start, stop))
-        room -= stop - start
-    yield list(frames_of(pieces))
+@dataclass(frozen=True)
+class Spans:
+    """Some buckets' rows in each run, in map order. They can be read in portions, and more than once."""
+
+    spans: Sequence[tuple[Run | EncodedRun, int, int]]
+
+    @property
+    def rows(self) -> int:
+        return sum(stop - start for _, start, stop in self.spans)
+
+    def portions(self, most_rows: int) -> Iterator[list[pl.DataFrame]]:
+        """Lists of pieces, at least one. Neighbouring pieces that have one schema may come joined."""
+        pieces: list[Piece] = []
+        room = most_rows = max(most_rows, 1)
+        for run, start, stop in self.spans:
+            while stop - start > room:
+                yield list(frames_of([*pieces, run.piece(start, start + room)] if room else pieces))
+                pieces, start, room = [], start + room, most_rows
+            pieces.append(run.piece(start, stop))
+            room -= stop - start
+        yield list(frames_of(pieces))
+
+    def batches(self, most_rows: int) -> Iterator[pl.DataFrame]:
+        return map(concat, self.portions(most_rows))
 
 
 @dataclass(frozen=True)

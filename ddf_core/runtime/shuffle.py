@@ -140,7 +140,8 @@ class _ReadBuckets:
     most_rows: int
 
     def __call__(self, context: Context) -> Batches:
-        for portions in self.slices.portions(context.sources, self.most_rows):
+        for spans in self.slices.spans(context.sources):
+            portions = spans.portions(self.most_rows)
             if self.oversized == "stream":
                 yield from map(self.combine, portions)
             else:

@@ -1,12 +1,14 @@
 import bisect
 import functools
 import math
+from decimal import Decimal
 
 import numpy as np
+import polars as pl
 import pytest
 
 from ddf_core.kernels.packing import SortKey
-from ddf_core.kernels.sorting import distinct_rows, range_of_rows, sort_rows, top_rows
+from ddf_core.kernels.sorting import distinct_rows, range_of_rows, sort_breaking_ties, sort_rows, top_rows
 from ddf_core.tables import from_arrow
 from ddf_core.testing.data import random_table
 
@@ -27,17 +29,38 @@ def python_order(keys):
     return functools.cmp_to_key(compare)
 
 
-@pytest.mark.parametrize("seed", range(60))
-def test_kernels_agree_with_plain_python(seed):
+def awkward_columns(rng, rows):
+    """Values that share their first 64 bits, or lie at the ends of their type."""
+    texts = ["", "\0", "a", "a\0", "abcdefgh", "abcdefghi", "abcdefghj", "é", "\U0010ffff" * 3, None]
+    floats = [-math.inf, -1.0, -0.0, 0.0, 5e-324, 1.0, 1 + 2**-52, math.inf, math.nan, -math.nan, None]
+    decimals = [Decimal(10**30), Decimal(10**30 + 1), Decimal(-3), None]
+    pools = {
+        "texts": pl.Series(texts),
+        "paths": "https://example.org/" + pl.Series(texts),
+        "blobs": pl.Series([b"", b"\xff" * 8, b"\xff" * 9, None]),
+        "floats": pl.Series(floats),
+        "decimals": pl.Series(decimals),
+        "spread": pl.Series(rng.normal(size=rows)),
+        "nothing": pl.Series([None], dtype=pl.String),
+    }
+    return {name: pool.gather(rng.integers(pool.len(), size=rows)) for name, pool in pools.items()}
+
+
+@pytest.mark.parametrize("few_rows", [0, 1000])
+@pytest.mark.parametrize("seed", range(80))
+def test_kernels_agree_with_plain_python(seed, few_rows, monkeypatch):
+    monkeypatch.setattr("ddf_core.kernels.sorting._FEW_ROWS", few_rows)
     rng = np.random.default_rng(seed)
     extremes = rng.choice(np.array([-(2**63), -1, 0, 2**63 - 1]), 120)
     table = random_table(rng, 120).append_column("extreme", [extremes])
     frame = from_arrow(table.append_column("unsigned", [extremes.view(np.uint64)])).with_row_index("row")
-    names = rng.choice(frame.columns[1:], rng.integers(1, 4), replace=False).tolist()
+    frame = frame.with_columns(**awkward_columns(rng, 120))
+    names = rng.choice(frame.columns[1:], rng.integers(1, 6), replace=False).tolist()
     keys = [SortKey(name, *map(bool, rng.integers(2, size=2))) for name in names]
     order, rows = python_order(keys), frame.to_dicts()
     expected = sorted(rows, key=order)
     assert sort_rows(frame, keys)["row"].to_list() == [row["row"] for row in expected]
+    assert sort_breaking_ties(frame, keys[:1], keys[1:])["row"].to_list() == [row["row"] for row in expected]
     assert top_rows(frame, keys, 7)["row"].to_list() == [row["row"] for row in expected[:7]]
 
     bounds = sort_rows(frame.sample(9, seed=seed), keys)
