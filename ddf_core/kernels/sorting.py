@@ -107,21 +107,6 @@ def top_rows(frame: pl.DataFrame, keys: Sequence[SortKey], count: int) -> pl.Dat
     return sort_rows(frame, keys).head(count)
 
 
-def distinct_rows(frame: pl.DataFrame, keys: Sequence[str]) -> pl.DataFrame:
-    """The first row of each key, in the frame's order."""
-    packed = pack(frame, [SortKey(key) for key in keys])
-    if packed is not None and (span := int(packed.max(initial=0)) + 1) <= 2 * frame.height:
-        # Keys this dense index an array. Of repeated assignments the last stays, so rows go in reverse.
-        first = np.full(span, frame.height, dtype=np.uint32)
-        first.put(packed.view(np.int64)[::-1], np.arange(frame.height, dtype=np.uint32)[::-1])
-        kept = np.zeros(frame.height + 1, dtype=bool)
-        kept[first] = True
-        return frame.filter(pl.Series(kept[:-1]))
-    if packed is not None and len(keys) > 1:
-        return frame.filter(pl.Series(packed).is_first_distinct())
-    return frame.unique(columns(keys), keep="first", maintain_order=True)
-
-
 def range_of_rows(frame: pl.DataFrame, keys: Sequence[SortKey], bounds: pl.DataFrame) -> npt.NDArray[np.intp]:
     """For each row, how many of the sorted `bounds` it does not come before."""
     first = keys[0]

@@ -55,6 +55,9 @@ class Slices:
     def read(self, sources: Sequence[Source]) -> Iterator[list[pl.DataFrame]]:
         return (next(each.portions(each.rows)) for each in self.spans(sources))
 
+    def portions(self, sources: Sequence[Source], most_rows: int) -> Iterator[Iterator[list[pl.DataFrame]]]:
+        return (each.portions(most_rows) for each in self.spans(sources))
+
     def spans(self, sources: Sequence[Source]) -> Iterator[Spans]:
         """Where the rows of each run of buckets are, without reading them."""
         runs = self._runs(sources)

@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 
 from ddf_core.kernels.packing import SortKey
-from ddf_core.kernels.sorting import distinct_rows, range_of_rows, sort_breaking_ties, sort_rows, top_rows
+from ddf_core.kernels.sorting import range_of_rows, sort_breaking_ties, sort_rows, top_rows
 from ddf_core.tables import from_arrow
 from ddf_core.testing.data import random_table
 
@@ -68,6 +68,3 @@ def test_kernels_agree_with_plain_python(seed, few_rows, monkeypatch):
     assert range_of_rows(frame, keys, bounds).tolist() == [
         bisect.bisect_right(marks, order(row)) for row in rows
     ]
-
-    firsts = [row["row"] for n, row in enumerate(expected) if not n or order(expected[n - 1]) != order(row)]
-    assert distinct_rows(frame, names)["row"].to_list() == sorted(firsts)

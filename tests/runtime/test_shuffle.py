@@ -1,5 +1,8 @@
 """What the shuffle moves, in each transport."""
 
+import numpy as np
+import polars as pl
+import pyarrow as pa
 import pytest
 
 import ddf_core as ddf
@@ -66,3 +69,69 @@ def test_a_torn_file_is_refused(tmp_path):
     path.write_bytes(path.read_bytes()[:-3])
     with pytest.raises(DataError, match="incomplete"):
         DiskFile(str(path)).read()
+
+
+def largest_batch(frame):
+    return max(batch.num_rows for batch in frame.iter_batches())
+
+
+def test_very_many_small_slices_get_a_merge_level(monkeypatch):
+    monkeypatch.setattr("ddf_core.runtime.merge_levels._FEW_FILES", 8)
+    keys = np.random.default_rng(0).integers(500, size=5000)
+    with ddf.Session(partition_size="4kB") as session:
+        result = ddf.from_dict({"key": keys, "row": np.arange(5000)}).sort("key").to_dict()
+        assert session.last_run.strategies.count("merge level") == 1
+    assert result["row"] == np.argsort(keys, kind="stable").tolist()
+
+
+@pytest.mark.parametrize("slice_reads", [True, False])
+def test_buckets_that_turn_out_too_large_are_split_again(slice_reads):
+    lists = pa.table({"key": [list(range(start, 4000, 2)) for start in (0, 1, 0)], "copy": [0, 0, 1]})
+    with ddf.Session(partition_size="4kB") as session:
+        session.tuning = Tuning(slice_reads=slice_reads, skip_shuffles=False, max_outputs=4)
+        rows = ddf.from_arrow(lists).explode("key").with_columns(text=col("key").cast(str) + "." * 400)
+        result = rows.distinct("key").to_polars().sort("key")
+        assert "split buckets again" in session.last_run.strategies
+    assert result["key"].to_list() == list(range(4000))
+    assert result["copy"].sum() == 0, "the first row of a key was not the one kept"
+
+
+def test_few_partitions_of_many_rows_are_streamed():
+    with ddf.Session(partition_size="80kB"):
+        rows = ddf.range(100_000).with_columns(key=0)
+        for placed in (rows.repartition(1), rows.hash_partition("key"), rows.range_partition("key")):
+            assert largest_batch(placed) <= 10_000
+            assert placed.to_dict()["id"] == list(range(100_000))
+
+
+@pytest.mark.parametrize(
+    ("key", "stores", "repeats"),
+    [
+        (col("id") * 7919 % 10007, False, False),
+        (-col("id"), True, False),
+        (ddf.when(col("id") < 1200).then(-col("id")).otherwise(col("id") * 7919 % 10007), True, True),
+    ],
+    ids=["mixed", "clustered", "unlike where not sampled"],
+)
+def test_a_sort_of_many_partitions_stores_them_only_if_a_few_would_mislead(key, stores, repeats):
+    with ddf.Session(partition_size="12kB") as session:
+        rows = ddf.range(12_000, partitions=60).with_columns(key=key)
+        expected = rows.to_polars().sort("key", maintain_order=True)
+        assert rows.sort("key").to_polars().equals(expected)
+        assert ("sample again" in session.last_run.strategies) == repeats
+        assert session.last_run.stages == 3 + stores + repeats
+
+
+def test_any_segments_of_a_file_in_blocks_can_be_read(tmp_path):
+    rng = np.random.default_rng(1)
+    frame = pl.DataFrame({"id": np.arange(30_000)}).with_columns(
+        text=pl.when(pl.col("id") % 7 > 0).then(pl.col("id").cast(str)),
+        kind=(pl.col("id") % 3).cast(str).cast(pl.Categorical),
+        items=pl.concat_list("id", "id"),
+    )
+    offsets = np.sort([0, 0, 30_000, 30_000, *rng.integers(30_000, size=30)])
+    file = write_to_disk(MemoryFile([Run(frame, offsets)] * 2), str(tmp_path / "file"))
+    for start, stop in [(0, 1), (32, 33), (0, 33), *np.sort(rng.integers(34, size=(30, 2))).tolist()]:
+        runs = list(file.read(start, stop))
+        assert [run.frame.equals(frame[offsets[start] : offsets[stop]]) for run in runs] == [True, True]
+        assert runs[1].offsets.tolist() == (offsets[start : stop + 1] - offsets[start]).tolist()
