@@ -20,6 +20,7 @@ from ddf_core.tables import Batches, concat, gathered, slices
 
 STORED = Site("stored rows")
 _FAN_IN = 64
+_MOST_NESTED_STEPS = 48
 
 
 def check_rows(found: int, expected: int) -> None:
@@ -159,3 +160,17 @@ def resized(flow: Flow, most_rows: int) -> Flow:
     return Flow(
         tuple(replace(part, size=part.size.cut_to(most_rows)) for part in flow.partitions), flow.layout
     )
+
+
+def widened(flow: Flow, row_bytes: int) -> Flow:
+    """Raise the estimates of partitions whose rows a step has made at least this wide."""
+    sizes = (replace(p.size, bytes=max(p.size.bytes, p.size.rows * row_bytes)) for p in flow.partitions)
+    pairs = zip(flow.partitions, sizes, strict=True)
+    return replace(flow, partitions=tuple(replace(part, size=size) for part, size in pairs))
+
+
+def unnested(job: Job, flow: Flow, site: Site) -> Flow:
+    """The flow, stored if it has so many streaming steps that more might overflow Python's stack."""
+    ending = (part.steps for part in flow.partitions if part.steps and part.steps[-1].streams)
+    is_deep = any(sum(step.streams for step in steps) >= _MOST_NESTED_STEPS for steps in ending)
+    return store(job, flow, site) if is_deep else flow
