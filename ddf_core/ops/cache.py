@@ -34,6 +34,9 @@ class Shelf:
 class Cache(Node):
     shelf: Shelf
 
+    def derive_depth(self) -> int:
+        return 1
+
     def lower(self, job: Job, *flows: Flow) -> Flow:
         flow = store(job, flows[0], self.site)
         if job.driver and self.shelf.wanted:
