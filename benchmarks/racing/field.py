@@ -95,8 +95,8 @@ ENGINES = {
         "spark.Sail",
         (*_TABULAR, "pagerank", "tpch"),
         ("pysail", "pyspark-client"),
-        "`local-cluster`, join reordering, no shuffle compression, batches of 65,536 rows, Arrow UDFs. "
-        "Distinct is a `row_number` window, which is quicker than its `dropDuplicates`.",
+        "`local-cluster`, join reordering, no shuffle compression, Arrow UDFs. "
+        "Distinct is a group with `min_by`, which is quicker than its `dropDuplicates`.",
         ("pysail==0.7.*", "pyspark-client==4.1.*", *_GEOGRAPHY),
     ),
     "polars": Entrant(

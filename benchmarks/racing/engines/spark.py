@@ -5,7 +5,7 @@ import tempfile
 
 import numpy as np
 import pandas as pd
-from pyspark.sql import SparkSession, Window
+from pyspark.sql import SparkSession
 from pyspark.sql import functions as f
 
 from racing.engines import base, sql
@@ -159,7 +159,6 @@ class Sail(Spark):
             "MODE": "local-cluster",
             "OPTIMIZER__ENABLE_JOIN_REORDER": "true",
             "CLUSTER__SHUFFLE_BACKEND__FLIGHT__COMPRESSION": "none",
-            "EXECUTION__BATCH_SIZE": "65536",
             "EXECUTION__CHECKPOINT__PATH": f"file://{tempfile.gettempdir()}",
             "PARQUET__DICTIONARY_ENABLED": "false",
         }
@@ -179,5 +178,5 @@ class Sail(Spark):
         return frame.localCheckpoint()  # Its `cache` does nothing.
 
     def one_for_each(self, rows, keys):
-        place = f.row_number().over(Window.partitionBy(*keys).orderBy(keys[0]))
-        return rows.withColumn("place", place).filter("place = 1").drop("place")
+        others = (f.min_by(name, keys[-1]).alias(name) for name in rows.columns if name not in keys)
+        return rows.groupBy(*keys).agg(*others)
