@@ -22,7 +22,7 @@ from ddf_core.ops.node import Node
 from ddf_core.optimizer import optimize
 from ddf_core.runtime.flow import Flow, lowering_operator
 from ddf_core.runtime.job import Job
-from ddf_core.runtime.primitives import store, store_on_disk
+from ddf_core.runtime.primitives import store, store_on_disk, unnested, widened
 from ddf_core.runtime.session import Session, current_session
 from ddf_core.tables import least_row_bytes
 from ddf_core.traversal import bottom_up, use_counts
@@ -122,6 +122,9 @@ class _Lowering:
                 flow,
                 partitions=tuple(replace(each, operator=self._numbers[node]) for each in flow.partitions),
             )
+        if node.row_for_row and node.inputs and len(node.schema) > len(node.input.schema):
+            flow = widened(flow, least_row_bytes(node.schema))
+        flow = unnested(job, flow, node.site)
         uses = self._uses[node]
         return store(job, flow, Site(f"share between {uses} branches", node.site.line)) if uses > 1 else flow
 

@@ -62,7 +62,7 @@ class Job:
         self.action = next(events.numbers)
         self.nodes = engine.nodes
         self.checkpoint = checkpoint
-        self._slots_at_hand, self._memory = engine.slots, engine.memory
+        self._slots_at_hand, self.memory = engine.slots, engine.memory
         engine = checkpoint.planned if checkpoint else engine
         self.slots = engine.slots
         self.slice_reads = engine.slice_reads and tuning.slice_reads
@@ -121,7 +121,7 @@ class Job:
         """Run one stage, with a task for each partition. Estimated summaries carry no note."""
         stage = self.add_stage(flow, ending)
         largest = max((partition.size.bytes for partition in flow.partitions), default=0)
-        at_once = budget.tasks_at_once(self._memory, min(largest, self.partition_bytes))
+        at_once = budget.tasks_at_once(self.memory, min(largest, self.partition_bytes))
         if at_once < self._slots_at_hand:
             ahead = at_once
         with StageNarrator(self.events, self.action, stage.name, flow, ending) as narrator:

@@ -18,6 +18,7 @@ import numpy.typing as npt
 import polars as pl
 
 from ddf_core.errors import Site
+from ddf_core.runtime.budget import tasks_at_once
 from ddf_core.runtime.files import Offsets
 from ddf_core.runtime.flow import Context, Fanout, Flow, Layout, Partition, Size, format_bytes
 from ddf_core.runtime.job import Job
@@ -203,13 +204,19 @@ def half(site: Site, role: str) -> Site:
     return Site(f"{site.operator} ({role})", site.line)
 
 
+def _fit_whole(job: Job, flow: Flow) -> bool:
+    """Whether every slot has room for a partition. Users may ask for very few."""
+    largest = max(partition.size.bytes for partition in flow.partitions)
+    return largest <= 2 * job.partition_bytes or tasks_at_once(job.memory, largest) >= job.slots
+
+
 def shuffle_is_needless(job: Job, flow: Flow, site: Site, keys: Sequence[str]) -> bool:
     """Whether equal keys already share a partition. If so, the decision is recorded."""
     if not job.tuning.skip_shuffles:
         return False
     if len(flow) == 1 and flow.size.bytes <= job.partition_bytes:
         job.decide(site, "no shuffle", "the input is one small partition")
-    elif flow.groups_by(keys):
+    elif flow.groups_by(keys) and _fit_whole(job, flow):
         job.decide(site, "no shuffle", "the input is already partitioned on the keys")
     else:
         return False
