@@ -82,15 +82,15 @@ class Joiner:
 
     def __call__(self, side: int, batches: Batches, other: IndexedSide) -> Batches:
         """`batches` are rows of `side`. If the other side's unmatched rows show, they must be all of them."""
-        flags: dict[int, Flags] = {}
+        flags = [self._no_flags(1 - side, other.first.rows)]
         for batch in batches if other.is_whole else gathered(batches, other.first.rows.height):
-            if other.is_whole and self._is_lookup(side, other.first):
-                yield self._looked_up(side, batch, other.first)
+            if other.is_whole and self._is_lookup(other.first):
+                yield self._looked_up(side, batch, other.first, flags[0])
                 continue
             matched = self._no_flags(side, batch)
             for number, block in enumerate(other):
-                if number not in flags:
-                    flags[number] = self._no_flags(1 - side, block.rows)
+                if number == len(flags):
+                    flags.append(self._no_flags(1 - side, block.rows))
                 yield from self._matches(side, batch, block, matched, flags[number])
             if self._shows_alone(side):
                 yield self._alone(batch, matched, other.first.rows)
@@ -111,20 +111,22 @@ class Joiner:
     def _needs_no_pairs(self) -> bool:
         return self.how in ("semi", "anti") and not self.condition
 
-    def _is_lookup(self, side: int, block: _Block) -> bool:
-        """Whether each row of `side` gives at most one row, and no other row shows."""
-        makes_pairs = self.how not in ("semi", "anti") and not self._shows_alone(1 - side)
-        return makes_pairs and not self.condition and block.index is not None and block.index.is_unique
+    def _is_lookup(self, block: _Block) -> bool:
+        """Whether the keys alone give each row at most one partner, so that it can stay where it is."""
+        is_unique = block.index is not None and block.index.is_unique
+        return is_unique and not self.condition and self.how not in ("semi", "anti")
 
-    def _looked_up(self, side: int, batch: pl.DataFrame, block: _Block) -> pl.DataFrame:
+    def _looked_up(self, side: int, batch: pl.DataFrame, block: _Block, flags: Flags) -> pl.DataFrame:
         assert block.index
         leaders = block.index.leaders_of(keep(batch, self.keys[side]))
         mine, its, is_found = _among(batch, self.output), _among(block.rows, self.output), leaders >= 0
-        if is_found.all():
-            return _beside(self.output, mine, _taken(its, leaders))
+        partners = leaders if is_found.all() else leaders.take(np.flatnonzero(is_found))
+        if flags.size:
+            flags[partners] = True
+        if partners is leaders:
+            return _beside(self.output, mine, _taken(its, partners))
         if not self._shows_alone(side):
-            leaders = leaders.take(np.flatnonzero(is_found))
-            return _beside(self.output, mine.filter(is_found) if mine.width else mine, _taken(its, leaders))
+            return _beside(self.output, mine.filter(is_found) if mine.width else mine, _taken(its, partners))
         nullable = pl.Series(leaders).cast(pl.UInt32, strict=False)
         return _beside(self.output, its.select(pl.all().gather(nullable)) if its.width else its, mine)
 

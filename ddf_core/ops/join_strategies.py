@@ -24,7 +24,7 @@ from ddf_core.runtime.flow import (
     format_bytes,
 )
 from ddf_core.runtime.job import Job
-from ddf_core.runtime.primitives import broadcast, readable, single, store
+from ddf_core.runtime.primitives import broadcast, counted, readable, single, store
 from ddf_core.runtime.scattered import Scattered
 from ddf_core.runtime.shuffle import (
     batch_cuts,
@@ -183,10 +183,11 @@ class JoinRun:
             return self._paired(LEFT, self.flows[RIGHT])
         side = copyable[0]
         copied = store(job, self.flows[side], half(site, "broadcast"))
-        own, its = self.flows[1 - side].size, copied.size
-        pairs = Size(own.rows * its.rows, own.bytes * its.rows + its.bytes * own.rows, exact=False)
-        tasks = min(job.partition_count(pairs), _MOST_TASKS_PER_SLOT_FOR_PAIRS * job.slots, own.rows)
-        if tasks > 2 * len(self.flows[1 - side]) or (tasks > 1 and len(self.flows[1 - side]) == 1):
+        its = copied.size
+        if self._tasks_for_pairs(self.flows[1 - side], its):
+            self.flows[1 - side] = counted(job, self.flows[1 - side], site)
+        pairs = _pairs(self.flows[1 - side].size, its)
+        if tasks := self._tasks_for_pairs(self.flows[1 - side], its):
             self.flows[1 - side] = repartitioned(job, self.flows[1 - side], site, tasks)
         job.decide(site, "broadcast", f"there are no keys; the {_SIDE_NAMES[side]} side has {its}")
         blocks = [copied]
@@ -199,6 +200,12 @@ class JoinRun:
                 replace(partition, size=pairs.cut_to(pairs.rows // len(joined))) for partition in joined
             ]
         return Flow(tuple(joined))
+
+    def _tasks_for_pairs(self, flow: Flow, copy: Size) -> int | None:
+        """How many tasks to spread a flow over, if it has far too few partitions for its pairs."""
+        most = min(_MOST_TASKS_PER_SLOT_FOR_PAIRS * self.job.slots, flow.size.rows)
+        tasks = min(self.job.partition_count(_pairs(flow.size, copy)), most)
+        return tasks if tasks > 2 * len(flow) or tasks > len(flow) == 1 else None
 
     def _hash(self, copyable: Sequence[int], reason: str) -> Flow:
         fanout = plan_fanout(self.job, self._size)
@@ -261,3 +268,7 @@ class JoinRun:
             for bucket in ((split > max(fair, 2 * usual)) & (split >= copy)).nonzero()[0].tolist():
                 hot[bucket] = 1 - copied, -(-int(split[bucket]) // fair)
         return hot
+
+
+def _pairs(own: Size, its: Size) -> Size:
+    return Size(own.rows * its.rows, own.bytes * its.rows + its.bytes * own.rows, exact=False)

@@ -20,6 +20,7 @@ from ddf_core.ops.memory import Futures, Range, Tables
 from ddf_core.ops.node import Node
 from ddf_core.ops.project import Project
 from ddf_core.optimizer.selectivity import Extent, cut_by, selectivity
+from ddf_core.tables import concat
 from ddf_core.traversal import bottom_up
 
 
@@ -114,7 +115,11 @@ def _estimate(node: Node, inputs: Sequence[Estimate], watched: Set[str]) -> Esti
         case Range():
             return _table(node.rows, {"id": Extent(0, max(node.rows - 1, 0))})
         case Tables():
-            return _table(sum(table.height for table in node.tables), {})
+            rows = concat(node.tables)
+            counts = (rows[name] for name in watched & node.schema.keys() if node.schema[name].is_integer())
+            return _table(
+                rows.height, {each.name: Extent(each.min(), each.max()) for each in counts if each.count()}
+            )
         case Futures():
             return _table(sum(size.rows for size in node.sizes), {})
         case Stored():

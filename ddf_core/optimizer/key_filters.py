@@ -133,10 +133,9 @@ def _candidates(
             is_filtered = distinct < _WORTHWHILE_SHARE * values.domain
             is_few = is_filtered or distinct < _WORTHWHILE_SHARE_UNFILTERED * domain
             if is_few and source.rows <= its_rows:
-                yield (
-                    target,
-                    _Wish(key, source, distinct / domain, int(_WORTHWHILE_SHARE * domain), join.site),
-                )
+                possible = values.domain if is_filtered and not its.of(key).extent else its.of(key).domain
+                most_rows = int(_WORTHWHILE_SHARE * possible)
+                yield target, _Wish(key, source, distinct / domain, most_rows, join.site)
 
 
 def _cost(candidate: tuple[int, _Wish]) -> tuple[float, float]:

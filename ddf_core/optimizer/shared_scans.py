@@ -16,18 +16,29 @@ _MOST_READS = 4
 
 
 def split_shared_scans(roots: Sequence[Node]) -> Sequence[Node]:
-    uses = use_counts(roots)
+    order, uses = bottom_up(roots), use_counts(roots)
+    scan_of: dict[Node, Node] = {}
+    for node in order:
+        if isinstance(node, Scan) and node.dataset.is_columnar:
+            scan_of[node] = node
+        elif isinstance(node, Project) and node.input in scan_of and all(map(node.source_of, node.assigned)):
+            scan_of[node] = scan_of[node.input]
+    reads = dict.fromkeys(scan_of.values(), 1)
+    for node, scan in scan_of.items():
+        reads[scan] += uses[node] - 1
     narrowed: set[Node] = set()
-    for node in reversed(bottom_up(roots)):
+    for node in reversed(order):
         if isinstance(node, Filter | Join) or (isinstance(node, Project) and node in narrowed):
             narrowed.update(node.inputs)
-    split = {
-        node
-        for node in narrowed
-        if isinstance(node, Scan) and node.dataset.is_columnar and 1 < uses[node] <= _MOST_READS
-    }
+    split = {node for node, scan in scan_of.items() if scan in narrowed and 1 < reads[scan] <= _MOST_READS}
 
     def rebuild(node: Node, inputs: list[Node]) -> Node:
-        return node.over([replace(child) if child in split else child for child in inputs])
+        if node in split:
+            return node
+        return node.over([_copy(child) if child in split else child for child in inputs])
 
     return fold(roots, rebuild) if split else roots
+
+
+def _copy(reading: Node) -> Node:
+    return fold([reading], lambda node, inputs: replace(node, inputs=tuple(inputs)))[0]
