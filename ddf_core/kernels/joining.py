@@ -12,6 +12,7 @@ import polars as pl
 
 from ddf_core.kernels.key_index import INDEX_BYTES_PER_ROW, Flags, KeyIndex, Rows
 from ddf_core.tables import Batches, concat, gathered, keep, size_of, slices
+from ddf_core.types import Schema
 
 How: TypeAlias = Literal["inner", "left", "right", "full", "semi", "anti"]
 LEFT, RIGHT = 0, 1
@@ -174,9 +175,13 @@ class Joiner:
         """The rows that show without a partner, with nulls in its columns."""
         wanted = matched if self.how == "semi" else ~matched
         shown = _among(rows, self.output)
-        nulls = _among(other, self.output)
-        nulls = nulls.clear(int(wanted.sum())) if nulls.width else pl.DataFrame(height=int(wanted.sum()))
+        nulls = null_rows(_among(other, self.output).schema, np.count_nonzero(wanted))
         return _beside(self.output, shown.filter(wanted) if shown.width else shown, nulls)
+
+
+def null_rows(schema: Schema, count: int) -> pl.DataFrame:
+    nulls = (pl.lit(None, dtype).alias(name) for name, dtype in schema.items())
+    return pl.DataFrame(height=int(count)).with_columns(nulls)
 
 
 def _all_pairs(mine: int, its: int, most: int) -> Iterator[tuple[Rows, Rows]]:

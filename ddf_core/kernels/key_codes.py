@@ -27,7 +27,7 @@ class Packing:
     def of(cls, keys: pl.DataFrame) -> Packing | None:
         if not all(dtype.is_integer() or dtype.is_temporal() for dtype in keys.dtypes):
             return None
-        extremes = ((values.min() or 0, values.max() or 0) for values in map(_integers, keys))
+        extremes = ((values.min() or 0, values.max() or 0) for values in map(_integers, columns_in(keys)))
         packing = cls(tuple(extremes))  # type: ignore[arg-type]
         return packing if packing.span <= _LARGEST_SPAN else None
 
@@ -37,7 +37,7 @@ class Packing:
 
     def __call__(self, keys: pl.DataFrame) -> Codes:
         # The arithmetic wraps, which never brings a key from outside a range into it.
-        first, *others = (_as_array(values) for values in keys)
+        first, *others = (_as_array(values) for values in columns_in(keys))
         codes: Codes = first - np.uint64((self.ranges[0][0] - 1) % 2**64).view(np.int64)
         if others:
             outside = (codes < 1) | (codes > self.ranges[0][1] - self.ranges[0][0] + 1)
@@ -61,6 +61,11 @@ class Hashing:
         return keys.hash_rows(self.seed).to_numpy().view(np.int64)
 
 
+def columns_in(keys: pl.DataFrame) -> list[pl.Series]:
+    """Renamed, since many methods of a Series take a name like `^a.*$` for a pattern."""
+    return [values.alias("key") for values in keys]
+
+
 def _integers(values: pl.Series) -> pl.Series:
     physical = values.to_physical()
     return physical.reinterpret(signed=True) if physical.dtype == pl.UInt64 else physical
@@ -75,7 +80,7 @@ def _as_array(values: pl.Series) -> Codes:
 
 def with_null(keys: pl.DataFrame) -> npt.NDArray[np.bool_] | None:
     """The rows that have a null key; None if none has."""
-    masks = [values.is_null().to_numpy() for values in keys if values.has_nulls()]
+    masks = [values.is_null().to_numpy() for values in columns_in(keys) if values.has_nulls()]
     return np.logical_or.reduce(masks) if masks else None
 
 

@@ -11,7 +11,7 @@ import numpy.typing as npt
 import polars as pl
 
 from ddf_core.errors import DataError
-from ddf_core.kernels.key_codes import Codes, Hashing, Packing, scattered_slots, with_null
+from ddf_core.kernels.key_codes import Codes, Hashing, Packing, columns_in, scattered_slots, with_null
 
 Rows: TypeAlias = npt.NDArray[np.integer]
 Flags: TypeAlias = npt.NDArray[np.bool_]
@@ -124,7 +124,7 @@ class KeyIndex:
         return leaders
 
     def _agree(self, keys: pl.DataFrame, rows: Rows) -> Flags:
-        pairs = zip(keys, self._keys[rows.astype(np.uint32)], strict=True)
+        pairs = zip(columns_in(keys), columns_in(self._keys[rows.astype(np.uint32)]), strict=True)
         return np.logical_and.reduce([mine.eq_missing(its).to_numpy() for mine, its in pairs])  # type: ignore[no-any-return]
 
 
@@ -132,7 +132,7 @@ class KeySet:
     """Says which values may be among some keys: a bitmap if their range fits one, else a Bloom filter."""
 
     def __init__(self, keys: pl.Series, most_bytes: int) -> None:
-        table = keys.drop_nulls().to_frame("key")
+        table = keys.alias("key").drop_nulls().to_frame()
         packing = Packing.of(table)
         self._coder = packing or Hashing(1)
         if packing and packing.span <= most_bytes:

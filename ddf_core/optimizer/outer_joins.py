@@ -6,11 +6,10 @@ from collections.abc import Sequence
 
 from ddf_core.expr.functions import logic
 from ddf_core.expr.terms import Call, Column, Term, columns_of
-from ddf_core.kernels.joining import LEFT, RIGHT, How
+from ddf_core.kernels.joining import LEFT, RIGHT, How, null_rows
 from ddf_core.ops.filter import Sieve
 from ddf_core.ops.join import Join
 from ddf_core.optimizer.conditions import Condition, implied
-from ddf_core.tables import empty
 from ddf_core.types import Schema
 
 _PADDED: dict[How, frozenset[int]] = {
@@ -46,5 +45,5 @@ def _rejects_nulls(term: Term, schema: Schema) -> bool:
     weaker = implied(term, schema.keys())
     if weaker is None or not (names := columns_of(weaker)):
         return False
-    nulls = empty({name: schema[name] for name in names}).clear(1)
+    nulls = null_rows({name: schema[name] for name in names}, 1)
     return Sieve.compile([weaker], schema)(nulls).is_empty()

@@ -224,3 +224,15 @@ def test_a_long_chain_of_joins_is_planned(read):
         items = read("items").filter(col("size") != index + 9).select(item=col("id"))
         frame = frame.join(items, on="item", how="semi").filter(col("price") >= index)
     assert frame.explain().count("broadcast") + frame.explain().count("no shuffle") >= 150
+
+
+@pytest.mark.parametrize("name", ["^a.*$", "*", ""])
+@pytest.mark.parametrize("dtype", [pa.int64(), pa.string()])
+def test_any_text_names_a_key(tmp_path, session, name, dtype):
+    keys = pa.array([None, *range(1000)]).cast(dtype)
+    pq.write_table(pa.table({name: keys, "ab": keys}), tmp_path / "t.parquet")
+    few = ddf.from_arrow(pa.table({name: keys[:3], "n": [1, 2, 3]}))
+    for many in (ddf.read.parquet(tmp_path / "t.parquet"), ddf.from_arrow(pa.table({name: keys}))):
+        assert sorted(many.join(few, on=name).to_dict()["n"]) == [2, 3]
+        assert "key filter" in session.last_run.strategies
+        assert many.join(few, how="full", left_on=name, right_on=name).to_arrow().num_rows == 1002
