@@ -70,7 +70,10 @@ class _Index:
             # The footer has no row counts, so they are taken from the narrowest column.
             widths = [fixed_width(dtype) or 2 * VIEW_BYTES for dtype in schema.values()]
             narrowest = [widths.index(min(widths))] if widths else []
-            rows = [batch.num_rows for batch in _batches(stream, narrowest)]
+            if is_seekable and reader.num_record_batches == 1:
+                rows = [reader.count_rows()]
+            else:
+                rows = [batch.num_rows for batch in _batches(stream, narrowest)]
             return cls(file, schema, rows, is_flat and is_seekable)
 
     def pieces(self, schema: Schema) -> Iterator[Rows]:
@@ -99,16 +102,19 @@ class _Loader:
     def __call__(self, piece: Rows, names: Sequence[str]) -> Iterator[Rowset]:
         start, stop = piece.start, piece.start + piece.size.rows
         first, last = bisect.bisect_right(self.edges, start) - 1, bisect.bisect_left(self.edges, stop)
+        is_small_part = self.edges[last] - self.edges[first] > 2 * piece.size.rows
         if not self.fields:
             yield pl.DataFrame(height=piece.size.rows)
-        # Polars is the quicker, but reads all of a record batch however little of it is wanted.
-        elif self.suits_polars and self.edges[last] - self.edges[first] <= 2 * piece.size.rows:
+        elif self.suits_polars and not is_small_part:
             yield _scan([piece.file], names).slice(start, piece.size.rows)
         else:
+            # Polars copies all of a record batch, and so does Arrow from a mapped file if it picks columns.
+            is_picked_later = is_small_part and piece.file.location.is_local
             with _opened(piece.file) as stream:
-                batches = zip(self.edges[first:last], _batches(stream, self.fields, first), strict=False)
-                for row, batch in batches:
-                    yield _copied(batch.slice(max(start - row, 0), stop - max(start, row)))
+                batches = _batches(stream, () if is_picked_later else self.fields, first)
+                for row, batch in zip(self.edges[first:last], batches, strict=False):
+                    part = batch.slice(max(start - row, 0), stop - max(start, row))
+                    yield _copied(part.select(self.fields) if is_picked_later else part)
 
 
 def _scan(files: Sequence[InputFile], names: Sequence[str]) -> pl.LazyFrame:

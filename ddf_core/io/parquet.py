@@ -17,7 +17,7 @@ import pyarrow.parquet as pq
 from ddf_core.errors import DataError, first_line
 from ddf_core.io.dataset import FileDataset, Piece
 from ddf_core.io.locations import InputFile, Inputs
-from ddf_core.io.parquet_decoding import PolarsLoader, load_by_arrow, opened, row_edges
+from ddf_core.io.parquet_decoding import Decoder, opened, row_edges
 from ddf_core.io.row_groups import VIEW_BYTES, Rows, deal_rows, fixed_width, unified
 from ddf_core.io.scan import Derivation, Scan
 from ddf_core.io.skipping import may_match
@@ -28,6 +28,7 @@ from ddf_core.types import Schema, from_arrow_schema, to_arrow_schema
 
 _ROW_GROUP_ROWS = 2**19
 _SAMPLED_GROUPS = 16
+_PARTITIONS_FETCHED, _LEAST_HUGE_BYTES = 3, 16 * 2**20
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,23 +97,28 @@ def _footers(inputs: Inputs) -> list[_Footer]:
 class _Sizer:
     """Makes pieces of the row groups of files with the same columns."""
 
-    def __init__(self, columns: _Columns, schema: Schema, derived: Mapping[str, Derivation]) -> None:
+    def __init__(
+        self, columns: _Columns, schema: Schema, derived: Mapping[str, Derivation], job: Job
+    ) -> None:
         widths = {name: fixed_width(dtype) for name, dtype in schema.items()}
         sources = {name: derived[name].source if name in derived else name for name in schema}
         self._row_bytes = sum(width or VIEW_BYTES for width in widths.values())
         self._leaves = [
             (leaf, widths[name]) for name in schema for leaf in columns.leaves.get(sources[name], ())
         ]
-        by_polars = PolarsLoader(derived)
-        self._load = by_polars if columns.suits_polars else load_by_arrow
-        self._load_files = by_polars.of_files if columns.suits_polars else None
+        self._decoder, self._suits_polars = Decoder(derived), columns.suits_polars
+        self._most_fetched = max(_PARTITIONS_FETCHED * job.partition_bytes, _LEAST_HUGE_BYTES)
 
     def piece(self, file: InputFile, start: int, group: Any) -> Rows:
         chunks = [(group.column(leaf), width) for leaf, width in self._leaves]
         varying = sum(max(c.total_uncompressed_size, 8 * c.num_values) for c, width in chunks if not width)
         size = Size(group.num_rows, group.num_rows * self._row_bytes + varying)
         stored_bytes = sum(chunk.total_compressed_size for chunk, _ in chunks)
-        return Rows(file, self._load, start, size, stored_bytes, self._load_files)
+        # Either library fetches a row group's columns whole, unless Arrow is told to stream them.
+        is_huge = stored_bytes > self._most_fetched
+        if self._suits_polars and not is_huge:
+            return Rows(file, self._decoder.by_polars, start, size, stored_bytes, self._decoder.whole_files)
+        return Rows(file, self._decoder.by_arrow, start, size, stored_bytes, is_huge=is_huge)
 
 
 def _leaf_count(dtype: pa.DataType) -> int:
@@ -156,7 +162,7 @@ class ParquetDataset(FileDataset):
         wanted = (
             may_match(scan.filters, len(groups), functools.partial(self._bounds, groups)) if groups else []
         )
-        sizers = {columns: _Sizer(columns, scan.schema, self._derived) for columns in self._kinds}
+        sizers = {columns: _Sizer(columns, scan.schema, self._derived, job) for columns in self._kinds}
         pieces = [
             sizers[footer.columns].piece(footer.file, start, group)
             for footer, start, group in itertools.compress(groups, wanted)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import bisect
 import itertools
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,10 +15,11 @@ import pyarrow.parquet as pq
 from ddf_core.io.locations import InputFile
 from ddf_core.io.row_groups import Rows
 from ddf_core.io.scan import Derivation
+from ddf_core.io.selection import Rowset
 from ddf_core.tables import from_arrow
 
-_ARROW_BATCH_ROWS = 2**17
-_ARROW_BUFFER_BYTES = 4 * 2**20
+_ARROW_BATCH_BYTES = 8 * 2**20
+_ARROW_BUFFER_BYTES = 2**20
 
 
 def opened(stream: pa.NativeFile, **options: Any) -> pq.ParquetFile:
@@ -32,42 +33,47 @@ def row_edges(groups: Iterable[Any]) -> list[int]:
 
 
 @dataclass(frozen=True, eq=False)
-class PolarsLoader:
+class Decoder:
     derived: Mapping[str, Derivation]
 
-    def __call__(self, piece: Rows, names: Sequence[str]) -> Iterator[pl.LazyFrame]:
+    def by_polars(self, piece: Rows, names: Sequence[str]) -> Iterator[pl.LazyFrame]:
         piece.file.require_unchanged()
-        yield self.of_files([piece.file], names, slice(piece.start, piece.start + piece.size.rows))
+        yield self._with_derived(_scan([piece.file]).slice(piece.start, piece.size.rows), names)
 
-    def of_files(
-        self, files: Sequence[InputFile], names: Sequence[str], part: slice | None = None
-    ) -> pl.LazyFrame:
-        # Statistics were used when the pieces were chosen, and with care for NaN.
-        paths = [file.location.path for file in files]
-        rows = pl.scan_parquet(paths, glob=False, hive_partitioning=False, use_statistics=False)
-        rows = rows.slice(part.start, part.stop - part.start) if part else rows
+    def whole_files(self, files: Sequence[InputFile], names: Sequence[str]) -> pl.LazyFrame:
+        return self._with_derived(_scan(files), names)
+
+    def by_arrow(self, piece: Rows, names: Sequence[str]) -> Iterator[Rowset]:
+        sources = {self.derived[name].source if name in self.derived else name for name in names}
+        for table in _tables(piece, sources):
+            yield self._with_derived(table.lazy(), names) if self.derived else table
+
+    def _with_derived(self, rows: pl.LazyFrame, names: Sequence[str]) -> pl.LazyFrame:
         made = [self.derived[name].expr.alias(name) for name in names if name in self.derived]
         return rows.with_columns(made) if made else rows
 
 
-def load_by_arrow(piece: Rows, names: Sequence[str]) -> Iterator[pl.DataFrame]:
+def _scan(files: Sequence[InputFile]) -> pl.LazyFrame:
+    # Statistics were used when the pieces were chosen, and with care for NaN.
+    paths = [file.location.path for file in files]
+    return pl.scan_parquet(paths, glob=False, hive_partitioning=False, use_statistics=False)
+
+
+def _tables(piece: Rows, names: Collection[str]) -> Iterator[pl.DataFrame]:
     """Fetches only the byte ranges of the wanted columns in the piece's row groups."""
     with piece.file.open() as stream:
         metadata = opened(stream).metadata
         edges = row_edges(map(metadata.row_group, range(metadata.num_row_groups)))
         start, stop = piece.start, piece.start + piece.size.rows
         first, last = bisect.bisect_right(edges, start) - 1, bisect.bisect_left(edges, stop)
-        # A row group is cut when it is large, and then its columns must not be fetched whole.
-        is_whole = (edges[first], edges[last]) == (start, stop)
-        parquet = opened(
-            stream, metadata=metadata, pre_buffer=is_whole, buffer_size=0 if is_whole else _ARROW_BUFFER_BYTES
-        )
+        fetching = {"buffer_size": _ARROW_BUFFER_BYTES} if piece.is_huge else {}
+        parquet = opened(stream, metadata=metadata, pre_buffer=not piece.is_huge, **fetching)
         present = [name for name in parquet.schema_arrow.names if name in names]
         if not present:
             yield pl.DataFrame(height=piece.size.rows)
             return
         row = edges[first]
-        batch_rows = min(piece.size.rows + 2**10, _ARROW_BATCH_ROWS)
+        batch_rows = min(max(_ARROW_BATCH_BYTES * piece.size.rows // (piece.size.bytes + 1), 1), stop - row)
         for batch in parquet.iter_batches(batch_rows, range(first, last), present, use_threads=False):
             if row + batch.num_rows > start:
                 wanted = batch.slice(max(start - row, 0), stop - max(start, row))

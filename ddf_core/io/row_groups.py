@@ -11,7 +11,7 @@ import polars as pl
 
 from ddf_core.errors import DataError, PlanError, first_line
 from ddf_core.io.bundles import BUNDLED_FILES, Bundle
-from ddf_core.io.dataset import Piece, total_size
+from ddf_core.io.dataset import Piece
 from ddf_core.io.locations import InputFile, require_narrow
 from ddf_core.io.scan import Scan
 from ddf_core.io.selection import POLARS_FAILURES, Rowset, Selection
@@ -22,6 +22,7 @@ from ddf_core.types import Schema, to_arrow_type
 
 # Each read parses the footer and starts a pipeline again. A partition bounds its size too.
 _BATCHES_PER_READ = 8
+_MOST_PARTS_OF_A_HUGE_PIECE = 8
 VIEW_BYTES = 16
 """What a value of no fixed width takes in memory besides its bytes."""
 
@@ -38,6 +39,8 @@ class Rows:
     stored_bytes: int
     load_files: Callable[[Sequence[InputFile], Sequence[str]], Rowset] | None = None
     """Reads several whole files at once, where their pieces agree on this."""
+    is_huge: bool = False
+    """Then a part is read by streaming past the rows before it, so there should be few parts."""
 
     def part(self, start: int, stop: int) -> Rows:
         stored_bytes = self.stored_bytes * (stop - start) // self.size.rows
@@ -90,7 +93,13 @@ def deal_rows(
 ) -> list[list[Piece]]:
     """`lengths` has the rows of each file."""
     pieces = list(_first_rows([piece for piece in groups if piece.size.rows], scan.limit))
-    runs = _dealt(pieces, scan.partition_count(job, total_size(pieces)))
+    most_bytes = min(job.slots, _MOST_PARTS_OF_A_HUGE_PIECE) * job.partition_bytes
+    sizes = [
+        replace(each.size, bytes=min(each.size.bytes, most_bytes)) if each.is_huge else each.size
+        for each in pieces
+    ]
+    count = scan.partition_count(job, sum(sizes, Size(0, 0)))
+    runs = _dealt(pieces, [size.bytes or size.rows for size in sizes], count)
     most_rows = _BATCHES_PER_READ * job.tuning.batch_rows
 
     def company(piece: Rows) -> Hashable:
@@ -108,6 +117,7 @@ def _joined(pieces: Sequence[Rows], rows: int) -> list[Rows]:
         if (
             last
             and last.size.rows < rows
+            and not (last.is_huge or piece.is_huge)
             and (last.file, last.start + last.size.rows) == (piece.file, piece.start)
         ):
             reads[-1] = replace(
@@ -127,13 +137,13 @@ def _first_rows(pieces: Sequence[Rows], limit: int | None) -> Iterator[Rows]:
         limit = None if limit is None else limit - piece.size.rows
 
 
-def _dealt(pieces: Sequence[Rows], count: int) -> list[list[Rows]]:
-    """`count` runs of about equal bytes. A row group is cut only if it is larger than a run."""
-    share = sum(piece.size.bytes + piece.size.rows for piece in pieces) / count
+def _dealt(pieces: Sequence[Rows], weights: Sequence[int], count: int) -> list[list[Rows]]:
+    """`count` runs of about equal weight. A row group is cut only if it is larger than a run."""
+    share = sum(weights) / count
     runs: list[list[Rows]] = [[] for _ in range(count)]
     before = 0
-    for piece in pieces:
-        weight, rows = piece.size.bytes + piece.size.rows, piece.size.rows
+    for piece, weight in zip(pieces, weights, strict=True):
+        rows = piece.size.rows
         first, last = int(before / share), int((before + weight - 1) / share)
         if weight <= share:
             runs[min(int((before + weight / 2) / share), count - 1)].append(piece)

@@ -75,10 +75,23 @@ def test_a_spoilt_file_is_named(tmp_path, spoil, message, count):
 
 
 @pytest.mark.parametrize("partitions", [1, 7])
-def test_parts_of_row_groups_are_streamed_from_remote_storage(tmp_path, partitions):
-    table = pa.table({"x": range(300_000)})
-    pq.write_table(table, tmp_path / "t.parquet", row_group_size=200_000)
+def test_parts_of_row_groups_in_remote_storage(tmp_path, partitions):
+    table = pa.table({"x": range(3000)})
+    pq.write_table(table, tmp_path / "t.parquet", row_group_size=2000)
     assert ddf.read.parquet(f"local://{tmp_path}/t.parquet", partitions=partitions).to_arrow() == table
+
+
+def test_a_huge_row_group_is_streamed_by_few_tasks(tmp_path, monkeypatch):
+    monkeypatch.setattr("ddf_core.io.parquet._LEAST_HUGE_BYTES", 0)
+    monkeypatch.setattr("ddf_core.io.parquet_decoding._ARROW_BATCH_BYTES", 50_000)
+    table = pa.table({"x": range(50_100), "y": ["a", "bb"] * 25_050})
+    pq.write_table(table, tmp_path / "t.parquet", row_group_size=50_000)
+    with ddf.Session("local", workers=2, partition_size=20_000):
+        frame = ddf.read.parquet(tmp_path / "t.parquet")
+        assert len(frame.partition_sizes()) <= 4
+        assert frame.to_arrow() == table
+        found = frame.filter(col("x") % 2 == 1).select("x", n=col("y").str.len_chars()).to_dict()
+    assert found == {"x": list(range(1, 50_100, 2)), "n": [2] * 25_050}
 
 
 @pytest.mark.parametrize("partitions", [1, 5])
