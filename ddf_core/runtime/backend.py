@@ -104,6 +104,10 @@ class Backend(Protocol):
         """Nobody wants these tasks' results or FILEs any more: stop them, if the engine can."""
         return
 
+    def reruns(self) -> list[str]:
+        """The cause of each retry that the engine has made by itself since the last call."""
+        return []
+
     def adopt(self, native: object) -> Future | None:
         """A future for the user's own future of this engine, or None if `native` is no such thing."""
         return None
