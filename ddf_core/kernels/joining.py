@@ -175,13 +175,13 @@ class Joiner:
         """The rows that show without a partner, with nulls in its columns."""
         wanted = matched if self.how == "semi" else ~matched
         shown = _among(rows, self.output)
-        nulls = null_rows(_among(other, self.output).schema, np.count_nonzero(wanted))
+        nulls = null_rows(_among(other, self.output).schema, int(np.count_nonzero(wanted)))
         return _beside(self.output, shown.filter(wanted) if shown.width else shown, nulls)
 
 
 def null_rows(schema: Schema, count: int) -> pl.DataFrame:
     nulls = (pl.lit(None, dtype).alias(name) for name, dtype in schema.items())
-    return pl.DataFrame(height=int(count)).with_columns(nulls)
+    return pl.DataFrame(height=count).with_columns(nulls)
 
 
 def _all_pairs(mine: int, its: int, most: int) -> Iterator[tuple[Rows, Rows]]:

@@ -33,6 +33,7 @@ from ddf_core.runtime.shuffle import (
     hash_router,
     plan_fanout,
     reducer_edges,
+    refined,
     scatter,
 )
 
@@ -219,7 +220,9 @@ class JoinRun:
             return self._broadcast(first)
         self.job.decide(self.site, "hash shuffle", reason)
         sides[second] = self._scatter(second, fanout)
-        return self._reducers([sides[LEFT], sides[RIGHT]], fanout)
+        return self._reducers(
+            *refined(self.job, self.site, [sides[LEFT], sides[RIGHT]], self.joiner.keys, fanout)
+        )
 
     def _scatter(self, side: int, fanout: Fanout) -> Scattered:
         site = half(self.site, f"shuffle {_SIDE_NAMES[side]}")

@@ -3,20 +3,17 @@
 from __future__ import annotations
 
 import functools
-import itertools
 import threading
 import weakref
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
-
-import polars as pl
 
 from ddf_core.kernels.joining import LEFT, RIGHT, Joiner
 from ddf_core.runtime.files import Source, batches_of
 from ddf_core.runtime.flow import Context, Reader
 from ddf_core.runtime.scattered import Slices
-from ddf_core.tables import Batches, concat
+from ddf_core.tables import Batches
 
 _Built = TypeVar("_Built")
 
@@ -64,20 +61,8 @@ class ReadPairs:
 
     def __call__(self, context: Context) -> Batches:
         split = self.sides[LEFT].file_count
-        lefts = _run_readers(self.sides[LEFT], context.sources[:split], context.batch_rows)
-        rights = _run_readers(self.sides[RIGHT], context.sources[split:], context.batch_rows)
-        for side, *reads in zip(self.indexed, lefts, rights, strict=True):
-            yield from self.joiner(1 - side, reads[1 - side](), self.joiner.indexed(side, reads[side]))
-
-
-def _run_readers(slices: Slices, sources: Sequence[Source], rows: int) -> Iterator[Callable[[], Batches]]:
-    """For each run of buckets, a function that streams it, as often as it is called."""
-
-    def read(index: int, unused: list[Iterator[list[pl.DataFrame]]]) -> Batches:
-        portions = (
-            unused.pop() if unused else next(itertools.islice(slices.portions(sources, rows), index, None))
-        )
-        return map(concat, portions)
-
-    for index, portions in enumerate(slices.portions(sources, rows)):
-        yield functools.partial(read, index, [portions])
+        lefts = self.sides[LEFT].spans(context.sources[:split])
+        rights = self.sides[RIGHT].spans(context.sources[split:])
+        for side, *spans in zip(self.indexed, lefts, rights, strict=True):
+            other = self.joiner.indexed(side, functools.partial(spans[side].batches, context.batch_rows))
+            yield from self.joiner(1 - side, spans[1 - side].batches(context.batch_rows), other)

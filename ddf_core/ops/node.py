@@ -6,12 +6,13 @@ from collections.abc import Sequence, Set
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Self
 
-from ddf_core.errors import Site
+from ddf_core.errors import PlanError, Site
 from ddf_core.expr.terms import Term
 from ddf_core.runtime.flow import Flow
 from ddf_core.runtime.job import Job
 from ddf_core.types import Schema
 
+_MOST_COLUMNS, _LONGEST_CHAIN = 50_000, 20_000
 UNNAMED = Site("")
 """The site of steps that DDF adds by itself, which `explain` leaves out."""
 
@@ -28,6 +29,8 @@ class Node:
     inputs: tuple[Node, ...] = ()
     schema: Schema = field(init=False)
     ordered: bool = field(init=False)
+    depth: int = field(init=False)
+    """The longest chain of operators that ends here."""
 
     keeps_rows: ClassVar[bool] = False
     """Whether every input row comes out, so a filter moved below it sees no new rows."""
@@ -37,6 +40,17 @@ class Node:
     def __post_init__(self) -> None:
         object.__setattr__(self, "schema", self.derive_schema())
         object.__setattr__(self, "ordered", self.derive_order())
+        object.__setattr__(self, "depth", self.derive_depth())
+        if len(self.schema) > _MOST_COLUMNS:
+            raise PlanError(
+                f"A frame may have {_MOST_COLUMNS:,} columns, not {len(self.schema):,}. Keep such values in "
+                "a list column, or in more rows."
+            )
+        if self.depth > _LONGEST_CHAIN:
+            raise PlanError(
+                f"At most {_LONGEST_CHAIN:,} operators can be chained. Give one call several expressions or "
+                "frames, or cache() the frame on the way."
+            )
 
     @property
     def input(self) -> Node:
@@ -51,6 +65,9 @@ class Node:
 
     def derive_order(self) -> bool:
         return all(node.ordered for node in self.inputs)
+
+    def derive_depth(self) -> int:
+        return 1 + max((node.depth for node in self.inputs), default=0)
 
     def lower(self, job: Job, *flows: Flow) -> Flow:
         """Turn the inputs' flows into this node's, running the stages that have to end here."""

@@ -7,6 +7,8 @@ from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+import polars as pl
+
 from ddf_core.expr.terms import Term, columns_of
 from ddf_core.io.scan import Scan
 from ddf_core.kernels.joining import DROPPED, LEFT, RIGHT
@@ -115,11 +117,7 @@ def _estimate(node: Node, inputs: Sequence[Estimate], watched: Set[str]) -> Esti
         case Range():
             return _table(node.rows, {"id": Extent(0, max(node.rows - 1, 0))})
         case Tables():
-            rows = concat(node.tables)
-            counts = (rows[name] for name in watched & node.schema.keys() if node.schema[name].is_integer())
-            return _table(
-                rows.height, {each.name: Extent(each.min(), each.max()) for each in counts if each.count()}
-            )
+            return _in_memory(concat(node.tables), watched)
         case Futures():
             return _table(sum(size.rows for size in node.sizes), {})
         case Stored():
@@ -144,6 +142,13 @@ def _estimate(node: Node, inputs: Sequence[Estimate], watched: Set[str]) -> Esti
 def _table(rows: int, extents: Mapping[str, Extent]) -> Estimate:
     counts = {name: min(rows, extent.integers or rows) for name, extent in extents.items()}
     return Estimate(rows, rows, {name: Values(count, count, extents[name]) for name, count in counts.items()})
+
+
+def _in_memory(table: pl.DataFrame, watched: Set[str]) -> Estimate:
+    integers = (values for values in table if values.name in watched and values.dtype.is_integer())
+    return _table(
+        table.height, {each.name: Extent(each.min(), each.max()) for each in integers if each.count()}
+    )
 
 
 def _filtered(before: Estimate, conditions: Sequence[Term]) -> Estimate:

@@ -5,7 +5,7 @@ import pytest
 import ddf_core as ddf
 from ddf_core import col
 from ddf_core.kernels.key_index import KeyIndex
-from ddf_core.ops import distinct, sort
+from ddf_core.ops import distinct, range_bounds, sort
 from ddf_core.runtime.settings import Tuning
 
 SIDE = 150
@@ -50,7 +50,7 @@ def test_a_shuffle_has_buckets_enough_for_the_pairs(pairs):
 
 def test_sort_measures_the_pairs_and_samples_few(pairs, monkeypatch):
     sorted_together = heights_given_to(monkeypatch, sort, "sort_breaking_ties")
-    sampled = heights_given_to(monkeypatch, sort, "_bounds")
+    sampled = heights_given_to(monkeypatch, range_bounds, "sort_rows")
     found = pairs.sort("id_right", "id").to_dict()
     assert found["id"] == list(range(SIDE)) * SIDE
     assert max(sorted_together) < PAIRS / 4
