@@ -10,7 +10,7 @@ from ddf_core.runtime.resources import is_in_memory
 _LARGEST_PARTITION = 128 * 2**20
 _PARTITIONS_PER_SLOT = 8
 # A task holds its input, a few working copies and its output, and the allocators keep some more.
-_PARTITIONS_AT_WORK = 6
+_PARTITIONS_AT_WORK = 7
 _FEWEST_BATCH_ROWS = 16
 
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from ddf_core.errors import BackendError
 from ddf_core.runtime.private_cluster import START_SECONDS, PrivateCluster
-from ddf_core.runtime.resources import thread_budget
+from ddf_core.runtime.resources import FRUGAL_ALLOCATORS, thread_budget
 from ddf_core.runtime.settings import Settings
 from ddf_core.runtime.versions import installed_versions, require_same
 
@@ -19,11 +19,12 @@ if TYPE_CHECKING:
 
 _CONNECT_SECONDS = 15
 QUIET_ENVIRONMENT = {
+    **FRUGAL_ALLOCATORS,
     "DASK_DISTRIBUTED__SCHEDULER__HTTP__ROUTES": "[]",
     "DASK_DISTRIBUTED__WORKER__HTTP__ROUTES": "[]",
     "DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED": "False",
 }
-"""A scheduler and workers that serve no page, and do not sample their own stacks."""
+"""A scheduler and workers that serve no page, do not sample their own stacks, and keep little memory."""
 
 
 def connect(settings: Settings, stack: contextlib.ExitStack) -> tuple[Client, str | None]:

@@ -16,12 +16,14 @@ from urllib.parse import urlsplit
 
 from ddf_core.errors import BackendError
 from ddf_core.runtime.private_cluster import START_SECONDS, PrivateCluster
+from ddf_core.runtime.resources import FRUGAL_ALLOCATORS
 from ddf_core.runtime.settings import Settings
 
 # Ray returns an object under 100 kB through the driver, which would then hold a wide shuffle's pieces.
 KEEP_FILES_ON_WORKERS = {"RAY_max_direct_call_object_size": "4096"}
 NODE_ENVIRONMENT = {
     **KEEP_FILES_ON_WORKERS,
+    **FRUGAL_ALLOCATORS,
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_raylet_start_wait_time_s": str(START_SECONDS),  # Its own 30 s are too few on a busy machine.
     "RAY_OBJECT_STORE_ALLOW_SLOW_STORAGE": "1",  # Containers have a small /dev/shm.
