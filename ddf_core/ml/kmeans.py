@@ -16,6 +16,7 @@ from ddf_core.ml.centres import Tally, draw, farthest, nearest, tally
 from ddf_core.ml.model import ConvergenceWarning, Model, matrix_term, require_number, require_seed
 from ddf_core.ml.training import TrainingSet, training
 from ddf_core.ml.vectors import Floats
+from ddf_core.runtime.session import fresh_seed
 
 _DRAWING_ROUNDS = 3
 _SEEDINGS, _SEEDING_ROUNDS = 5, 20
@@ -67,7 +68,8 @@ class KMeans(Model):
     def _fit(self, frame: DDF) -> None:
         if not isinstance(self.init, str):
             self.n_features_in_ = self.init.shape[1]
-        features, rng = self._features(frame), np.random.default_rng(self.random_state)
+        seed = fresh_seed() if self.random_state is None else self.random_state
+        features, rng = self._features(frame), np.random.default_rng(seed)
         with training(frame, self._site(), features) as data:
             if data.rows < self.n_clusters:
                 raise DataError(

@@ -27,6 +27,7 @@ from ddf_core.frame import DDF, readers, space
 from ddf_core.frame.base import plan_of
 from ddf_core.io.saving import Mode
 from ddf_core.io.storage import Location, PathLike
+from ddf_core.runtime.session import current_session
 
 _VERSION = 1
 _MANIFEST = "model.json"
@@ -47,13 +48,30 @@ class Storable:
 
 
 def write(model: Storable, path: PathLike, overwrite: bool) -> None:
+    mode: Mode = "overwrite" if overwrite else "error"
     if address := space.Address.parse(path):
         held = _Held(address)
-        mode: Mode = "overwrite" if overwrite else "error"
         space.save_model(lambda: (held, json.dumps(_Encoder(held).encode(model))), address, mode)
         return
     folder = Location.parse(path)
-    data = folder / f"data-{uuid.uuid4().hex}"
+    if not (checkpoint := current_session().checkpoint):
+        _write_folder(model, path, overwrite, uuid.uuid4().hex)
+        return
+    from ddf_core.io.receipts import ResumableSave
+
+    def is_published(token: str) -> bool:
+        manifest = folder / _MANIFEST
+        return manifest.info().is_file and token.encode() in _contents(manifest).getvalue()
+
+    with ResumableSave(checkpoint, folder, mode, model, is_published) as save:
+        if not save.is_finished():
+            _write_folder(model, path, overwrite, save.begin())
+            save.finish()
+
+
+def _write_folder(model: Storable, path: PathLike, overwrite: bool, token: str) -> None:
+    folder = Location.parse(path)
+    data = folder / f"data-{token}"
     with folder.reporting("save to"):
         existed = folder.info().type != fs.FileType.NotFound
         stale = _replaceable(folder, overwrite)

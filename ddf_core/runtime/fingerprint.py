@@ -9,6 +9,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 import hashlib
+import io
 import marshal
 import pickle
 import sys
@@ -16,7 +17,7 @@ import threading
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from types import CodeType, FunctionType, ModuleType
-from typing import Any, TypeAlias
+from typing import Any, NoReturn, TypeAlias
 
 import cloudpickle
 import polars as pl
@@ -30,6 +31,7 @@ Parts: TypeAlias = tuple[Any, Iterable[Any]]
 _ATOMS = {type(None), bool, int, float, complex, str, bytes, type(...)}
 # Later versions of `marshal` write whether a string is shared.
 _PLAIN_MARSHAL = 2
+_MANY_ITEMS = 32
 _LOCKS = type(threading.Lock()), type(threading.RLock())
 _CLASS_BOOKKEEPING = {
     *("__dict__", "__weakref__", "__module__", "__doc__", "__firstlineno__", "__slotnames__"),
@@ -106,6 +108,13 @@ class Fingerprinter:
                 self.cycles += [digest] * top.is_in_cycle
                 stack[-1].digests.append(digest)
 
+    def note(self, code: Any) -> None:
+        """Add a function, class or module to `reach`, without going through the values that it holds."""
+        if isinstance(code, type | FunctionType | ModuleType):
+            self._opened(code)
+        else:
+            self.digest(code)
+
     def _opened(self, value: Any) -> _Open:
         try:
             label, inside = self.parts(value)
@@ -117,13 +126,10 @@ class Fingerprinter:
 
     def parts(self, value: Any) -> Parts:
         kind = type(value)
-        if kind in (list, tuple):
-            return (value, ()) if _are_atoms(value) else (kind.__name__, value)
-        if kind is dict:
-            is_flat = _are_atoms(value) and _are_atoms(value.values())
-            return (value, ()) if is_flat else ("dict", [*value, *value.values()])
-        if kind in (set, frozenset):
-            return kind.__name__, value
+        if kind in (list, tuple, dict, set, frozenset):
+            if len(value) >= _MANY_ITEMS and _is_built_in_throughout(value):
+                return value, ()
+            return kind.__name__, [*value, *value.values()] if kind is dict else value
         if kind in (pickle.PickleBuffer, bytearray):
             return hashlib.sha256(pickle.PickleBuffer(value).raw()).digest(), ()
         if kind is CodeType:
@@ -200,8 +206,20 @@ def members_of(kind: type) -> dict[str, Any]:
     return {name: value for name, value in vars(kind).items() if name not in _CLASS_BOOKKEEPING}
 
 
-def _are_atoms(values: Iterable[Any]) -> bool:
-    return set(map(type, values)) <= _ATOMS
+class _BuiltInsOnly(pickle.Pickler):
+    def reducer_override(self, value: object) -> NoReturn:
+        raise ValueError
+
+
+def _is_built_in_throughout(container: object) -> bool:
+    """Then `marshal` can take it whole, many times faster than a walk."""
+    pickler = _BuiltInsOnly(io.BytesIO(), protocol=4)
+    pickler.fast = True  # Refuses cycles.
+    try:
+        pickler.dump(container)
+    except (ValueError, RecursionError, pickle.PicklingError):
+        return False
+    return True
 
 
 def _is_plain(value: Any) -> bool:

@@ -88,10 +88,12 @@ class _State:
     """For each module, the names that the code mentions and that it does not have."""
 
 
-def with_state(function: object, payload: bytes) -> bytes:
-    """A pickle of the same function as `payload`, which first brings a worker's modules up to date."""
+def with_state(users_code: list[Any], payload: bytes) -> bytes:
+    """A pickle of the same as `payload`, which holds `users_code`. Loading it updates a worker's modules."""
     reach = Reach()
-    Fingerprinter(reach).digest(function)
+    fingerprinter = Fingerprinter(reach)
+    for each in users_code:
+        fingerprinter.note(each)
     held = reachable_state(reach)
     if not held and not reach.owners:
         return payload

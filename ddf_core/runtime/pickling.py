@@ -18,7 +18,10 @@ _IMPORT_TOKEN = uuid.uuid4().hex
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
-    met_users_code = False
+    def __init__(self, file: io.BytesIO) -> None:
+        super().__init__(file)
+        self.users_code: list[Any] = []
+        """The functions, classes and modules in the pickle that are no library's."""
 
     def reducer_override(self, value: Any) -> Any:
         # cloudpickle drops a function's file name, and with it the user's lines from a traceback.
@@ -26,12 +29,17 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             return marshal.loads, (marshal.dumps(value),)
         if type(value) is object and (path := sentinel_path(value)):
             return getattr, (sys.modules[path[0]], path[1])
-        if not self.met_users_code and (callable(value) or isinstance(value, types.ModuleType)):
+        if isinstance(value, type | types.FunctionType | types.ModuleType) or _is_wrapper(value):
             name = value.__name__ if isinstance(value, types.ModuleType) else getattr(value, "__module__", "")
-            self.met_users_code = isinstance(name, str) and origin_of(name) != "library"
+            if origin_of(name if isinstance(name, str) else None) != "library":
+                self.users_code.append(value)
         if isinstance(value, types.FunctionType) and home_of(value) == "__main__":
             return self._dynamic_function_reduce(value)  # It may bear the name of a function that it wraps.
         return super().reducer_override(value)
+
+
+def _is_wrapper(value: object) -> bool:
+    return callable(value) and "__wrapped__" in getattr(value, "__dict__", ())
 
 
 def dumps(value: object) -> bytes:
@@ -45,11 +53,11 @@ def dumps_for_workers(function: object) -> bytes:
     buffer = io.BytesIO()
     pickler = _Pickler(buffer)
     pickler.dump(function)
-    if not pickler.met_users_code:
+    if not pickler.users_code:
         return buffer.getvalue()
     from ddf_core.runtime.module_state import with_state
 
-    return with_state(function, buffer.getvalue())
+    return with_state(pickler.users_code, buffer.getvalue())
 
 
 def this_process() -> tuple[str, int]:

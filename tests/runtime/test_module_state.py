@@ -59,6 +59,10 @@ MODULES = {
         def by_default(table=TABLE, given=FAST):
             return table["a"] if given is FAST else -1
 
+        @functools.lru_cache(0)
+        def decorated():
+            return rate
+
         def lazy():
             global _lazy
             _lazy = _lazy or threading.Lock()
@@ -70,7 +74,7 @@ MODULES = {
 }
 SCRIPT = """
     import functools, threading, config, shop.rates
-    from config import lazy
+    from config import decorated, lazy
     from shop.prices import price
 
     def imported_inside():
@@ -98,6 +102,7 @@ SCRIPT = """
         "sentinel": lambda: 1 if config.mode is config.FAST else 2,
         "deleted": lambda: getattr(config, "extra", 2),
         "large": lambda: 1 if config.LARGE[0] == "x" else 2,
+        "decorated": decorated,
         "opened lazily": lazy,
     }
 

@@ -10,28 +10,35 @@ import itertools
 import os
 import secrets
 import sys
-from collections import defaultdict
-from collections.abc import Callable, Iterator
+import threading
+from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
 from ddf_core.errors import BackendError
 from ddf_core.events import Reused
 from ddf_core.runtime.backend import Backend, Capabilities, Task
+from ddf_core.runtime.budget import partition_bytes
 from ddf_core.runtime.checkpoint.folder import Folder
 from ddf_core.runtime.checkpoint.keys import Keys
 from ddf_core.runtime.checkpoint.replaying import Keyed, Replay, Tally
 from ddf_core.runtime.stream import EventStream
 
 _Value = TypeVar("_Value")
-# The first run's partitions are too large for a slot with under this share of its memory, up to this much.
-_LEAST_MEMORY_SHARE, _AMPLE_MEMORY_PER_SLOT = 0.25, 2**29
+
+
+def command() -> list[str | None]:
+    """What tells apart the jobs that share a folder, without the paths that a launcher may change."""
+    return [*map(os.path.basename, sys.argv[:1]), *sys.argv[1:], os.environ.get("SLURM_ARRAY_TASK_ID")]
 
 
 class Checkpoint:
     def __init__(self, path: str, events: EventStream) -> None:
         self.folder, self._events = Folder.under(path), events
+        self.latest_saves: dict[str, str] = {}
+        """For each path, the receipt of this session's last save to it."""
         self._said: set[str] = set()
-        self._occurrences: defaultdict[object, Iterator[int]] = defaultdict(itertools.count)
+        self.claims: set[str] = set()
+        self._draws, self._lock = itertools.count(), threading.Lock()
         with self.reporting():
             self.folder.root.mkdir(0o700, parents=True, exist_ok=True)
             self.identity = self._settled("identity", secrets.token_hex(16))
@@ -67,22 +74,28 @@ class Checkpoint:
         now = self.replay.describe()
         with self.reporting():
             first = self._settled("engine", now)
-            least = min(_LEAST_MEMORY_SHARE * first.memory / first.slots, _AMPLE_MEMORY_PER_SLOT)
-            if now.memory / now.slots < least:
-                self.say("a slot has far less memory than in the first run, so stages are planned anew")
+            if partition_bytes(first.memory, first.slots) > partition_bytes(now.memory, now.nodes):
+                self.say("the first run's partitions do not fit in this memory, so stages are planned anew")
                 self.folder.write("engine", first := now)
         if first.slots != now.slots:
             self.say(f"splitting the work for {first.slots} slots, as the first run did, and not {now.slots}")
         return first
 
-    def occurrence(self, what: object) -> int:
-        """How often this session has come to the same thing before."""
-        return next(self._occurrences[what])
+    @property
+    def doubt(self) -> str | None:
+        """What a function was caught doing as it ran. Any rows since may depend on it."""
+        return self.replay.doubt if hasattr(self, "replay") else None
+
+    def claim(self, names: Iterable[str]) -> str:
+        """The first of these that this session has not used, which tells a repeated save from the first."""
+        with self._lock:
+            name = next(name for name in names if name not in self.claims)
+            self.claims.add(name)
+            return name
 
     def seed(self) -> int:
         """Random, but the same when the same command is run again."""
-        command = [os.path.basename(sys.argv[0]), *sys.argv[1:]] if sys.argv else []
-        drawn = self.identity, command, os.environ.get("SLURM_ARRAY_TASK_ID"), self.occurrence("seed")
+        drawn = self.identity, command(), next(self._draws)
         return int.from_bytes(hashlib.sha256(repr(drawn).encode()).digest()[:8])
 
     @contextlib.contextmanager

@@ -1,0 +1,47 @@
+"""Runs the examples in DDF's docstrings, and prints those that ran a task and did not reuse it."""
+
+import contextlib
+import doctest
+import importlib
+import io
+import json
+import pkgutil
+
+import pyarrow as pa
+
+import ddf_core as ddf
+from ddf_core.events import TaskFinished
+from ddf_core.runtime.settings import Tuning
+
+
+def docstrings():
+    for name in ("frame", "expr", "dataflow", "graph", "ml", "geo"):
+        package = importlib.import_module(f"ddf_core.{name}")
+        for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
+            found = doctest.DocTestFinder().find(importlib.import_module(module.name))
+            yield from (each for each in found if "getfixture" not in each.docstring)
+
+
+def main():
+    ran = set()
+
+    class Listener:
+        @ddf.hookimpl
+        def ddf_event(self, event):
+            if isinstance(event, TaskFinished) and "reused" not in event.counters:
+                ran.add(docstring.name.rpartition(".")[2])
+
+    given = {name: getattr(ddf, name) for name in ("col", "lit", "when", "udf")}
+    with ddf.Session() as session, contextlib.redirect_stdout(io.StringIO()) as printed:
+        session.tuning = Tuning(skip_shuffles=False, shuffle_partitions=2)
+        session.listen(Listener())
+        for docstring in docstrings():
+            names = {**docstring.globs, **given, "__name__": "an example", "ddf": ddf, "pa": pa}
+            for line in docstring.examples:
+                if not line.exc_msg:
+                    exec(compile(line.source, "<example>", "single"), names)
+    print(json.dumps({"ran": sorted(ran), "printed": printed.getvalue()}))
+
+
+if __name__ == "__main__":
+    main()
