@@ -106,7 +106,7 @@ def text_identity(text: pl.Series) -> list[Words] | Numbering:
     """
     text = text.rechunk() if text.n_chunks() * _ROWS_WORTH_A_CHUNK > text.len() else text
     views, held_bytes = zip(*(_views(chunk) for chunk in text.get_chunks() if chunk.len()), strict=True)
-    if 0 < 4 * sum(held_bytes) < text.estimated_size():
+    if 0 < 4 * sum(held_bytes) < _LONGEST_INLINE_TEXT * text.len():
         return _number_shared(text, views)
     longest = max(each.view(np.uint32)[::4].max() for each in views)
     if longest > _LONGEST_INLINE_TEXT:

@@ -16,9 +16,9 @@ from ddf_core.ops.node import Node
 from ddf_core.ops.project import as_columns, select
 from ddf_core.ops.states import States, compile_aggregates, with_ties_broken
 from ddf_core.ops.window import windowed
-from ddf_core.runtime.flow import Flow, Step
+from ddf_core.runtime.flow import Context, Flow, Step
 from ddf_core.runtime.job import Job
-from ddf_core.tables import keep
+from ddf_core.tables import Batches, gathered, keep
 from ddf_core.traversal import bottom_up
 from ddf_core.types import Schema, require_unique
 
@@ -43,7 +43,12 @@ class Aggregate(Node):
         states, finish = self.compiled
         names = tuple(self.schema)
         flow = group_states(job, flows[0], self.site, states, self.input.schema)
-        return flow.then(Step.each(self.site, lambda batch: keep(finish(batch), names)))
+
+        def finished(batches: Batches, context: Context) -> Batches:
+            # A bucket of large groups leaves only a few rows.
+            return (keep(finish(batch), names) for batch in gathered(batches, context.batch_rows // 128))
+
+        return flow.then(Step.stream(self.site, finished))
 
     def needs(self, wanted: Set[str]) -> Sequence[Set[str]]:
         return [{*self.keys, *columns_of(*(call for name, call in self.calls.items() if name in wanted))}]

@@ -11,6 +11,7 @@ import polars as pl
 
 from ddf_core.errors import Site
 from ddf_core.expr.functions.windows import SCANNED, Carry, Scan
+from ddf_core.ops.states import grouped
 from ddf_core.ops.window_levels import Arrangement
 from ddf_core.runtime.files import Sink
 from ddf_core.runtime.flow import Context, Flow, Step
@@ -63,12 +64,15 @@ class Carrier:
         rows = concat(runs)
         if carry is None:
             return rows.clear()
+        if not isinstance(carry, pl.Expr):
+            groups, keys = grouped(rows, self.keys)
+            return keys.hstack([carry(groups, rows[SCANNED]).alias(SCANNED)])
         if not self.keys:
             carried = rows.select(carry)
             # Gathering copies the values, which a slice would leave tied to their whole column.
             return carried[pl.int_range(carried.height, eager=True)]
-        groups = rows.lazy().group_by(columns(self.keys), maintain_order=True)
-        carried = groups.agg(carry).collect(engine="in-memory")
+        by_key = rows.lazy().group_by(columns(self.keys), maintain_order=True)
+        carried = by_key.agg(carry).collect(engine="in-memory")
         return carried.explode(SCANNED) if carried[SCANNED].dtype == pl.List(rows[SCANNED].dtype) else carried
 
 

@@ -20,6 +20,7 @@ _WORTHWHILE_SHARE = 0.5
 # Random keys that leave this share of one batch leave about half of eight.
 _PROMISING_SHARE = 0.9
 _BATCHES_REDUCED_TOGETHER = 8
+_LEADING_ROWS = 2**13
 _REDUCED, _SKIPPED = "batches_reduced", "batches_not_reduced"
 
 
@@ -88,7 +89,7 @@ def _reduce_in_place(reducer: Reducer, batches: Batches, context: Context) -> Ba
 
 def _reduce_first(reducer: Reducer, always: bool, batches: Batches, context: Context) -> Batches:
     states: list[pl.DataFrame] = []
-    shrinking = False
+    shrinking, merging = False, True
     misses = 0
     for batch in batches:
         alone = batch.height
@@ -100,9 +101,11 @@ def _reduce_first(reducer: Reducer, always: bool, batches: Batches, context: Con
             states.append(reducer.partial(batch))
             misses, shrinking = 0, states[-1].height <= _WORTHWHILE_SHARE * alone
             context.count(_REDUCED, batch.height > 0)
-            if sum(state.height for state in states) > context.batch_rows:
+            if merging and (held := sum(state.height for state in states)) > context.batch_rows // 2:
                 states = [reducer.merge(concat(states))]
-            if states[0].height > context.batch_rows * _WORTHWHILE_SHARE:
+                # If the rows lie key by key, the states of different batches have few keys in common.
+                merging = states[0].height < _PROMISING_SHARE * held
+            if not merging or states[0].height > context.batch_rows * _WORTHWHILE_SHARE:
                 yield from _flushed(reducer, states)
         else:
             yield from _flushed(reducer, states)
@@ -123,9 +126,15 @@ def _flushed(reducer: Reducer, states: list[pl.DataFrame]) -> Batches:
 
 
 def _distinct_share(batch: pl.DataFrame, keys: Sequence[str]) -> float:
-    """Counts the keys whose hash falls in one slice of the range, which is a fair sample of all keys."""
+    """Counts the keys whose hash falls in one slice of the range, which is a fair sample of all keys.
+
+    If the leading rows alone repeat their keys enough, the rest are taken to do so too.
+    """
     if not batch.height:
         return 0.0
+    leading = _distinct_share(batch.head(_LEADING_ROWS), keys) if batch.height > _LEADING_ROWS else 1
+    if leading <= _WORTHWHILE_SHARE:
+        return leading
     hashes = hash_keys(batch, keys)
     share = max(1, batch.height // 2**14)
     sampled = hashes.filter(hashes <= (2**64 - 1) // share)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
@@ -76,28 +77,42 @@ class _Reduction:
         self.states |= {tuple(itertools.islice(remaining, _width(state))): state for state in states}
 
     def __call__(self, frame: pl.DataFrame, keys: Sequence[str]) -> pl.DataFrame:
-        groups, result = Grouping(frame.height), pl.DataFrame(height=1)
-        if keys:
-            labels, span, firsts = label_rows(frame, keys)
-            groups = Grouping(frame.height, labels, span, labels[firsts])
-            result = rows_at(keep(frame, keys), firsts)
+        groups, result = grouped(frame, keys)
         found = dict(self._computed(frame, groups))
         found |= {name: compact(found[name]) for name, compact in self.compactions.items()}
         return result.hstack([found[name].alias(name) for name in self.names])
 
-    def _computed(self, frame: pl.DataFrame, groups: Grouping) -> Iterator[tuple[str, pl.Series]]:
+    @functools.cached_property
+    def _folds(self) -> tuple[list[pl.Expr], list[tuple[tuple[str, ...], Fold, list[int]]]]:
+        """The distinct arguments; and each fold's columns, itself, and the places of its arguments."""
         folds = {names: state for names, state in self.states.items() if isinstance(state, Fold)}
-        wanted = [argument for fold in folds.values() for argument in fold.arguments]
-        arguments = iter(frame.select_seq(each.alias(f"_{index}") for index, each in enumerate(wanted)))
-        for names, fold in folds.items():
+        wanted = {each.meta.serialize(): each for fold in folds.values() for each in fold.arguments}
+        places = {identity: place for place, identity in enumerate(wanted)}
+        return [each.alias(f"_{place}") for place, each in enumerate(wanted.values())], [
+            (names, fold, [places[each.meta.serialize()] for each in fold.arguments])
+            for names, fold in folds.items()
+        ]
+
+    def _computed(self, frame: pl.DataFrame, groups: Grouping) -> Iterator[tuple[str, pl.Series]]:
+        wanted, folds = self._folds
+        arguments = frame.select_seq(wanted).get_columns()
+        for names, fold, places in folds:
             with np.errstate(all="ignore"):
-                made = fold.run(groups, *itertools.islice(arguments, len(fold.arguments)))
+                made = fold.run(groups, *(arguments[place] for place in places))
             yield from zip(names, made, strict=True)
         if others := {names[0]: state for names, state in self.states.items() if isinstance(state, pl.Expr)}:
             yield from groups.by_polars(frame, **others).to_dict().items()
         for ranking, sources in self.picks:
             rows = groups.row_of_extreme(ranking.ranks(frame, groups), ranking.last)
             yield from ((name, frame[source].gather(rows)) for name, source in sources.items())
+
+
+def grouped(frame: pl.DataFrame, keys: Sequence[str]) -> tuple[Grouping, pl.DataFrame]:
+    """The frame's groups, and a row with the keys of each."""
+    if not keys:
+        return Grouping(frame.height), pl.DataFrame(height=1)
+    labels, span, firsts = label_rows(frame, keys)
+    return Grouping(frame.height, labels, span, labels[firsts]), rows_at(keep(frame, keys), firsts)
 
 
 def _width(state: pl.Expr | Fold) -> int:

@@ -96,7 +96,13 @@ def _compile_level(
     no_rows = empty(level.schema)
     scanned = {name: scan(scan.read(no_rows), Groups()).dtype for name, scan in level.scans.items()}
     level.finish = compile_terms(results, scanned)
+    # Polars would copy a column that is assigned to itself, if its chunks differ from the other columns'.
+    level.finish.outputs = [each for each in level.finish.outputs if not _is_itself(each)]
     return level
+
+
+def _is_itself(output: pl.Expr) -> bool:
+    return output.meta.undo_aliases().meta.eq(column(output.meta.output_name()))
 
 
 def reach_of(levels: Sequence[Level]) -> int:

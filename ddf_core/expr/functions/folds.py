@@ -71,7 +71,7 @@ class Grouping:
         """The same groups with only the rows where no column is null, and those rows' values."""
         masks = [values.is_not_null() for values in columns if values.has_nulls()]
         if not masks:
-            return self, [values.to_numpy() for values in columns]
+            return self, list(map(_array, columns))
         kept = functools.reduce(pl.Series.__and__, masks)
         labels = None if self.labels is None else pl.Series(self.labels).filter(kept).to_numpy()
         return replace(self, rows=int(kept.sum()), labels=labels), [
@@ -94,6 +94,11 @@ class Grouping:
         return tied.column_or_null(tied.reduce(np.minimum, rows, self.rows))
 
 
+def _array(values: pl.Series) -> Array:
+    """Several folds may be given one series, whose chunks are thus joined only once."""
+    return values.rechunk(in_place=True).to_numpy()
+
+
 def row_count(groups: Grouping) -> list[pl.Series]:
     return [groups.column(groups.sizes)]
 
@@ -112,7 +117,7 @@ def plain_total(groups: Grouping, values: pl.Series) -> list[pl.Series]:
     if groups.labels is None:
         return [pl.Series([values.sum()], dtype=values.dtype)]
     numbers = values.fill_null(0) if values.has_nulls() else values
-    return [groups.column(groups.reduce(np.add, numbers.to_numpy()))]
+    return [groups.column(groups.reduce(np.add, _array(numbers)))]
 
 
 def _sums_fit(integers: pl.Series) -> bool:
@@ -137,10 +142,7 @@ def exact_total(groups: Grouping, values: pl.Series) -> list[pl.Series]:
 
 def extreme(groups: Grouping, values: pl.Series, *, highest: bool) -> list[pl.Series]:
     """Of integers, times or floats, of which NaN is the highest."""
-    if groups.labels is None:
-        on_top = pl.Expr.nan_max if values.dtype.is_float() else pl.Expr.max
-        return [values.to_frame("x").select((on_top if highest else pl.Expr.min)(pl.col("x"))).to_series()]
-    groups, [numbers] = groups.present(values.to_physical())
+    groups, [numbers] = groups.present(values.to_physical() if values.dtype.is_temporal() else values)
     if values.dtype.is_float():
         found = (
             groups.reduce(np.maximum, numbers, -np.inf)

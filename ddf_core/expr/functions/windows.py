@@ -12,11 +12,12 @@ import polars as pl
 
 from ddf_core.expr.coercion import as_type, require_numbers
 from ddf_core.expr.functions.aggregates import comparable, narrowed
+from ddf_core.expr.functions.folds import Grouping, exact_total
 from ddf_core.expr.terms import Call, Function, Kernel, Kind, Term, Typed, spans_rows
 from ddf_core.traversal import fold
 from ddf_core.types import MAX_PRECISION, to_arrow_type
 
-Carry: TypeAlias = pl.Expr
+Carry: TypeAlias = pl.Expr | Callable[[Grouping, pl.Series], pl.Series]
 """From VALUE, a few values that stand for all of a group's rows, to a scan of the rows beside them."""
 
 SCANNED = "__scanned"
@@ -109,8 +110,8 @@ def _short_running_total(integers: pl.Series, reverse: bool) -> pl.Series | None
     """In 64 bits; None unless no total comes near their limit."""
     if integers.dtype != pl.Int64:
         return None
-    totals, step = np.empty(integers.len(), np.int64), -1 if reverse else 1
-    np.cumsum(integers.to_numpy()[::step], out=totals[::step])
+    totals, step = integers.to_numpy(writable=True), -1 if reverse else 1
+    totals[::step] = np.cumsum(totals[::step])
     # From this close to zero, a step that wraps lands far from it.
     return pl.Series(totals) if max(-int(totals.min(initial=0)), totals.max(initial=0)) < 2**61 else None
 
@@ -210,10 +211,12 @@ def CUM_SUM(value: Typed, *, reverse: bool) -> Scan:
     running = summed(value, compute)
     if value.dtype.is_signed_integer():
         # Only the carry is sure to need 128 bits.
-        return _carrying(
-            replace(running, values=as_type(value, pl.Int64)), VALUE.cast(pl.Int128).sum(), reverse
-        )
+        return _carrying(replace(running, values=as_type(value, pl.Int64)), _wide_total, reverse)
     return _carrying(running, VALUE.sum(), reverse)
+
+
+def _wide_total(groups: Grouping, integers: pl.Series) -> pl.Series:
+    return exact_total(groups, integers)[0].to_physical()
 
 
 def scannable(value: Typed) -> pl.Expr:
