@@ -29,8 +29,8 @@ from operator_cases import CASES, WORDS, Case
 import ddf_core as ddf
 
 FILES = 8
-# A run that takes longer than this is steady enough to be timed once.
-SECONDS_TO_REPEAT = 0.3
+# A first run pays for fresh memory, so even one that takes longer than this is repeated, but only once.
+SLOW_SECONDS = 1
 POLARS_FORMATS = {"parquet": "parquet", "arrow": "ipc", "csv": "csv", "json": "ndjson"}
 
 
@@ -111,8 +111,8 @@ def timed(
         shutil.rmtree(output, ignore_errors=True)
 
     seconds = best_of(1, run, clear)
-    if seconds < SECONDS_TO_REPEAT and repeats > 1:
-        seconds = min(seconds, best_of(repeats - 1, run, clear))
+    if repeats > 1:
+        seconds = min(seconds, best_of(repeats - 1 if seconds < SLOW_SECONDS else 1, run, clear))
     return seconds, fingerprint(read(pl, case.saves, output).collect() if case.saves else results[0], case)
 
 

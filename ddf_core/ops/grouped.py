@@ -41,17 +41,21 @@ def group_states(job: Job, flow: Flow, site: Site, states: States, schema: Schem
     if states.mergeable or fits_a_task(job, flow) or flow.groups_by(states.keys):
         return reduce_by_key(job, flow, site, states)
     flow, sample = sample_keys(job, flow, site, states.keys, schema)
-    large = sample.large.with_row_index(GROUP)
-    if not large.height:
+    if not sample.large.height:
         return reduce_by_key(job, flow, site, states)
+    others, hot = split_off_large(job, flow, site, sample.large)
+    of_large = _of_large_groups(job, hot, site, states, schema, sample.large.height)
+    return Flow((*reduce_by_key(job, others, site, states).partitions, *of_large.partitions))
+
+
+def split_off_large(job: Job, flow: Flow, site: Site, large: pl.DataFrame) -> tuple[Flow, Flow]:
+    """The rows of the other keys; and those of the `large` ones, with their key's place there in GROUP."""
     job.decide(site, "split hot keys", f"the sample shows {large.height} groups too large for one task")
-    label = functools.partial(looked_up, keys=states.keys, table=large)
+    label = functools.partial(looked_up, keys=large.columns, table=large.with_row_index(GROUP))
     flow = store(job, flow.then(Step.each(site, label)), half(site, "find large groups"))
     is_large = pl.col(GROUP).is_not_null()
     others = flow.then(Step.each(site, lambda batch: batch.filter(~is_large).drop(GROUP)), "changed")
-    flow = flow.then(Step.each(site, lambda batch: batch.filter(is_large)), "changed")
-    of_large = _of_large_groups(job, flow, site, states, schema, large.height)
-    return Flow((*reduce_by_key(job, others, site, states).partitions, *of_large.partitions))
+    return others, flow.then(Step.each(site, lambda batch: batch.filter(is_large)), "changed")
 
 
 def fits_a_task(job: Job, flow: Flow) -> bool:

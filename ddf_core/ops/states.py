@@ -15,6 +15,7 @@ from ddf_core.errors import PlanError
 from ddf_core.expr.compiler import Program, checking, compile_terms
 from ddf_core.expr.functions.aggregates import Aggregation, Holistic
 from ddf_core.expr.functions.folds import Array, Fold, Grouping
+from ddf_core.expr.functions.formulas import FORMULA, formula_of
 from ddf_core.expr.functions.ordered import Pick, takes_order
 from ddf_core.expr.functions.sketches import float_codes
 from ddf_core.expr.terms import Call, Column, Function, Term, Typed, columns_of, spans_rows
@@ -151,17 +152,7 @@ def compile_aggregates(
 ) -> tuple[States, Program]:
     """The states of aggregates of plain columns, and the program that adds their results to those."""
     builder = _Builder()
-    results: dict[str, Term] = {}
-    for name, call in calls.items():
-        sources = [source for argument in call.arguments for source in columns_of(argument)]
-        with checking(call):
-            arguments = (Typed(column(source), schema[source]) for source in sources)
-            how: Aggregation | Pick = call.function.lower(*arguments, **call.options)
-        if isinstance(how, Pick):
-            names = builder.pick(sources, call.options["descending"], how.last)
-        else:
-            names = builder.add(how)
-        results[name] = Call(Function(call.function.name, how.finish), tuple(map(Column, names)))
+    results = {name: builder.result_of(call, schema) for name, call in calls.items()}
     states = builder.states(keys)
     return states, compile_terms(results, states.partial(empty(schema)).schema)
 
@@ -170,11 +161,30 @@ class _Builder:
     def __init__(self) -> None:
         self._of_rows, self._of_states = _Reduction(), _Reduction()
         self._holistic: dict[tuple[str, ...], Holistic] = {}
+        self._results: dict[Hashable, Term] = {}
         self._folded: dict[Hashable, list[str]] = {}
         self._picked: dict[_Ranking, dict[str, str]] = {}
         self._unused = (f"{_STATE}{index}" for index in itertools.count())
 
-    def add(self, aggregation: Aggregation) -> list[str]:
+    def result_of(self, call: Call, schema: Schema) -> Term:
+        """The call as a term of its states."""
+        if call.function is FORMULA:
+            return formula_of(call, lambda part: self.result_of(part, schema))
+        sources = [source for argument in call.arguments for source in columns_of(argument)]
+        if (identity := (call.function, repr(call.options), *sources)) not in self._results:
+            with checking(call):
+                arguments = (Typed(column(source), schema[source]) for source in sources)
+                how: Aggregation | Pick = call.function.lower(*arguments, **call.options)
+            if isinstance(how, Pick):
+                names = self._pick(sources, call.options["descending"], how.last)
+            else:
+                names = self._add(how)
+            self._results[identity] = Call(
+                Function(call.function.name, how.finish), tuple(map(Column, names))
+            )
+        return self._results[identity]
+
+    def _add(self, aggregation: Aggregation) -> list[str]:
         """Aggregates with the same folds, such as the sum and the mean of a column, share their states."""
         identity = tuple(map(_identity, aggregation.partial))
         if identity in self._folded:
@@ -189,7 +199,7 @@ class _Builder:
             self._of_rows.compactions[names[0]] = self._of_states.compactions[names[0]] = aggregation.compact
         return self._folded.setdefault(identity, names)
 
-    def pick(self, sources: Sequence[str], descending: Sequence[bool], last: bool) -> list[str]:
+    def _pick(self, sources: Sequence[str], descending: Sequence[bool], last: bool) -> list[str]:
         """Picks by the same order share its ranks and its state columns."""
         keys = tuple(map(SortKey, sources[1:], descending))
         ranking = _Ranking(keys, tuple(map(SortKey, sources[1 + len(keys) :])), last)

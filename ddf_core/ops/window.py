@@ -7,14 +7,15 @@ from collections.abc import Hashable, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 
 from ddf_core.errors import PlanError, Site
+from ddf_core.expr.functions.formulas import with_formulas
 from ddf_core.expr.functions.ordered import takes_order
-from ddf_core.expr.functions.windows import Windowed, within
+from ddf_core.expr.functions.windows import Windowed, identity, within
 from ddf_core.expr.terms import Call, Column, Kind, Term, columns_of, spans_rows, substitute
 from ddf_core.ops.distinct import decided_by_keys
 from ddf_core.ops.node import Node
 from ddf_core.ops.project import Project, as_columns
 from ddf_core.ops.states import refuse_unordered, tie_columns, with_ties_broken
-from ddf_core.ops.window_levels import Level, Windows, compile_levels, identity, reach_of
+from ddf_core.ops.window_levels import Level, Windows, compile_levels, reach_of
 from ddf_core.ops.window_placement import Placement
 from ddf_core.runtime.flow import Flow
 from ddf_core.runtime.job import Job
@@ -92,7 +93,7 @@ def windowed(node: Node, terms: Sequence[Term], site: Site) -> tuple[Node, list[
     if not any(map(spans_rows, bottom_up(terms))):
         return node, list(terms)
     require_columns(node.schema, columns_of(*terms))
-    pending = within(terms, ())
+    pending = with_formulas(within(terms, ()))
     while calls := _next_calls(pending):
         node, made = _add_window(node, calls, site)
         pending = substitute(pending, made.__getitem__, made.__contains__)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import polars as pl
@@ -17,11 +17,6 @@ from ddf_core.tables import column, empty, keep
 from ddf_core.types import Schema
 
 _LABEL = "__label"
-
-
-def identity(term: Term) -> Hashable:
-    """Equal for terms that are sure to have the same values."""
-    return term.name if isinstance(term, Column) else term
 
 
 @dataclass(frozen=True)
@@ -96,13 +91,7 @@ def _compile_level(
     no_rows = empty(level.schema)
     scanned = {name: scan(scan.read(no_rows), Groups()).dtype for name, scan in level.scans.items()}
     level.finish = compile_terms(results, scanned)
-    # Polars would copy a column that is assigned to itself, if its chunks differ from the other columns'.
-    level.finish.outputs = [each for each in level.finish.outputs if not _is_itself(each)]
     return level
-
-
-def _is_itself(output: pl.Expr) -> bool:
-    return output.meta.undo_aliases().meta.eq(column(output.meta.output_name()))
 
 
 def reach_of(levels: Sequence[Level]) -> int:

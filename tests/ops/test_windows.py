@@ -1,6 +1,8 @@
 """Windows in plans: where they may stand, what may pass them, and what is refused."""
 
+import functools
 import math
+import operator
 from dataclasses import replace
 
 import numpy as np
@@ -10,8 +12,9 @@ import pytest
 
 import ddf_core as ddf
 from ddf_core import col, udf
+from ddf_core.ops.window_levels import Windows
 from ddf_core.testing.data import parts, random_split
-from ddf_core.testing.oracle import assert_same
+from ddf_core.testing.oracle import assert_same, sql
 
 X = col("x")
 FRAME = parts([("a", 1), ("b", 2)], [], [("a", 3), ("b", 8), ("a", 5)], names="key x")
@@ -156,3 +159,39 @@ def test_no_values(dtype, rows):
 def test_mistakes_are_refused_when_planning(window, message):
     with pytest.raises(ddf.PlanError, match=message):
         FRAME.distinct().with_columns(window())
+
+
+@pytest.mark.parametrize("share", [0.5, 1], ids=["among many", "alone"])
+@pytest.mark.parametrize("ordered", [True, False])
+def test_a_large_group_with_several_orders_is_never_whole(tiny, rng, monkeypatch, share, ordered):
+    keys = np.where(rng.random(400) < share, -1, np.arange(400))
+    table = pa.table({"key": keys, "a": rng.integers(9, size=400), "b": rng.permutation(400)})
+    frame = ddf.from_arrow(table, 4) if ordered else ddf.from_arrow(table, 4).distinct()
+    heights, compute = [0], Windows.__call__
+    monkeypatch.setattr(
+        Windows, "__call__", lambda self, rows: heights.append(rows.height) or compute(self, rows)
+    )
+    a, b = col("a"), col("b")
+    found = frame.with_columns(
+        x=(b - b.mean()).cum_sum().over("key", order_by="a"), y=a.shift().over("key", order_by="b")
+    )
+    query = f"""
+        select key, a, b, sum(gap) over (partition by key order by a, {"place" if ordered else "b"}) x,
+        lag(a) over (partition by key order by b) y
+        from (select *, rowid place, b - avg(b) over (partition by key) gap from t) order by place"""
+    expected = sql(f"select key, a, b, round(x, 6) x, y from ({query})", t=table)
+    assert_same(found.with_columns(col("x").round(6)), expected, ordered=ordered)
+    assert max(heights) < 100
+
+
+def test_arithmetic_on_aggregates_is_done_for_each_group(tiny):
+    x = col("x")
+    frame = parts([(1, 2), (2, None)], [(1, 6), (3, 5)], names="key x")
+    spread = (x.max() - x.min()).over("key")
+    found = frame.select(
+        a=spread * 2 + x.count().over("key"), b=x.sum().over("key") / x.sum(), c=1 - x.median()
+    )
+    assert found.to_dict() == {"a": [10, None, 10, 1], "b": [8 / 13, None, 8 / 13, 5 / 13], "c": [-4.0] * 4}
+    assert len(frame.select(spread * 2)._plan.input.calls) == 1
+    long = functools.reduce(operator.add, [x.max()] * 500)
+    assert frame.select(x + long).to_dict() == {"x": [3002, None, 3006, 3005]}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
@@ -13,7 +13,7 @@ import polars as pl
 from ddf_core.expr.coercion import as_type, require_numbers
 from ddf_core.expr.functions.aggregates import comparable, narrowed
 from ddf_core.expr.functions.folds import Grouping, exact_total
-from ddf_core.expr.terms import Call, Function, Kernel, Kind, Term, Typed, spans_rows
+from ddf_core.expr.terms import Call, Column, Function, Kernel, Kind, Term, Typed, spans_rows
 from ddf_core.traversal import fold
 from ddf_core.types import MAX_PRECISION, to_arrow_type
 
@@ -59,6 +59,11 @@ class Windowed(Call):
     @property
     def order(self) -> tuple[Term, ...]:
         return self.arguments[len(self.arguments) - len(self.descending) :]
+
+
+def identity(term: Term) -> Hashable:
+    """Equal for terms that are sure to have the same values."""
+    return term.name if isinstance(term, Column) else term
 
 
 def within(

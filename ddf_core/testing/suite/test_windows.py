@@ -1,5 +1,7 @@
 """Windows, with keys and over the whole frame."""
 
+import numpy as np
+import pyarrow as pa
 import pytest
 
 import ddf_core as ddf
@@ -145,3 +147,30 @@ def test_a_carry_passes_an_empty_partition(session):
 def test_a_running_sum_overflows_in_its_carry(session):
     with pytest.raises(ddf.DDFError, match="overflow"):
         parts([2**62], [2**62], [-(2**62)]).select(col("x").cum_sum()).to_dict()
+
+
+def _skewed(rng):
+    """Half of the rows have one key, and the others nearly all differ."""
+    table = random_table(rng)
+    keys = np.where(rng.random(table.num_rows) < 0.5, -1, rng.integers(1000, size=table.num_rows))
+    return table.append_column("hot", pa.array(keys))
+
+
+HOT = {
+    "one order": {"lag(word) over (w order by day, rowid)": col("word").shift().over(order_by="day")},
+    "mixed": {
+        "lag(word) over (w order by day, rowid)": col("word").shift().over(order_by="day"),
+        "lead(key) over (w order by number + 1, rowid)": col("key")
+        .shift(-1)
+        .over(order_by=col("number") + 1),
+        "row_number() over (w order by rowid)": col("key").row_number(),
+        "max(real) over w - min(real) over w / 2": col("real").max() - col("real").min() / 2,
+    },
+}
+
+
+@pytest.mark.parametrize("windows", HOT)
+def test_a_hot_key_among_many_meets_in_no_task(tiny, rng, windows):
+    table = _skewed(rng)
+    _check(random_split(table, rng), table, HOT[windows], lambda each: each.over("hot"), "partition by hot")
+    assert "groups too large for one task" in str(tiny.last_run)
