@@ -130,7 +130,8 @@ def _by_brackets(job: Job, flow: Flow, site: Site, quantiles: _Quantiles) -> _Se
     ranks = quantiles.ranks(sizes)
     if (((ranks < below) | (ranks >= to_high)) & (sizes > 0)).any():
         return None
-    codes = np.where(ranks < to_low, *float_codes(bounds).T[..., None])
+    low, high = float_codes(bounds).T[..., None]
+    codes = np.where(ranks < to_low, low, high)
     if (inside := (to_low <= ranks) & (ranks < before_high)).any():
         inner = Flow(tuple(stored_partition(files, _size_inside(summary.note)) for summary, files in done))
         pools = np.nonzero(inside)[1]
@@ -147,7 +148,7 @@ def _brackets(quantiles: _Quantiles, sample: pl.DataFrame) -> _Floats:
         margin = _STANDARD_ERRORS * (math.sqrt(count * fraction * (1 - fraction)) + 2)
         places = np.clip([count * fraction - margin, count * fraction + margin + 1], 0, count + 1)
         bounds.append(np.concatenate([[-np.inf], ordered[source], [np.inf]])[places.astype(int)])
-    return np.fmin(bounds, np.inf)  # type: ignore[no-any-return]
+    return np.fmin(bounds, np.inf)
 
 
 def _sift(

@@ -189,7 +189,7 @@ def neighbours(groups: Grouping, values: pl.Series, *, fraction: float) -> list[
     """The values on either side of a quantile."""
     filled = np.flatnonzero(groups.sizes)
     if len(filled) * _ROWS_WORTH_A_CALL > groups.rows or groups.span > 2**16:
-        sides = {side: pl.col("x").quantile(fraction, side) for side in ("lower", "higher")}  # type: ignore[arg-type]
+        sides = {side: pl.col("x").quantile(fraction, side) for side in ("lower", "higher")}
         return groups.by_polars(values.to_frame("x"), **sides).get_columns()
     groups, [numbers] = groups.present(values)
     filled = np.flatnonzero(groups.sizes)
