@@ -17,6 +17,7 @@ from ddf_core.io.storage import Location, PathLike, StorageOptions
 from ddf_core.io.text_writers import require_writable, write_csv, write_json
 from ddf_core.ops.node import Node
 from ddf_core.ops.project import choose
+from ddf_core.runtime.session import current_session
 from ddf_core.types import require_columns
 
 
@@ -179,6 +180,11 @@ class Saver:
         location = location.at(os.path.realpath(location.path)) if location.is_local else location
         single_file = placement.get("single_file", False)
         destination = Destination(location, file_format, self._plan.schema, mode, keys, single_file)
+        if checkpoint := current_session().checkpoint:
+            from ddf_core.frame.resumed_saves import save_once
+
+            save_once(checkpoint, self._plan, destination, site)
+            return
         with running(choose(self._plan, destination.columns())) as (job, [flow]):
             destination.save(job, flow, site)
 
