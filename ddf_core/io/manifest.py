@@ -5,14 +5,13 @@ from __future__ import annotations
 import base64
 import json
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import pyarrow as pa
 
 from ddf_core.errors import DataError
-from ddf_core.io.staging import COMMITTED
 from ddf_core.io.storage import Location
 from ddf_core.types import Schema, from_arrow_schema, to_arrow_schema
 
@@ -49,11 +48,3 @@ class Manifest:
     def encoded(self) -> bytes:
         schema = base64.b64encode(to_arrow_schema(self.schema).serialize()).decode()
         return json.dumps({"version": _VERSION, "schema": schema, "options": self.options}).encode()
-
-
-def require_published(folder: Location, names: Iterable[str]) -> None:
-    if marker := next((name for name in names if name.startswith(COMMITTED)), None):
-        raise DataError(
-            f"A save to {folder} is publishing its files, or was killed while it did. Try again; if {marker} "
-            "stays, it lists the new files. Delete them or the old ones, then the marker."
-        )

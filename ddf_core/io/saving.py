@@ -147,7 +147,7 @@ class Destination:
             data = [entry for name, entry in self._present(seen).items() if _is_data(name)]
             if self.mode != "append" or not data:
                 return list(self.schema)
-            inputs = inputs_under(self.location, data, is_whole_folder=True)
+            inputs = inputs_under(self.location, data, is_whole_folder=True, seen=seen)
         old = inputs.manifest.schema if inputs.manifest else self.format.schema_of(inputs)
         keys = list(folder_values(inputs.files[0]))
         # Without a manifest, the types of text and of folder names are only guesses.

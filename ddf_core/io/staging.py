@@ -52,6 +52,8 @@ def discard(parent: Location, tag: str) -> None:
     with contextlib.suppress(OSError):
         (parent / f"{CLAIM}{tag}").remove()  # First, so that it cannot commit after the look below.
         if not (parent / f"{COMMITTED}{tag}").info().is_file:
+            with contextlib.suppress(OSError):  # A task that was given up may add a file meanwhile.
+                staging_of(parent, tag).remove()
             staging_of(parent, tag).remove()
 
 

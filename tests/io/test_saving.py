@@ -45,7 +45,7 @@ def test_modes(tmp_path, kind):
     save(parts([9]), kind, path, "overwrite")
     assert read(path).to_dict() == {"x": [9]}
     assert os.listdir(tmp_path) == ["out"]
-    with pytest.raises(ddf.DDFError, match="has changed"):
+    with pytest.raises(ddf.DDFError, match="since this frame was built"):
         stale.count()
 
 
@@ -69,10 +69,8 @@ def test_overwrite_refuses_a_folder_with_other_files(tmp_path, name):
     assert files_in(tmp_path) == before
 
 
-@pytest.mark.parametrize("mode", ["overwrite", "append"])
-def test_a_failure_while_publishing_leaves_the_old_data(tmp_path, monkeypatch, mode):
-    parts([1]).save.csv(tmp_path / "out")
-    before, move_to = files_in(tmp_path), Location.move_to
+def failing_at_third_part(monkeypatch):
+    move_to = Location.move_to
 
     def failing(staged, target):
         if target.name.startswith("part-000002"):
@@ -80,9 +78,26 @@ def test_a_failure_while_publishing_leaves_the_old_data(tmp_path, monkeypatch, m
         move_to(staged, target)
 
     monkeypatch.setattr(Location, "move_to", failing)
+
+
+def test_a_failure_before_the_commit_leaves_the_old_data(tmp_path, monkeypatch):
+    parts([1]).save.csv(tmp_path / "out")
+    before = files_in(tmp_path)
+    failing_at_third_part(monkeypatch)
     with pytest.raises(ddf.DDFError, match="disk full"):
-        parts([2], [3], [4]).save.csv(tmp_path / "out", mode)
+        parts([2], [3], [4]).save.csv(tmp_path / "out", "overwrite")
     assert files_in(tmp_path) == before
+
+
+def test_a_failure_after_the_commit_says_so_and_the_next_save_finishes_it(tmp_path, monkeypatch):
+    parts([1]).save.csv(tmp_path)
+    failing_at_third_part(monkeypatch)
+    with pytest.raises(ddf.DDFError, match=r"is committed.*disk full"):
+        parts([2], [3], [4]).save.csv(tmp_path, "append")
+    monkeypatch.undo()
+    parts([5]).save.csv(tmp_path, "append")
+    assert ddf.read.csv(tmp_path).to_dict() == {"x": [1, 2, 3, 4, 5]}
+    assert len(os.listdir(tmp_path)) == 6
 
 
 def test_a_half_published_folder_is_refused(tmp_path):
