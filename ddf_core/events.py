@@ -8,6 +8,7 @@ from __future__ import annotations
 import dataclasses
 import time
 from dataclasses import dataclass, field
+from traceback import format_exception
 from typing import Any
 
 LOG_VERSION = 1
@@ -151,4 +152,12 @@ class ActionFinished(Event):
 
 @dataclass(eq=False)
 class SessionFinished(Event):
-    pass
+    error: str | None = None
+    """The exception that ended the script or the session's block, also if no action raised it."""
+    traceback: str | None = None
+
+    @classmethod
+    def after(cls, error: BaseException | None) -> SessionFinished:
+        if error is None or (isinstance(error, SystemExit) and not error.code):
+            return cls()
+        return cls(f"{type(error).__name__}: {error}", "".join(format_exception(error, chain=False)))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import datetime
+import re
 import sys
 import threading
 import time
@@ -20,6 +21,8 @@ _MOST_SECONDS_BETWEEN_LINES = 60.0
 # A fit runs hundreds of short stages, whose bars take each other's place.
 _SECONDS_TO_KEEP_A_BAR = 1.0
 _BAR_WIDTH, _NOTEBOOK_WIDTH = 20, 100
+# What was pushed into a reader would crowd out the operators, and quotes the user's names and values.
+_READERS_DETAILS = re.compile(r" \[.*?\](?= > |$)", re.DOTALL)
 
 
 @dataclass
@@ -42,7 +45,8 @@ class _Stage:
 
     @property
     def counts(self) -> str:
-        return f"{self.done}/{self.tasks} tasks, {self.rows:,} rows{self.action.round}"
+        rows = f"{self.rows:,} row{'s' * (self.rows != 1)}"
+        return f"{self.done}/{self.tasks} tasks, {rows}{self.action.round}"
 
 
 class _Display(Protocol):
@@ -57,12 +61,12 @@ class _Display(Protocol):
 class Progress:
     """Draws at each event too, since on COMPSs no thread of the driver runs during a wait."""
 
-    def __init__(self) -> None:
+    def __init__(self, lock: threading.RLock | None = None) -> None:
         self._actions: dict[int, _Action] = {}
         self._stages: dict[int, _Stage] = {}
         self._display: _Display = _Lines()
         self._ticking = False
-        self._lock = threading.Lock()
+        self._lock = lock or threading.RLock()
 
     @hookimpl
     def ddf_event(self, event: events.Event) -> None:
@@ -99,7 +103,8 @@ class Progress:
             self._end_action(event.action, "ready after", event.time)
             return
         action.stages += 1
-        self._stages[event.stage] = _Stage(action, f"{action.stages}: {event.name}", event.tasks, event.time)
+        name = "".join(filter(str.isprintable, _READERS_DETAILS.sub("", event.name)))
+        self._stages[event.stage] = _Stage(action, f"{action.stages}: {name}", event.tasks, event.time)
 
     def _end_action(self, number: int, outcome: str, now: float) -> None:
         if (action := self._actions.pop(number, None)) and action.shown:

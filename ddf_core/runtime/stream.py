@@ -15,11 +15,12 @@ from typing import Any
 import pluggy
 
 from ddf_core.errors import PlanError, warn
-from ddf_core.events import Event, SessionFinished, SessionStarted, StageFreed
+from ddf_core.events import ActionStarted, Event, SessionFinished, SessionStarted, StageFreed
 from ddf_core.runtime.driver import Handle
 from ddf_core.runtime.plugins import GROUP, hookimpl, hookspec
 
 _REMEMBERED = 20_000
+"""Events, and operators of their plans."""
 
 
 class _Hooks:
@@ -34,19 +35,24 @@ class EventStream:
         self._listeners = pluggy.PluginManager(GROUP)
         self._listeners.add_hookspecs(_Hooks)
         self._start: list[Event] = []
-        self._history: deque[Event] = deque(maxlen=_REMEMBERED)
+        self._history: deque[Event] = deque()
+        self._weight = 0
+        self._untold: deque[Event] = deque()
+        self._telling = False
         self._held: dict[int, list[weakref.ref[Handle]]] = {}
-        self._lock = threading.RLock()
+        self.lock = threading.RLock()
+        """A listener's own thread takes this one too. The collector may end a forgotten `iter_batches`,
+        and so emit, in any thread and under any lock; with a second lock that would be a deadlock."""
 
     @property
     def history(self) -> list[Event]:
         """The session's start and its latest events."""
-        with self._lock:
+        with self.lock:
             return [*self._start, *self._history]
 
     def listen(self, listener: object, *, replay: bool = False) -> None:
         """With `replay`, the listener first gets the `history`."""
-        with self._lock:
+        with self.lock:
             try:
                 self._listeners.register(listener)
                 self._listeners.check_pending()
@@ -61,23 +67,41 @@ class EventStream:
                 self._tell(event, only=listener)
 
     def emit(self, event: Event) -> None:
-        with self._lock:
-            (self._start if isinstance(event, SessionStarted) else self._history).append(event)
-            self._tell(event)
+        with self.lock:
+            if self._telling and isinstance(event, ActionStarted):
+                raise PlanError("A listener cannot run an action, since that would be an event too.")
+            self._untold.append(event)
+            if self._telling:  # A listener caused it, so it waits for its turn.
+                return
+            self._telling = True
+            try:
+                while self._untold:
+                    self._remember(event := self._untold.popleft())
+                    self._tell(event)
+            finally:
+                self._telling = False
+
+    def _remember(self, event: Event) -> None:
+        if isinstance(event, SessionStarted):
+            self._start.append(event)
+            return
+        self._history.append(event)
+        self._weight += _weight(event)
+        while self._weight > _REMEMBERED:
+            self._weight -= _weight(self._history.popleft())
 
     def watch(self, stage: int, files: Iterable[Handle]) -> None:
         """Have `report_freed` tell when all these FILEs are gone."""
-        with self._lock:
+        with self.lock:
             if references := [weakref.ref(handle) for handle in files]:
                 self._held[stage] = references
 
     def report_freed(self) -> None:
-        with self._lock:
+        with self.lock:
             for stage, references in list(self._held.items()):
                 while references and getattr(references[-1](), "file", None) is None:
                     references.pop()
-                if not references:
-                    del self._held[stage]
+                if not references and self._held.pop(stage, None) is not None:
                     self.emit(StageFreed(stage))
 
     def _tell(self, event: Event, only: object = None) -> None:
@@ -115,6 +139,11 @@ class EventLog:
 
     def __repr__(self) -> str:
         return f"The event log {self.path}"
+
+
+def _weight(event: Event) -> int:
+    """A loop's plans may grow, and each operator is as large as an event. The largest plan still fits."""
+    return min(len(event.operators), _REMEMBERED // 2) if isinstance(event, ActionStarted) else 1
 
 
 def _finite(value: Any) -> Any:

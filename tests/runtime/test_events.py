@@ -6,6 +6,7 @@ import pytest
 
 import ddf_core as ddf
 from ddf_core import col, events
+from ddf_core.runtime.stream import EventStream
 
 
 class Recorder:
@@ -151,3 +152,42 @@ def test_the_log_is_private_and_survives_a_torn_line(tmp_path, monkeypatch):
 def test_a_log_that_cannot_be_written_is_refused_at_once(tmp_path):
     with pytest.raises(ddf.PlanError, match="cannot be written"):
         ddf.Session(log=tmp_path)
+
+
+def test_an_event_that_a_listener_causes_waits_for_its_turn():
+    stream, heard = EventStream(), Recorder()
+
+    class Echo:
+        @ddf.hookimpl
+        def ddf_event(self, event):
+            if event.stage == 1:
+                stream.emit(events.StageFreed(2))
+
+    stream.listen(Echo())
+    stream.listen(heard)
+    stream.emit(events.StageFreed(1))
+    assert [event.stage for event in heard.events] == [1, 2]
+
+
+def test_large_plans_shorten_the_history():
+    stream = EventStream()
+    plan = [events.Operator(1, "filter", "", "", [], [], 0)] * 1000
+    for number in range(100):
+        stream.emit(events.ActionStarted(number, "count", "", plan, 1, 1))
+    assert [event.action for event in stream.history] == list(range(80, 100))
+
+
+def test_show_is_one_operator(heard):
+    ddf.range(5).show()
+    assert [each.name for each in heard.operators().values()].count("show") == 1
+
+
+def test_a_listener_that_runs_an_action_is_dropped(heard):
+    class Busy:
+        @ddf.hookimpl
+        def ddf_event(self, event):
+            ddf.collect(ddf.range(1), ddf.range(2))
+
+    ddf.current_session().listen(Busy())
+    with pytest.warns(UserWarning, match="cannot run an action"):
+        assert ddf.range(5).count() == 5

@@ -10,10 +10,10 @@ from ddf_core import events
 from ddf_core.runtime.progress import Progress
 
 
-def play(seconds_per_task, tasks=4, name="save.parquet"):
+def play(seconds_per_task, tasks=4, name="save.parquet", stage="read.csv > [bold]filter"):
     progress, now = Progress(), time.time() + 3600
     progress.ddf_event(events.ActionStarted(1, name, "", [], 1, 2, time=now))
-    progress.ddf_event(events.StageStarted(1, 2, "read.csv > [bold]filter", [[3, 1]], tasks, time=now))
+    progress.ddf_event(events.StageStarted(1, 2, stage, [[3, 1]], tasks, time=now))
     for task in range(tasks):
         now += seconds_per_task
         progress.ddf_event(events.RoundFinished(1, "fit", task, 0.5, time=now - seconds_per_task))
@@ -79,3 +79,8 @@ def test_a_real_action_reports_unless_turned_off(capsys, monkeypatch, setting, s
         ddf.range(5).count()
     out, err = capsys.readouterr()
     assert (out, "ddf: count done in" in err) == ("", shown)
+
+
+def test_a_stage_is_named_by_its_operators_on_one_line(capsys):
+    play(5, stage="read.csv [columns: a\n\x1b[2J, b] > with_columns > my\x1b\nstage")
+    assert "stage 1: read.csv > with_columns > mystage: 1/4 tasks" in capsys.readouterr().err
