@@ -30,6 +30,7 @@ def save(path: Path, target: Path) -> None:
     if target.exists() and target.samefile(path):
         raise DataError(f"{target} is the log itself. Give --html another name.")
     try:
+        target.touch(0o600)  # It quotes what the log does.
         target.write_text(saved_page(log), "utf-8")
     except OSError as error:
         raise DataError(f"{target} cannot be written: {error.strerror}.") from error

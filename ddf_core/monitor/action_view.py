@@ -80,10 +80,18 @@ def _heading(action: Action) -> Element:
     )
 
 
+def error_notice(error: str, traceback: str | None) -> Element:
+    headline, _, rest = error.strip().partition("\n")
+    return tag("section.notice.failed", tag("h3", headline), tag("pre", traceback or rest))
+
+
 def _notices(action: Action) -> Iterable[Element]:
-    if action.end and action.end.error:
-        headline, _, rest = action.end.error.strip().partition("\n")
-        yield tag("section.notice.failed", tag("h3", headline), tag("pre", action.end.traceback or rest))
+    session, own = action.session, action.end and action.end.error
+    if action.end and own:
+        yield error_notice(own, action.end.traceback)
+    is_last = action is next(reversed(session.actions.values()))
+    if is_last and session.end and (last := session.end.error) and not (own and own in last):
+        yield error_notice(f"After this action, the script ended with {last}", session.end.traceback)
     if action.state == "stopped":
         yield tag("section.notice", tag("h3", "The driver ended before this action did."))
     if reused := list(dict.fromkeys(action.reused)):

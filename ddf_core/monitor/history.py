@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple, TypeAlias
 from ddf_core import events
 
 State: TypeAlias = Literal["waiting", "running", "done", "cached", "freed", "failed", "stopped"]
+MOST_ACTIONS = 300
 _NOTABLE_BYTES = 10**6
 # Longer than a worker's first task takes to import and compile.
 _NOTABLE_SECONDS = 10
@@ -99,12 +100,19 @@ class Action:
         return sum(stage.totals[counter] for stage in self.stages)
 
 
+def notable(actions: list[Action]) -> list[Action]:
+    """The latest actions, and among the earlier ones the latest that did not end well."""
+    unwell = [action for action in actions[:-MOST_ACTIONS] if action.state != "done"]
+    return unwell[-MOST_ACTIONS:] + actions[-MOST_ACTIONS:]
+
+
 class History:
     """It drops events of an action whose start it has not seen: a late listener gets only the latest."""
 
     def __init__(self, number: int = 1) -> None:
         self.number = number
         self.start: events.SessionStarted | None = None
+        self.end: events.SessionFinished | None = None
         self.state: State = "running"
         self.silent = False
         """Whether it has long said nothing, and nobody knows if its driver lives."""
@@ -113,6 +121,8 @@ class History:
         self.now = 0.0
         """The time up to which running work is drawn."""
         self.actions: dict[int, Action] = {}
+        self.forgotten = 0
+        """How many actions were dropped as too old to be listed."""
         self._stages: dict[int, Stage] = {}
         self._latest_fit: dict[str, list[events.RoundFinished]] = {}
         self._early_reuse: list[str] = []
@@ -125,10 +135,12 @@ class History:
             case events.SessionStarted():
                 self.start = event
             case events.SessionFinished():
-                self.state = "done"
+                self.state, self.end = "done", event
             case events.ActionStarted():
                 self.actions[event.action] = Action(event, self, reused=self._early_reuse)
                 self._early_reuse = []
+                if len(self.actions) > 3 * MOST_ACTIONS:
+                    self._forget()
             case events.ActionFinished() if action:
                 action.end = event
             case events.StageStarted() if action:
@@ -146,6 +158,12 @@ class History:
                 self._add_round(event, action)
             case events.Reused():
                 self._add_reuse(event.what, stage)
+
+    def _forget(self) -> None:
+        kept = {action.start.action: action for action in notable(list(self.actions.values()))}
+        self.forgotten += len(self.actions) - len(kept)
+        self.actions = kept
+        self._stages = {stage.start.stage: stage for action in kept.values() for stage in action.stages}
 
     def _add_round(self, event: events.RoundFinished, action: Action | None) -> None:
         # A loop on the driver, between actions, goes with the latest one.

@@ -11,14 +11,13 @@ import time
 from collections.abc import Iterator, Sequence
 from xml.etree.ElementTree import Element
 
-from ddf_core.monitor.action_view import action_view
+from ddf_core.monitor.action_view import action_view, error_notice
 from ddf_core.monitor.drawing import badge
-from ddf_core.monitor.history import Action, History
+from ddf_core.monitor.history import Action, History, notable
 from ddf_core.monitor.log import Log
 from ddf_core.monitor.markup import Content, html, static, tag
 from ddf_core.monitor.wording import counted, dotted, duration, place
 
-MOST_ACTIONS = 300
 _FEWEST_TO_FOLD = 4
 _NOTABLE_SILENCE_SECONDS = 30
 _SESSION_STATES = {"running": "live", "done": "finished", "stopped": "killed"}
@@ -79,10 +78,7 @@ def _document(content: Element, saved: Element | None) -> str:
 
 
 def _listed(log: Log) -> list[Action]:
-    """The latest actions, and among the earlier ones the latest that did not end well."""
-    actions = [action for session in log.sessions for action in session.actions.values()]
-    unwell = [action for action in actions[:-MOST_ACTIONS] if action.state != "done"]
-    return unwell[-MOST_ACTIONS:] + actions[-MOST_ACTIONS:]
+    return notable([action for session in log.sessions for action in session.actions.values()])
 
 
 def _foremost(actions: Sequence[Action]) -> Action | None:
@@ -93,18 +89,12 @@ def _foremost(actions: Sequence[Action]) -> Action | None:
 def _frame(log: Log, chosen: Action | None, *, saved: bool) -> Element:
     listed = _listed(log)
     foremost = _foremost(listed)
-    left_out = sum(len(session.actions) for session in log.sessions) - len(listed)
+    left_out = sum(len(session.actions) + session.forgotten for session in log.sessions) - len(listed)
     notes = [
         log.problem,
         log.unreadable and f"{counted(log.unreadable, 'line')} of the log could not be read.",
         left_out and f"{counted(left_out, 'earlier action')} left out.",
     ]
-    waiting = tag(
-        "p.empty",
-        "No action has started, or the backend is still starting."
-        if log.sessions
-        else "Waiting for the job's first event.",
-    )
     return tag(
         "div",
         _top_bar(log.sessions[-1] if log.sessions else None, saved),
@@ -114,10 +104,21 @@ def _frame(log: Log, chosen: Action | None, *, saved: bool) -> Element:
             tag("div", (tag("p.note", note) for note in notes if note)),
             tag("div", _sessions(listed, named=len(log.sessions) > 1)),
         ),
-        tag("main", action_view(chosen) if chosen else waiting),
+        tag("main", action_view(chosen) if chosen else _without_actions(log)),
         id="view",
         data_foremost=foremost.key if foremost else "",
     )
+
+
+def _without_actions(log: Log) -> Element:
+    if not log.sessions:
+        return tag("p.empty", "Waiting for the job's first event.")
+    session = log.sessions[-1]
+    if session.end and session.end.error:
+        return error_notice(session.end.error, session.end.traceback)
+    if session.state == "running":
+        return tag("p.empty", "No action has started, or the backend is still starting.")
+    return tag("p.empty", "The job ran no action.")
 
 
 def _top_bar(session: History | None, saved: bool) -> Element:
@@ -132,7 +133,7 @@ def _top_bar(session: History | None, saved: bool) -> Element:
             state, word = "waiting", f"silent since {_clock(session.heard)}"
         elif saved and state == "running":
             word = "running when saved"
-        elif state == "done" and last and last.state == "failed":
+        elif session.end and (session.end.error or (last and last.state == "failed")):
             state, word = "failed", "ended after an error"
         about = [
             tag("h1", os.path.basename(session.start.script)),

@@ -7,7 +7,8 @@ import sys
 import pytest
 
 from ddf_core import events
-from ddf_core.monitor import page
+from ddf_core.cli import monitoring
+from ddf_core.monitor import history, page
 from ddf_core.monitor.log import Log
 
 
@@ -93,13 +94,37 @@ def test_slurm_is_asked_about_a_silent_job(write, opening, tmp_path, monkeypatch
 
 
 def test_a_long_session_keeps_its_failures_in_the_list(write, opening, monkeypatch):
-    monkeypatch.setattr(page, "MOST_ACTIONS", 5)
+    monkeypatch.setattr(history, "MOST_ACTIONS", 5)
     start, action, _ = opening()
     write(start)
     for number in range(20):
         error = "the first went wrong" if number == 0 else None
         write(dataclasses.replace(action, action=number), events.ActionFinished(number, 1.0, error))
-    saved = page.saved_page(read(write.path))
+    log = read(write.path)
+    assert len(log.sessions[0].actions) <= 15
+    saved = page.saved_page(log)
     assert saved.count("<article") == 6
     assert "the first went wrong" in saved
     assert "14 earlier actions left out" in saved
+
+
+@pytest.mark.parametrize("after_an_action", [False, True])
+def test_an_error_outside_any_action_is_shown(write, opening, after_an_action):
+    start, action, _ = opening()
+    write(start, *[action, events.ActionFinished(1, 1.0)] * after_an_action)
+    write(events.SessionFinished.after(KeyError("<typo>")))
+    view = page.view(read(write.path), "")
+    assert ">ended after an error<" in view
+    assert "KeyError: '&lt;typo&gt;'</h3>" in view
+
+
+def test_the_error_of_the_last_action_is_shown_once(write, opening):
+    write(*opening(), events.ActionFinished(1, 1.0, "it broke"))
+    write(events.SessionFinished.after(ValueError("it broke")))
+    assert page.view(read(write.path), "").count("notice failed") == 1
+
+
+def test_a_saved_page_is_as_private_as_its_log(write, opening, tmp_path):
+    write(*opening())
+    monitoring.save(write.path, tmp_path / "saved.html")
+    assert (tmp_path / "saved.html").stat().st_mode & 0o077 == 0
