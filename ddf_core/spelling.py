@@ -1,10 +1,10 @@
-"""Turning a misspelt keyword argument into an error that proposes the right one."""
+"""Turning a misspelt keyword argument or method into an error that proposes the right one."""
 
 from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, TypeVar, cast
 
 from ddf_core.errors import PlanError, listing, suggest
@@ -46,3 +46,14 @@ class SpellingChecked:
         for name, member in list(vars(cls).items()):
             if inspect.isfunction(member) and (name == "__init__" or not name.startswith("_")):
                 setattr(cls, name, spelling_checked(member))
+
+
+def no_attribute(owner: object, name: str, in_place_of: Mapping[str, str]) -> AttributeError:
+    """Says what to write instead. A key of `in_place_of` lists other libraries' names for one thing."""
+    hint = ""
+    if not name.startswith("_"):  # Libraries probe for such names all the time.
+        known = [each for each in dir(type(owner)) if not each.startswith("_")]
+        hints = (f" Use {ours}." for theirs, ours in in_place_of.items() if name in theirs.split())
+        hint = next(hints, None) or suggest(name, known)
+    # With a name of its own, the error gets no second guess from Python.
+    return AttributeError(f"{type(owner).__name__!r} object has no attribute {name!r}.{hint}", name="")

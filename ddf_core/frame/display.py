@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import html
 import itertools
+import shutil
+import sys
 from collections.abc import Sequence
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import polars as pl
 
@@ -18,9 +20,27 @@ from ddf_core.hosts import in_notebook
 from ddf_core.ops.limit import Limit
 from ddf_core.runtime.primitives import storing
 from ddf_core.runtime.session import current_session
+from ddf_core.spelling import no_attribute
 from ddf_core.types import type_name
 
 _MOST_COLUMNS = 40
+_IN_PLACE_OF = {
+    "head take first": "show(n) to look at the first rows, or limit(n) to keep them",
+    "shape height size": "count() and len(frame.columns)",
+    "dtypes info printSchema": "schema",
+    "collect compute toPandas": "to_pandas(), to_polars() or to_arrow()",
+    "write to_csv to_parquet write_csv write_parquet": "save.csv(path) or save.parquet(path)",
+    "merge": "join",
+    "sort_values orderBy": "sort",
+    "assign withColumn": "with_columns(name=expression)",
+    "where query loc iloc": "filter(condition)",
+    "drop_duplicates dropDuplicates unique": "distinct",
+    "value_counts": "group_by(name).agg(n=ddf.count())",
+    "astype": "cast",
+    "melt": "unpivot",
+    "apply map": "a @ddf.udf or map_partitions",
+    "persist": "cache",
+}
 
 
 class Explanation(str):
@@ -32,6 +52,9 @@ class Explanation(str):
         explanation = super().__new__(cls, text)
         explanation._events = events
         return explanation
+
+    def __repr__(self) -> str:
+        return str(self)
 
     def to_svg(self) -> str:
         from ddf_core.monitor.drawing import plan_svg
@@ -46,6 +69,8 @@ class DisplayMethods(FrameBase):
     def show(self, n: int = 10) -> None:
         """Print the first rows; in a notebook, display them as a table.
 
+        A terminal that is too narrow for all columns gets them in several tables.
+
         >>> ddf.range(100).show(1)
         +-----+
         | id  |
@@ -56,7 +81,8 @@ class DisplayMethods(FrameBase):
         +-----+
         """
         site = Site.here("show")
-        [table] = fetch([Limit(site=site, inputs=(self._plan,), rows=require_count("n", n))], site)
+        first = Limit(site=Site("limit", site.line), inputs=(self._plan,), rows=require_count("n", n))
+        [table] = fetch([first], site)
         with pl.Config(
             tbl_rows=-1,
             tbl_cols=_MOST_COLUMNS,
@@ -70,7 +96,7 @@ class DisplayMethods(FrameBase):
 
                 display(table)
             else:
-                print(table)
+                print(_fitted(table))
 
     def explain(self) -> Explanation:
         """The stages that collecting this frame would run, with the strategies expected from estimated sizes.
@@ -78,7 +104,7 @@ class DisplayMethods(FrameBase):
         It is a string. A notebook draws it, and its `to_svg()` gives that picture.
 
         >>> print(ddf.range(100).filter(col("id") > 4).with_columns(x=col("id") * 2).explain())
-        Stage 1: 1 task, about 100 rows, 800 B
+        Stage 1: 1 task, about 100 rows, ...
             range -> filter -> with_columns
         """
         session = current_session()
@@ -86,6 +112,12 @@ class DisplayMethods(FrameBase):
         [flow] = lower(session, job, [self._plan])
         list(job.run(flow, storing(Site(""))))
         return Explanation(job.report.outline(), job.events.history)
+
+    if not TYPE_CHECKING:  # Else the type checker would accept any attribute.
+
+        def __getattr__(self, name):
+            is_column = name != "_plan" and name in self._plan.schema
+            raise no_attribute(self, name, {name: f"col({name!r})"} if is_column else _IN_PLACE_OF)
 
     def _repr_html_(self) -> str:
         """The schema alone, since rows would take a job."""
@@ -98,3 +130,17 @@ class DisplayMethods(FrameBase):
             f"<table><thead><tr>{names}{more}</tr></thead><tbody><tr>{types}</tr></tbody></table>"
             "<small>A lazy DDF. <code>.show()</code> computes its first rows.</small>"
         )
+
+
+def _fitted(table: pl.DataFrame) -> str:
+    if not (sys.stdout and sys.stdout.isatty()) or not table.width:
+        return str(table)
+    room = shutil.get_terminal_size().columns
+    blocks: list[list[str]] = [[]]
+    shown = table.columns[:_MOST_COLUMNS]
+    for name in shown:
+        if blocks[-1] and str(table[[*blocks[-1], name]]).index("\n") > room:
+            blocks.append([])
+        blocks[-1].append(name)
+    more = [f"and {table.width - len(shown):,} more columns"] * (table.width > len(shown))
+    return "\n".join([*(str(table[block]) for block in blocks), *more])

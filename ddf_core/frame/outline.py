@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
+import contextvars
 import itertools
 import linecache
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
+from typing import TypeVar
 
 from ddf_core.errors import Site, is_ours
 from ddf_core.events import Operator
@@ -18,10 +21,30 @@ from ddf_core.types import type_name
 
 _MOST_COLUMNS = 50
 _LONGEST_CODE = 200
+_Item = TypeVar("_Item")
+_asked_at: contextvars.ContextVar[Site | None] = contextvars.ContextVar("asked_at", default=None)
+
+
+def read_by_library(items: Generator[_Item]) -> Iterator[_Item]:
+    """Credit a lazy action to the line that handed the frame over. It runs later, maybe in another thread."""
+    frame = sys._getframe(1)
+    while frame.f_back and (is_ours(frame) or "-packages" in frame.f_code.co_filename):
+        frame = frame.f_back
+    context = contextvars.copy_context()
+    context.run(_asked_at.set, Site("iter_batches", f"{frame.f_code.co_filename}:{frame.f_lineno}"))
+
+    def credited() -> Iterator[_Item]:
+        with contextlib.closing(items):
+            yield from context.run(list, itertools.islice(items, 1))
+            yield from items
+
+    return credited()
 
 
 def calling_action() -> Site:
     """The public function or method that the user's line called."""
+    if site := _asked_at.get():
+        return site
     name, frame = "run", sys._getframe(1)
     while frame.f_back and is_ours(frame):
         code = frame.f_code

@@ -1,3 +1,6 @@
+import re
+import sys
+
 import duckdb
 import nbclient
 import nbformat
@@ -61,3 +64,16 @@ def test_other_libraries_take_a_frame_as_a_stream():
     assert duckdb.sql("from frame").to_arrow_table().to_pydict() == expected
     assert pl.DataFrame(frame).to_dict(as_series=False) == expected
     assert pd.DataFrame.from_arrow(frame).to_dict("list") == expected
+
+
+def test_a_narrow_terminal_gets_every_column_unwrapped(capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "50")
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    ddf.from_dict({f"column_{number}": [100 + number] for number in range(12)}).show()
+    shown = capsys.readouterr().out
+    assert max(map(len, shown.splitlines())) <= 50
+    assert re.findall(r"1\d\d", shown) == list(map(str, range(100, 112)))
+
+
+def test_a_prompt_shows_a_plan_as_its_lines():
+    assert repr(ddf.range(3).explain()).splitlines()[1] == "    range"

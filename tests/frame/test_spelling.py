@@ -41,3 +41,12 @@ def test_a_misspelt_variable_is_pointed_out(monkeypatch):
     with pytest.warns(UserWarning, match="Did you mean DDF_BACKEND") as warnings:
         ddf.Session()
     assert len(warnings) == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "hint"),
+    [("groupby", "mean 'group_by'"), ("merge", "Use join"), ("head", "Use show"), ("id", r"Use col\('id'\)")],
+)
+def test_a_method_of_another_library_gets_ours(name, hint):
+    with pytest.raises(AttributeError, match=hint):
+        getattr(NUMBERS, name)
