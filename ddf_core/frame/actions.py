@@ -15,7 +15,7 @@ from ddf_core.frame.collecting import Collector
 from ddf_core.frame.execution import running
 from ddf_core.ops.node import Node
 from ddf_core.ops.project import choose
-from ddf_core.runtime.files import Sink
+from ddf_core.runtime.files import Sink, batches_of
 from ddf_core.runtime.flow import Context
 from ddf_core.runtime.primitives import store, storing
 from ddf_core.runtime.session import current_session
@@ -81,13 +81,13 @@ class Actions(FrameBase):
         >>> sum(batch.num_rows for batch in ddf.range(7, partitions=3).iter_batches())
         7
         """
-        ending = storing(Site.here("iter_batches"))
+        ending, driver = storing(Site.here("iter_batches")), current_session().driver
         with (
             running(self._plan) as (job, [flow]),
             contextlib.closing(job.run(flow, ending, 2 * job.slots)) as stage,
         ):
             for done in stage:
-                for batch in job.open(done.files):
+                for batch in batches_of([driver.open(file) for file in done.files]):
                     yield from to_arrow(batch).to_batches() if batch.height else ()
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:

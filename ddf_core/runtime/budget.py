@@ -11,6 +11,7 @@ _LARGEST_PARTITION = 128 * 2**20
 _PARTITIONS_PER_SLOT = 8
 # A task holds its input, a few working copies and its output, and the allocators keep some more.
 _PARTITIONS_AT_WORK = 7
+_COPIES_OF_A_TABLE = 4
 _FEWEST_BATCH_ROWS = 16
 
 
@@ -21,6 +22,11 @@ def partition_bytes(memory: int, slots: int) -> int:
 def tasks_at_once(memory: int, bytes_each: int) -> int:
     """How many tasks fit in the budget, if each works on this many bytes together."""
     return max(1, memory // (_PARTITIONS_AT_WORK * max(bytes_each, 1)))
+
+
+def most_held_bytes(memory: int, slots: int) -> int:
+    """The largest table that every slot can take whole and still work on."""
+    return memory // slots // _COPIES_OF_A_TABLE
 
 
 def rows_within(most_rows: int, most_bytes: int, row_bytes: int) -> int:

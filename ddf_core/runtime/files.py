@@ -112,8 +112,7 @@ def frames_of(pieces: Iterable[Piece]) -> Iterator[pl.DataFrame]:
             continue
         table = pa.concat_tables(alike)
         if table.num_rows < _ROWS_WORTH_A_CHUNK * table.column(0).num_chunks:
-            # NumPy uses this pool too, and a third would keep freed memory of its own.
-            table = table.combine_chunks(pa.system_memory_pool())
+            table = table.combine_chunks()
         frame: pl.DataFrame = pl.from_arrow(table, rechunk=False)  # type: ignore[assignment]
         frame.columns = table.column_names
         yield frame

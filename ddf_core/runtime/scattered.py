@@ -39,7 +39,7 @@ def even_edges(first: int, stop: int, parts: int) -> tuple[int, ...]:
 
 @dataclass(frozen=True)
 class Slices:
-    """Reads runs of buckets out of map outputs, each run as a list of pieces in map order."""
+    """Finds runs of buckets in map outputs."""
 
     cuts: tuple[int, ...]
     groups: tuple[tuple[int, int, int], ...]
@@ -51,12 +51,6 @@ class Slices:
     @property
     def file_count(self) -> int:
         return sum(count for _, _, count in self.groups)
-
-    def read(self, sources: Sequence[Source]) -> Iterator[list[pl.DataFrame]]:
-        return (next(each.portions(each.rows)) for each in self.spans(sources))
-
-    def portions(self, sources: Sequence[Source], most_rows: int) -> Iterator[Iterator[list[pl.DataFrame]]]:
-        return (each.portions(most_rows) for each in self.spans(sources))
 
     def spans(self, sources: Sequence[Source]) -> Iterator[Spans]:
         """Where the rows of each run of buckets are, without reading them."""
@@ -88,10 +82,6 @@ class Spans:
     """Some buckets' rows in each run, in map order. They can be read in portions, and more than once."""
 
     spans: Sequence[tuple[Run | EncodedRun, int, int]]
-
-    @property
-    def rows(self) -> int:
-        return sum(stop - start for _, start, stop in self.spans)
 
     def portions(self, most_rows: int) -> Iterator[list[pl.DataFrame]]:
         """Lists of pieces, at least one. Neighbouring pieces that have one schema may come joined."""

@@ -18,7 +18,7 @@ import numpy.typing as npt
 import polars as pl
 
 from ddf_core.errors import Site
-from ddf_core.runtime.budget import tasks_at_once
+from ddf_core.runtime.budget import most_held_bytes
 from ddf_core.runtime.files import Offsets
 from ddf_core.runtime.flow import Context, Fanout, Flow, Layout, Partition, Size, format_bytes
 from ddf_core.runtime.job import Job
@@ -207,7 +207,7 @@ def half(site: Site, role: str) -> Site:
 def _fit_whole(job: Job, flow: Flow) -> bool:
     """Whether every slot has room for a partition. Users may ask for very few."""
     largest = max(partition.size.bytes for partition in flow.partitions)
-    return largest <= 2 * job.partition_bytes or tasks_at_once(job.memory, largest) >= job.slots
+    return largest <= max(2 * job.partition_bytes, most_held_bytes(job.memory, job.slots))
 
 
 def shuffle_is_needless(job: Job, flow: Flow, site: Site, keys: Sequence[str]) -> bool:
