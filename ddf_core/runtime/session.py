@@ -81,6 +81,7 @@ class Session(SpellingChecked):
         """What `ddf.space` holds."""
         self._driver: Driver | None = None
         self._closed = False
+        self._error: BaseException | None = None
         self._lock = threading.Lock()
         self._monitor_url: str | None = None
         self._at_close = contextlib.ExitStack()
@@ -90,7 +91,7 @@ class Session(SpellingChecked):
 
     def _start_events(self) -> None:
         if self.settings.progress:
-            self.events.listen(Progress())
+            self.events.listen(Progress(self.events.lock))
         if self.settings.log:
             self.events.listen(EventLog(self.settings.log))
             atexit.register(self.close)
@@ -175,7 +176,8 @@ class Session(SpellingChecked):
         if was_open:
             atexit.unregister(self.close)
             self.space.clear()
-            self.events.emit(SessionFinished())
+            self.events.emit(SessionFinished.after(self._error or _uncaught()))
+            self._error = None
             with self._at_close:
                 if self._driver:
                     self._driver.close()
@@ -194,13 +196,20 @@ class Session(SpellingChecked):
             _entered.append((threading.get_ident(), self))
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        self._error = error
         self._leave()
         self.close()
 
     def _leave(self) -> None:
         with _lock:
             del _entered[max(index for index, (_, session) in enumerate(_entered) if session is self)]
+
+
+def _uncaught() -> BaseException | None:
+    """The exception that is ending the script. A prompt or a notebook lives on after one."""
+    is_ending = not threading.main_thread().is_alive() and not hasattr(sys, "ps1")
+    return getattr(sys, "last_value", None) if is_ending else None
 
 
 def _open_checkpoint(settings: Settings, events: EventStream) -> Checkpoint | None:
