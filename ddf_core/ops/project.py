@@ -44,6 +44,10 @@ class Project(Node):
         require_columns(available, self.names)
         return {name: available[name] for name in self.names}
 
+    @property
+    def only_copies(self) -> bool:
+        return all(isinstance(term, Column) for term in self.assigned.values())
+
     def source_of(self, name: str) -> str | None:
         """The input column that an output column is a copy of."""
         term = self.assigned.get(name)

@@ -10,6 +10,7 @@ from ddf_core.optimizer.columns import prune_columns
 from ddf_core.optimizer.early_aggregates import aggregate_early
 from ddf_core.optimizer.filters import push_filters
 from ddf_core.optimizer.join_keys import find_join_keys
+from ddf_core.optimizer.join_order import order_joins
 from ddf_core.optimizer.key_filters import add_key_filters
 from ddf_core.optimizer.limits import push_limits
 from ddf_core.optimizer.shared_scans import split_shared_scans
@@ -23,6 +24,7 @@ def optimize(roots: Sequence[Node], tuning: Tuning) -> Sequence[Node]:
         split_shared_scans,
         push_filters,
         find_join_keys,
+        order_joins,
         push_limits,
         functools.partial(aggregate_early, least_rows=tuning.bucket_rows),
         functools.partial(add_key_filters, least_rows=tuning.bucket_rows),

@@ -135,7 +135,7 @@ def _estimate(node: Node, inputs: Sequence[Estimate], watched: Set[str]) -> Esti
             rows = min(below.rows, math.prod(below.of(key).distinct for key in node.keys))
             return Estimate(rows, below.domain_of(node.keys), {key: below.of(key) for key in node.keys})
         case Join():
-            return _joined(node, inputs)
+            return estimate_join(node, inputs)
     return Estimate(sum(each.rows for each in inputs), sum(each.unfiltered for each in inputs), {})
 
 
@@ -163,7 +163,7 @@ def _filtered(before: Estimate, conditions: Sequence[Term]) -> Estimate:
     return before
 
 
-def _joined(join: Join, sides: Sequence[Estimate]) -> Estimate:
+def estimate_join(join: Join, sides: Sequence[Estimate]) -> Estimate:
     """Takes the side with fewer possible keys to list them all, which errs towards many rows."""
     domain = min(sides[side].domain_of(join.keys[side]) for side in (LEFT, RIGHT))
     pairs = sides[LEFT].rows * sides[RIGHT].rows / domain
@@ -178,7 +178,7 @@ def _joined(join: Join, sides: Sequence[Estimate]) -> Estimate:
         values |= sides[side].thinned((pairs if side in dropped else rows) / max(sides[side].rows, 1)).values
     for side in dropped:
         for mine, its in zip(join.keys[side], join.keys[1 - side], strict=True):
-            own, other = values[mine], sides[1 - side].of(its)
-            holder = min(filter(None, (own.holder, other.holder)), key=lambda each: each.rows)
+            own, other = values.get(mine) or sides[side].of(mine), sides[1 - side].of(its)
+            holder = min(filter(None, (own.holder, other.holder)), key=lambda each: each.rows, default=None)
             values[mine] = replace(own, distinct=min(own.distinct, other.distinct), holder=holder)
     return Estimate(rows, max(side.unfiltered for side in sides), values)

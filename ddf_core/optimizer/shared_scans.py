@@ -21,7 +21,7 @@ def split_shared_scans(roots: Sequence[Node]) -> Sequence[Node]:
     for node in order:
         if isinstance(node, Scan) and node.dataset.is_columnar:
             scan_of[node] = node
-        elif isinstance(node, Project) and node.input in scan_of and all(map(node.source_of, node.assigned)):
+        elif isinstance(node, Project) and node.input in scan_of and node.only_copies:
             scan_of[node] = scan_of[node.input]
     reads = dict.fromkeys(scan_of.values(), 1)
     for node, scan in scan_of.items():

@@ -138,6 +138,36 @@ def test_a_condition_that_can_fail_sees_only_pairs(read):
         assert_same(joined.select("price"), expected)
 
 
+def test_a_cross_join_is_undone_by_the_joins_after_it(read):
+    pairs = read("items").cross_join(read("items").select(number=col("id")))
+    frame = pairs.join(read("sales"), left_on=["id", "number"], right_on=["item", "shop"])
+    assert shape(frame) == "inner(inner(items, sales; id), items; shop)"
+    assert_same(
+        frame,
+        answer(
+            "from items cross join (select id number from items) join sales on id = item and number = shop"
+        ),
+    )
+
+
+def test_a_join_that_multiplies_goes_last(read):
+    others = read("sales").select("shop", other=col("price"))
+    few = read("items").filter(col("id") < 2).select(item=col("id"))
+    assert shape(read("sales").join(others, on="shop").join(few, on="item")).startswith(
+        "inner(inner(sales{item "
+    )
+    assert shape(read("sales").join(others, on="shop").join(few, on="item")).endswith("; item), sales; shop)")
+    for options in ({"strategy": "hash"}, {"how": "left"}, {"where": col("units") + 1 > col("other")}):
+        assert shape(read("sales").join(others, on="shop", **options).join(few, on="item")).endswith(
+            "; item)"
+        )
+
+
+def test_joins_that_multiply_nothing_keep_their_order(sold, read):
+    frame = sold().join(read("shops"), left_on="shop", right_on="number")
+    assert shape(frame) == "inner(inner(sales, items; item), shops; shop)"
+
+
 def test_a_filtered_side_filters_the_other_by_its_keys(sold):
     few = "items[size == 1]"
     assert shape(sold().filter(col("size") == 1)) == f"inner(sales{{item in {few}}}, {few}; item)"

@@ -11,6 +11,7 @@ import pytest
 
 import ddf_core as ddf
 from ddf_core import col
+from ddf_core.optimizer import early_aggregates, join_order
 from ddf_core.runtime.settings import Tuning
 from ddf_core.testing.oracle import assert_same, sql
 
@@ -28,9 +29,9 @@ class Query(NamedTuple):
 
 
 class Trees:
-    def __init__(self, rng, folder):
+    def __init__(self, rng, folder, kinds):
         self.rng, self.names = rng, (f"c{number}" for number in itertools.count())
-        self.tables, self.made = {}, []
+        self.kinds, self.tables, self.made = kinds, {}, []
         for name, rows, dtype in (("s", 12, pa.int32()), ("m", 40, pa.int64()), ("l", 120, pa.int64())):
             values = {
                 key: pa.array(rng.integers(30, size=rows), dtype, rng.random(rows) < 0.1) for key in "xyz"
@@ -72,7 +73,7 @@ class Trees:
         return Query(frame.rename(names), f"(from {query} t({', '.join(names.values())}))")
 
     def joined(self, left, right):
-        how, mine, its = self.pick(KINDS), left.frame.columns, right.frame.columns
+        how, mine, its = self.pick(self.kinds), left.frame.columns, right.frame.columns
         keys = [(self.pick(mine), self.pick(its)) for _ in range(self.pick([1, 1, 1, 1, 2]))]
         where, test = self.condition(mine, its) if self.rng.random() < 0.4 else (None, "true")
         left_on, right_on = map(list, zip(*keys, strict=True))
@@ -81,12 +82,10 @@ class Trees:
         return Query(frame, f"(from {left.sql} {how} join {right.sql} on {tests})")
 
     def grouped(self, query):
-        key, value, other = (self.pick(query.frame.columns) for _ in range(3))
-        function, total, most = self.pick(["sum", "count", "min"]), next(self.names), next(self.names)
-        frame = query.frame.group_by(key).agg(
-            **{total: getattr(col(value), function)(), most: col(other).max()}
-        )
-        results = f"{function}({value})::bigint {total}, max({other}) {most}"
+        key, value = (self.pick(query.frame.columns) for _ in range(2))
+        function, result, rows = self.pick(["sum", "count", "min", "max"]), next(self.names), next(self.names)
+        frame = query.frame.group_by(key).agg(**{result: getattr(col(value), function)(), rows: ddf.count()})
+        results = f"{function}({value})::bigint {result}, count(*) {rows}"
         return Query(frame, f"(select {key}, {results} from {query.sql} group by {key})")
 
     def tree(self, joins):
@@ -101,9 +100,12 @@ class Trees:
         return query
 
 
-@pytest.mark.parametrize("seed", range(100))
-def test_random_joins_agree_with_duckdb(seed, tmp_path):
-    trees = Trees(np.random.default_rng(seed), tmp_path)
+@pytest.mark.parametrize("seed", range(120))
+def test_random_joins_agree_with_duckdb(seed, tmp_path, monkeypatch):
+    if seed % 7 < 4:  # Tables this small would seldom repay these rules.
+        monkeypatch.setattr(join_order, "_LEAST_GAIN", 0)
+        monkeypatch.setattr(early_aggregates, "_WORTHWHILE_SHARE", 10**6)
+    trees = Trees(np.random.default_rng(seed), tmp_path, KINDS if seed < 90 else ["inner"])
     frame, query = trees.tree(1 + seed % 4)
     with ddf.Session("local", workers=2) as session:
         session.tuning = replace(TUNINGS[seed % 3], optimize=seed % 10 > 0)
