@@ -99,6 +99,8 @@ class ResumableSave:
         # A save in place may change the columns that its own plan starts from, and so its own key.
         what = str(path), "in place" if self._in_place else key.text
         self._name = checkpoint.claim(f"saves/{_digest(what, number)}" for number in itertools.count())
+        self._turn = checkpoint.claim(f"saves/{_digest(str(path), number)}" for number in itertools.count())
+        """A record of which save the script made to this path at this point."""
         script = _digest(source_digest("__main__"), command(), keys.other_inputs)
         self._receipt = Receipt("", key.text, key.doubt, _digest(keys.own_schemas), script)
         self._before: set[tuple[str, int, int]] = set()
@@ -108,7 +110,7 @@ class ResumableSave:
 
     def __exit__(self, kind: type | None, *_: object) -> None:
         if kind:  # If the script tries again, that is the same save, not a second one.
-            self._checkpoint.claims.discard(self._name)
+            self._checkpoint.claims -= {self._name, self._turn}
 
     def is_finished(self) -> bool:
         """Whether an earlier run did this save, and its files are still there."""
@@ -139,6 +141,11 @@ class ResumableSave:
         self._receipt = replace(
             self._receipt, token=token, doubt=self._receipt.doubt or self._checkpoint.doubt
         )
+        if self._mode == "append" and self._checkpoint.folder.read(self._turn) not in (None, self._name):
+            self._checkpoint.say(
+                f"this append to {self._path} differs from an earlier run's, whose rows stay"
+            )
+        self._write(self._turn, self._name)
         self._write(self._name, self._receipt)
         previous = self._checkpoint.latest_saves.get(str(self._path))
         earlier = previous and self._checkpoint.folder.read(previous)
@@ -152,9 +159,9 @@ class ResumableSave:
         self._write(self._name, replace(self._receipt, contents=_digest(sorted(after)), added=added))
         self._checkpoint.latest_saves[str(self._path)] = self._name
 
-    def _write(self, name: str, receipt: Receipt) -> None:
+    def _write(self, name: str, record: object) -> None:
         with self._checkpoint.reporting():
-            self._checkpoint.folder.write(name, receipt)
+            self._checkpoint.folder.write(name, record)
 
     def _is_the_same(self, old: Receipt) -> bool:
         new = self._receipt

@@ -8,13 +8,14 @@ from __future__ import annotations
 
 import importlib
 import pickle
+import re
 import subprocess
 import sys
 import threading
 from collections.abc import Iterator, Set
 from dataclasses import dataclass
 from types import FunctionType, ModuleType
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, NoReturn, TypeAlias
 
 from ddf_core.errors import DataError
 from ddf_core.runtime.fingerprint import Fingerprinter, Reach, members_of
@@ -141,13 +142,14 @@ _as_imported: dict[Path, bytes] = {}
 def _digest_in_new_process(path: Path) -> bytes:
     program = (
         f"import ast, sys; from {__name__} import _digest, _find; path, sys.path = ast.literal_eval(input())"
-        "; print('', _digest(_find(path)).hex(), sep='\\n', end='')"
+        "; print('digest', _digest(_find(path)).hex())"
     )
     question = ascii((path, list(map(str, sys.path))))
     ended = subprocess.run(
         [sys.executable, "-P", "-c", program], input=question.encode(), capture_output=True
     )
-    return b"" if ended.returncode else bytes.fromhex(ended.stdout.splitlines()[-1].decode())
+    found = re.search(rb"digest ([0-9a-f]{64})", ended.stdout)
+    return bytes.fromhex(found[1].decode()) if found else b""
 
 
 @dataclass(frozen=True)
@@ -211,15 +213,32 @@ def _record(module: ModuleType, path: Path) -> _Own:
     return _own[path]
 
 
+class _Unsent:
+    """Stands for a value that cannot be pickled. Only a function that really uses it fails."""
+
+    def __init__(self, sent: _Sent) -> None:
+        self.__sent = sent
+
+    def _refuse(self, *_: object, **__: object) -> NoReturn:
+        raise DataError(
+            f"{_spelled(self.__sent.path)} is a {self.__sent.kind} on the driver, which cannot be sent to "
+            "the workers. Create it in its module, or inside the function."
+        )
+
+    __getattr__ = __call__ = __bool__ = __getitem__ = __iter__ = __next__ = __len__ = _refuse
+    __enter__ = __exit__ = __str__ = _refuse
+
+
 def _take(module: ModuleType, sent: _Sent) -> None:
-    if sent.digest is None:
-        if sent.kind not in (None, type(_find(sent.path)).__qualname__):
-            raise DataError(
-                f"{_spelled(sent.path)} is a {sent.kind} on the driver, which cannot be sent to the workers. "
-                "Create it in its module, or inside the function."
-            )
-        return
     own = _record(module, sent.path)
+    if sent.digest is None:
+        if sent.kind is None:
+            return
+        is_alike = sent.kind == type(own.imported.value).__qualname__
+        if own.replacement is not None or not is_alike:
+            _assign(sent.path, own.imported.value if is_alike else _Unsent(sent))
+            own.replacement = None if is_alike else b""
+        return
     wanted = None if sent.digest == own.imported.digest else sent.payload
     if wanted is None and sent.digest != own.imported.digest:
         raise DataError(f"Importing gives another {_spelled(sent.path)} on this worker than on the driver.")
@@ -242,12 +261,14 @@ def _find(path: Path) -> Any:
     found: Any = importlib.import_module(path[0])
     for step in path[1:-1]:
         found = getattr(found, step, _ABSENT) if isinstance(step, str) else _step(found, step)
+        if type(found) is _Unsent:
+            return _ABSENT
     return _step(found, path[-1]) if len(path) > 1 else found
 
 
 def _assign(path: Path, value: Any) -> None:
     owner, step = _find(path[:-1]), path[-1]
-    if owner is _ABSENT or owner is None:
+    if owner is _ABSENT or owner is None or type(owner) is _Unsent:
         return  # It is part of something that this worker makes when it needs it.
     try:
         if isinstance(step, tuple):

@@ -132,6 +132,7 @@ SCRIPT = """
     from ddf_core.runtime.pickling import dumps_for_workers
     print("result", len(dumps_for_workers(PROBES["large"])) < 10_000)
     config.connection = threading.Lock()
+    report(1)
     try:
         is_closed = udf(bool)(lambda n: not config.connection)
         ddf.range(5000, partitions=2).select(x=is_closed(col("id"))).to_dict()
@@ -143,4 +144,4 @@ SCRIPT = """
 @pytest.mark.parametrize("backend", ["local", "dask"])
 def test_every_kind_of_change_reaches_the_workers(tmp_path, backend):
     write_files(tmp_path / "project", MODULES)
-    assert results_of(tmp_path, SCRIPT, DDF_BACKEND=backend) == ["{}"] * 6 + ["True"] * 2
+    assert results_of(tmp_path, SCRIPT, DDF_BACKEND=backend) == ["{}"] * 6 + ["True", "{}", "{}", "True"]

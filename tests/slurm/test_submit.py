@@ -10,6 +10,8 @@ from pathlib import Path
 import pyarrow.parquet as pq
 import pytest
 
+from backends import resumed_job
+
 pytestmark = pytest.mark.xdist_group("slurm")
 
 TITANIC = Path(__file__).parents[2] / "examples" / "titanic.py"
@@ -147,6 +149,17 @@ def test_an_interruption_cancels_the_job(submit):
     assert "9\n" in job.stdout
     job.send_signal(signal.SIGINT)
     assert "CANCELLED" in finish(job, 130)
+
+
+def test_a_job_cancelled_half_way_finishes_on_resubmission(submit, slurm, home):
+    source, shared = Path(resumed_job.__file__).read_text(), {"DDF_CHECKPOINT": "checkpoint"}
+    job = submit(source, "--nodes=2", DDF_BACKEND="dask", STOP="wait", **shared)
+    assert "half-way\n" in job.stdout
+    slurm.ask("scancel", *slurm.ask("squeue", "--noheader", "--format=%i"))
+    job.communicate(timeout=150)
+    assert job.returncode and not (home / "ranks").exists()
+    assert "DDF checkpoint: reused" in finish(submit(source, DDF_BACKEND="local", **shared), 0)
+    resumed_job.check(home, "wait")
 
 
 def test_a_job_cancelled_in_the_queue_is_no_success(submit, slurm):

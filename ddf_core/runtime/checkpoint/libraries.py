@@ -10,8 +10,6 @@ from collections.abc import Iterable
 from importlib import metadata
 from pathlib import Path
 
-import ddf_core
-
 # DDF's own code calls these, by names that no fingerprint sees.
 _BENEATH_DDF = (
     *("chardet", "numba", "numpy", "pandas", "polars", "pyarrow"),
@@ -23,7 +21,7 @@ _BENEATH_DDF = (
 def foundation() -> bytes:
     """DDF counts by its source, since a checkout changes while its version does not."""
     digest = hashlib.sha256(repr([sys.version_info[:3], *map(_version, _BENEATH_DDF)]).encode())
-    for path in sorted(Path(ddf_core.__file__).parent.rglob("*.py")):
+    for path in sorted(Path(__file__).parents[2].rglob("*.py")):
         digest.update(path.read_bytes())
     return digest.digest()
 

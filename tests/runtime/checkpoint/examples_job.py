@@ -11,6 +11,7 @@ import pyarrow as pa
 
 import ddf_core as ddf
 from ddf_core.events import TaskFinished
+from ddf_core.io.receipts import _PlanKeys
 from ddf_core.runtime.settings import Tuning
 
 
@@ -23,7 +24,17 @@ def docstrings():
 
 
 def main():
-    ran = set()
+    ran, plans, collect = set(), [], ddf.DDF.to_polars
+
+    def collect_noting_the_key(frame):
+        """That of its save, which must not depend on whether it has run before."""
+        before = _PlanKeys("nowhere").key(frame._plan)
+        table = collect(frame)
+        assert before == _PlanKeys("nowhere").key(frame._plan) and not before.doubt, (docstring.name, before)
+        plans.append([docstring.name, before.text])
+        return table
+
+    ddf.DDF.to_polars = collect_noting_the_key
 
     class Listener:
         @ddf.hookimpl
@@ -40,7 +51,7 @@ def main():
             for line in docstring.examples:
                 if not line.exc_msg:
                     exec(compile(line.source, "<example>", "single"), names)
-    print(json.dumps({"ran": sorted(ran), "printed": printed.getvalue()}))
+    print(json.dumps({"ran": sorted(ran), "plans": plans, "printed": printed.getvalue()}))
 
 
 if __name__ == "__main__":

@@ -18,4 +18,4 @@ def test_the_second_run_of_all_examples_runs_no_task(checkpoint):
     first, _ = outcome(PYTHONHASHSEED="1", DDF_WORKERS="2")
     second, complaints = outcome(PYTHONHASHSEED="2", DDF_WORKERS="3")
     assert {"join", "pagerank", "KMeans", "FPGrowth", "udf"} <= set(first["ran"])
-    assert second == {"ran": [], "printed": first["printed"]}, complaints
+    assert second == {**first, "ran": []}, complaints
