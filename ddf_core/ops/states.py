@@ -151,8 +151,17 @@ def compile_aggregates(
     calls: Mapping[str, Call], keys: Sequence[str], schema: Schema
 ) -> tuple[States, Program]:
     """The states of aggregates of plain columns, and the program that adds their results to those."""
-    builder = _Builder()
-    results = {name: builder.result_of(call, schema) for name, call in calls.items()}
+    read = {name: schema[name] for name in (*keys, *columns_of(*calls.values()))}
+    return _compiled(tuple(calls.items()), tuple(keys), tuple(read.items()))
+
+
+@functools.lru_cache(64)
+def _compiled(
+    calls: Sequence[tuple[str, Call]], keys: Sequence[str], fields: Sequence[tuple[str, pl.DataType]]
+) -> tuple[States, Program]:
+    """Remembered, since every rule of the optimizer builds its nodes anew."""
+    builder, schema = _Builder(), dict(fields)
+    results = {name: builder.result_of(call, schema) for name, call in calls}
     states = builder.states(keys)
     return states, compile_terms(results, states.partial(empty(schema)).schema)
 

@@ -63,6 +63,8 @@ def test_sums_extremes_and_picks(either_way, rng, name, keyed):
         "min(x)": x.min(),
         "max(x)": x.max(),
         "first(x order by y desc nulls last, rowid) filter (y is not null)": x.max_by("y"),
+        "first(x order by rowid)": x.first(),
+        "last(x order by rowid)": x.last(),
         "last(x order by y nulls last, rowid)": x.last("y"),
     }
     compare(table_of(rng, COLUMNS[name]), keyed, aggregates)

@@ -147,6 +147,11 @@ def _overall_mean(count: pl.Expr, mean: pl.Expr) -> pl.Expr:
     return pl.when(count.sum() > 0).then(anchor + (count * (mean - anchor)).sum() / count.sum())
 
 
+def _plain_number(value: Typed) -> pl.Expr:
+    """Of a type that NumPy has."""
+    return value.expr if value.dtype.is_integer() else as_type(value, pl.Float64)
+
+
 def _merge_moments(count: pl.Expr, mean: pl.Expr, squares: pl.Expr) -> list[pl.Expr]:
     overall = _overall_mean(count, mean)
     return [count.sum(), overall, (squares + count * (mean - overall) ** 2).sum()]
@@ -156,7 +161,7 @@ def _spread(name: str, of_variance: Callable[[pl.Expr], pl.Expr]) -> Function:
     def lower(value: Typed, *, ddof: int) -> Aggregation:
         require_numbers(value)
         return Aggregation(
-            [Fold(folds.moments, [as_type(value, pl.Float64)], 3)],
+            [Fold(folds.moments, [_plain_number(value)], 3)],
             _merge_moments,
             lambda count, _, squares: pl.when(count.expr > ddof).then(
                 of_variance(squares.expr / (count.expr - ddof))
@@ -186,7 +191,7 @@ def _joint(name: str, of_sums: Callable[..., pl.Expr]) -> Function:
             count, _, x_squares, _, _, y_squares, products = (state.expr for state in states)
             return pl.when(count > ddof).then(of_sums(count - ddof, x_squares, y_squares, products))
 
-        moments = Fold(folds.moments, [as_type(a, pl.Float64), as_type(b, pl.Float64)], 7)
+        moments = Fold(folds.moments, [_plain_number(a), _plain_number(b)], 7)
         return Aggregation([moments], _merge_co_moments, finish)
 
     return Function(name, lower, Kind.AGGREGATE)

@@ -67,16 +67,14 @@ class Grouping:
         """Null for the groups that have no rows."""
         return self.column(by_label).scatter(np.flatnonzero(self.sizes[self.used] == 0), None)
 
-    def present(self, *columns: pl.Series) -> tuple[Grouping, list[Array]]:
+    def present(self, *columns: pl.Series) -> tuple[Grouping, Sequence[pl.Series]]:
         """The same groups with only the rows where no column is null, and those rows' values."""
         masks = [values.is_not_null() for values in columns if values.has_nulls()]
         if not masks:
-            return self, list(map(_array, columns))
+            return self, columns
         kept = functools.reduce(pl.Series.__and__, masks)
         labels = None if self.labels is None else pl.Series(self.labels).filter(kept).to_numpy()
-        return replace(self, rows=int(kept.sum()), labels=labels), [
-            c.filter(kept).to_numpy() for c in columns
-        ]
+        return replace(self, rows=int(kept.sum()), labels=labels), [each.filter(kept) for each in columns]
 
     def by_polars(self, frame: pl.DataFrame, **states: pl.Expr) -> pl.DataFrame:
         if self.labels is None:
@@ -99,6 +97,12 @@ def _array(values: pl.Series) -> Array:
     return values.rechunk(in_place=True).to_numpy()
 
 
+def _float_copy(values: pl.Series) -> Array:
+    return np.concatenate(
+        [np.zeros(0), *(chunk.to_numpy() for chunk in values.get_chunks())], dtype=np.float64
+    )
+
+
 def row_count(groups: Grouping) -> list[pl.Series]:
     return [groups.column(groups.sizes)]
 
@@ -110,6 +114,15 @@ def value_count(groups: Grouping, values: pl.Series) -> list[pl.Series]:
     return [
         groups.column(groups.sizes if nulls is None else groups.sizes - np.bincount(nulls, None, groups.span))
     ]
+
+
+def edge_value(groups: Grouping, values: pl.Series, *, last: bool) -> list[pl.Series]:
+    """Of each group's first or last row."""
+    if groups.labels is None:
+        return [values.gather([-1 if last else 0]) if groups.rows else values.clear(1)]
+    rows = np.arange(groups.rows, dtype=np.uint32)
+    found = groups.reduce(np.maximum, rows) if last else groups.reduce(np.minimum, rows, groups.rows)
+    return [values.gather(groups.column(found))]
 
 
 def plain_total(groups: Grouping, values: pl.Series) -> list[pl.Series]:
@@ -142,35 +155,28 @@ def exact_total(groups: Grouping, values: pl.Series) -> list[pl.Series]:
 
 def extreme(groups: Grouping, values: pl.Series, *, highest: bool) -> list[pl.Series]:
     """Of integers, times or floats, of which NaN is the highest."""
-    groups, [numbers] = groups.present(values.to_physical() if values.dtype.is_temporal() else values)
+    groups, [present] = groups.present(values.to_physical() if values.dtype.is_temporal() else values)
+    numbers = _array(present)
     if values.dtype.is_float():
-        found = (
-            groups.reduce(np.maximum, numbers, -np.inf)
-            if highest
-            else groups.reduce(np.fmin, numbers, np.nan)
-        )
+        low, high = -np.inf, np.nan
     else:
-        limits = np.iinfo(numbers.dtype)
-        found = (
-            groups.reduce(np.maximum, numbers, limits.min)
-            if highest
-            else groups.reduce(np.minimum, numbers, limits.max)
-        )
+        low, high = np.iinfo(numbers.dtype).min, np.iinfo(numbers.dtype).max
+    found = groups.reduce(np.maximum, numbers, low) if highest else groups.reduce(np.fmin, numbers, high)
     return [groups.column_or_null(found).cast(values.dtype)]
 
 
 def moments(groups: Grouping, *columns: pl.Series) -> list[pl.Series]:
     """Each column's count, mean and centred sum of squares; then, of two, their centred sum of products."""
-    groups, arrays = groups.present(*columns)
+    groups, present = groups.present(*columns)
     states, centred = [], []
-    for numbers in arrays:
+    for gaps in map(_float_copy, present):
         # Measured from one of its own values, a constant has no spread at all, however sums round.
         anchors = np.zeros(groups.span)
         if groups.labels is not None:
-            anchors[groups.labels] = numbers
+            anchors[groups.labels] = gaps
         elif groups.rows:
-            anchors[0] = numbers[0]
-        gaps = numbers - groups.to_rows(anchors)
+            anchors[0] = gaps[0]
+        gaps -= groups.to_rows(anchors)
         mean_gaps = groups.reduce(np.add, gaps) / groups.sizes
         gaps -= groups.to_rows(mean_gaps)
         centred.append(gaps)
@@ -188,19 +194,17 @@ def _sum_of_products(groups: Grouping, *factors: Array) -> pl.Series:
 def neighbours(groups: Grouping, values: pl.Series, *, fraction: float) -> list[pl.Series]:
     """The values on either side of a quantile."""
     filled = np.flatnonzero(groups.sizes)
-    if len(filled) * _ROWS_WORTH_A_CALL > groups.rows or groups.span > 2**16:
+    if len(filled) * _ROWS_WORTH_A_CALL > groups.rows:
         sides = {side: pl.col("x").quantile(fraction, side) for side in ("lower", "higher")}
         return groups.by_polars(values.to_frame("x"), **sides).get_columns()
-    groups, [numbers] = groups.present(values)
+    groups, [present] = groups.present(values)
     filled = np.flatnonzero(groups.sizes)
     if groups.labels is None:
-        numbers = numbers.copy()
+        numbers = _float_copy(present)
     else:
         # Numbers this short are sorted by counting.
-        short = np.cumsum(groups.sizes > 0) - 1
-        numbers = numbers[
-            groups.to_rows(short.astype(np.min_scalar_type(len(filled)))).argsort(kind="stable")
-        ]
+        short = (np.cumsum(groups.sizes > 0) - 1).astype(np.min_scalar_type(len(filled)))
+        numbers = _array(present)[groups.to_rows(short).argsort(kind="stable")]
     found = np.zeros((2, groups.span))
     edges = itertools.pairwise([0, *groups.sizes[filled].cumsum().tolist()])
     for label, (start, stop) in zip(filled, edges, strict=True):

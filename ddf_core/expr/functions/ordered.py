@@ -12,6 +12,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from ddf_core.expr.functions.aggregates import Aggregation, aggregate, joined
+from ddf_core.expr.functions.folds import Fold, edge_value
 from ddf_core.expr.terms import Call, Function, Kernel, Kind, Typed
 
 
@@ -27,15 +28,21 @@ def takes_order(call: Call) -> bool:
     return call.function.kind is Kind.AGGREGATE and "descending" in call.options
 
 
-def _positional(name: str, pick: Callable[[pl.Expr], pl.Expr]) -> Function:
+def _positional(name: str) -> Function:
+    run = functools.partial(edge_value, last=name == "last")
+
     def lower(value: Typed, *keys: Typed, descending: Sequence[bool]) -> Aggregation | Pick:
-        return Pick(name == "last") if keys else Aggregation([pick(value.expr)], lambda state: [pick(state)])
+        return (
+            Pick(name == "last")
+            if keys
+            else Aggregation([Fold(run, [value.expr])], lambda state: [Fold(run, [state])])
+        )
 
     return Function(name, lower, Kind.AGGREGATE)
 
 
-FIRST = _positional("first", pl.Expr.first)
-LAST = _positional("last", pl.Expr.last)
+FIRST = _positional("first")
+LAST = _positional("last")
 
 
 def _at_extreme(*_: Typed, descending: Sequence[bool]) -> Pick:
