@@ -5,13 +5,13 @@ from __future__ import annotations
 import itertools
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 import polars as pl
 import pyarrow as pa
 import pyarrow.json as arrow_json
 
 from ddf_core.errors import DataError, first_line
+from ddf_core.expr.functions.declaring import magnitude
 from ddf_core.io.dataset import leaves_of, table_of
 from ddf_core.io.hive import folder_values
 from ddf_core.io.inference import Conventions, declared_types, misfit
@@ -107,8 +107,7 @@ class _JsonParser:
 def _has_long_number(values: pl.Series) -> bool:
     """Whether a float might have rounded one of them, or would if their type were widened."""
     numbers = (leaf for leaf in leaves_of(values) if leaf.dtype.is_numeric())
-    extremes: list[Any] = [extreme for each in numbers for extreme in (each.min(), each.max())]
-    return any(abs(extreme or 0) >= EXACT_IN_A_FLOAT for extreme in extremes)
+    return any(magnitude(each) >= EXACT_IN_A_FLOAT for each in numbers)
 
 
 def _long_keys(table: pl.DataFrame | None) -> set[str] | None:

@@ -22,7 +22,7 @@ from ddf_core.expr.coercion import (
     unified,
     unit_of,
 )
-from ddf_core.expr.functions.declaring import strictly
+from ddf_core.expr.functions.declaring import magnitude, strictly
 from ddf_core.expr.terms import Function, Kernel, Typed, row_wise
 from ddf_core.types import MAX_PRECISION, as_decimal, integer_range, type_name
 
@@ -129,7 +129,7 @@ def _on_unscaled(operation: Operation, dtype: pl.Decimal, a: pl.Series, b: pl.Se
     """A sum, difference or product as unchecked 128-bit integers; None unless bounds prove that safe."""
     is_product = operation is operator.mul
     factors = [1 if is_product else 10 ** (dtype.scale - as_decimal(each.dtype).scale) for each in (a, b)]
-    left, right = (_magnitude(each) * factor for each, factor in zip((a, b), factors, strict=True))
+    left, right = (_bound(each) * factor for each, factor in zip((a, b), factors, strict=True))
     if (left * right if is_product else left + right) >= 10**MAX_PRECISION:
         return None
     sides = [each.to_physical().cast(pl.Int128) for each in (a, b)]
@@ -141,13 +141,10 @@ def _on_unscaled(operation: Operation, dtype: pl.Decimal, a: pl.Series, b: pl.Se
     return result.reinterpret(dtype=dtype)
 
 
-def _magnitude(values: pl.Series) -> int:
+def _bound(values: pl.Series) -> int:
     """No unscaled value is further from zero. Two narrow types never overflow, so are not measured."""
     digits: int = as_decimal(values.dtype).precision
-    if 2 * digits < MAX_PRECISION:
-        return int(10**digits)
-    extremes: list[Any] = [values.to_physical().min(), values.to_physical().max()]
-    return max(1, *(abs(extreme or 0) for extreme in extremes))
+    return int(10**digits if 2 * digits < MAX_PRECISION else magnitude(values) or 1)
 
 
 def _checked_decimals(

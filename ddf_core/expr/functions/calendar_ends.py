@@ -7,13 +7,12 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
 import polars as pl
 
 from ddf_core.errors import DataError
 from ddf_core.expr.coercion import TICKS_IN_A_DAY, unit_of
-from ddf_core.expr.functions.declaring import Compute, strictly
+from ddf_core.expr.functions.declaring import Compute, magnitude, strictly
 from ddf_core.expr.terms import Function, Kernel, Typed
 from ddf_core.types import type_name
 
@@ -34,12 +33,11 @@ def on_moments(name: str, kernel: Kernel, spare_days: int = 0) -> Kernel:
     def run(moments: pl.Series, *rest: pl.Series) -> pl.Series:
         day = ticks_in_a_day(moments.dtype)
         furthest = min(_FURTHEST_DAYS * day, 2**63 - spare_days * day)
-        extremes: list[Any] = [moments.to_physical().min(), moments.to_physical().max()]
-        if far := [ticks for ticks in extremes if abs(ticks or 0) > furthest]:
-            year = 1970 + far[0] * _CYCLE_YEARS // (_CYCLE_DAYS * day)
+        if (ticks := magnitude(moments)) > furthest:
+            years = ticks * _CYCLE_YEARS // (_CYCLE_DAYS * day)
             raise DataError(
-                f"{name} cannot take a {type_name(moments.dtype)} near the year {year}, at the end of its "
-                "range. Filter such values out, or make them null."
+                f"{name} cannot take a {type_name(moments.dtype)} {years:,} years from 1970, at the end "
+                "of its range. Filter such values out, or make them null."
             )
         return kernel.run(moments, *rest)
 

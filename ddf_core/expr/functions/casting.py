@@ -10,7 +10,7 @@ from typing import Any
 import polars as pl
 
 from ddf_core.errors import DataError, PlanError
-from ddf_core.expr.functions.declaring import TEXT, evaluate, on_columns, require_results
+from ddf_core.expr.functions.declaring import TEXT, evaluate, magnitude, on_columns, require_results
 from ddf_core.expr.functions.logic import literal_column, matchable
 from ddf_core.expr.functions.text import require_pattern, require_template
 from ddf_core.expr.terms import Kernel, Literal, Typed, row_wise
@@ -156,7 +156,7 @@ def _mapped(name: str, old: pl.Series, new: pl.Series, values: pl.Series) -> pl.
 
 def _exact_floats(name: str, integers: pl.Series) -> pl.Series:
     floats = integers.cast(pl.Float64)
-    if all(abs(extreme or 0) <= 2**53 for extreme in (integers.min(), integers.max())):  # type: ignore[arg-type]
+    if magnitude(integers) <= 2**53:
         return floats
     if (rounded := integers.filter(floats.cast(pl.Int128) != integers.cast(pl.Int128))).len():
         raise DataError(

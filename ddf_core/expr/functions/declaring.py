@@ -80,6 +80,12 @@ def evaluate(compute: Compute, *columns: pl.Series) -> pl.Series:
     return query.collect(engine="in-memory").to_series()
 
 
+def magnitude(values: pl.Series) -> Any:
+    """How far from zero the furthest of the stored numbers is."""
+    extremes: list[Any] = [values.to_physical().min(), values.to_physical().max()]
+    return max(abs(extreme or 0) for extreme in extremes)
+
+
 def _type_of(compute: Compute, arguments: Sequence[Typed]) -> pl.DataType:
     return evaluate(compute, *(pl.Series(dtype=argument.dtype) for argument in arguments)).dtype
 

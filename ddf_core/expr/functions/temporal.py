@@ -52,7 +52,7 @@ ZONED = Takes(
 _PERIOD = r"(\d{1,18}(ns|us|ms|s|m|h|d|w|mo|q|y))+"
 _SHORTER_THAN_A_DAY = r"[sh]|m(?!o)"
 _DAY_IN_MILLISECONDS = 86_400_000
-_IN_A_DAY = {**TICKS_IN_A_DAY, "s": 86_400, "m": 1440, "h": 24, "d": 1, "w": 1 / 7}
+_IN_A_DAY: dict[str, float] = {**TICKS_IN_A_DAY, "s": 86_400, "m": 1440, "h": 24, "d": 1, "w": 1 / 7}
 _IN_A_DAY |= {"mo": 1 / 31, "q": 1 / 92, "y": 1 / 366}
 
 
