@@ -24,20 +24,33 @@ class Program:
     """Adds the compiled columns to a batch."""
 
     temporaries: list[tuple[str, pl.Expr | Kernel]] = field(default_factory=list)
+    reads: dict[str, list[str]] = field(default_factory=dict)
+    """The columns and earlier temporaries that each temporary may read."""
     outputs: list[pl.Expr] = field(default_factory=list)
     types: dict[str, pl.DataType] = field(default_factory=dict)
     can_fail: bool = False
     python: bool = False
+    copies: dict[str, str] | None = None
+    """The source of each output, if they all only name a column."""
 
     def __call__(self, batch: pl.DataFrame) -> pl.DataFrame:
-        if not self.temporaries:
+        if not self.temporaries and self.copies is None:
             return batch.with_columns(self.outputs) if self.outputs else batch
         names = dict.fromkeys([*batch.columns, *self.types])
+        known, made = batch.to_dict(), []
         for name, value in self.temporaries:
-            batch = batch.with_columns(
-                (_run(value, batch) if isinstance(value, Kernel) else value).alias(name)
+            # Polars spends time on every column of a frame, so each temporary sees only those that it reads.
+            own = pl.DataFrame(height=batch.height).hstack(
+                [known[source] for source in self.reads[name] if source in known]
             )
-        return keep(batch.with_columns(self.outputs), names)
+            result = _run(value, own) if isinstance(value, Kernel) else value
+            known[name] = own.with_columns(result.alias(name))[name]
+            made.append(known[name])
+        if self.copies is None:
+            return keep(batch.with_columns(made).with_columns(self.outputs), names)
+        # A query would copy every column, if their chunks differ.
+        rest = keep(batch, (name for name in names if name not in self.copies))
+        return keep(rest.hstack([known[source].alias(name) for name, source in self.copies.items()]), names)
 
 
 def _run(kernel: Kernel, batch: pl.DataFrame) -> pl.Series:
@@ -54,7 +67,11 @@ def compile_terms(terms: Mapping[str, Term], schema: Schema) -> Program:
     uses = use_counts(roots)
     compiled: dict[Term, Typed] = {}
     depths: dict[Term, int] = {}
+    reads: dict[Term, set[str]] = {}
     for term in bottom_up(roots):
+        reads[term] = (
+            {term.name} if isinstance(term, Column) else set().union(*map(reads.__getitem__, term.inputs))
+        )
         depths[term] = 1 + max((depths[child] for child in term.inputs), default=0)
         match term:
             case Column():
@@ -67,11 +84,14 @@ def compile_terms(terms: Mapping[str, Term], schema: Schema) -> Program:
                 if isinstance(value, Kernel) or uses[term] > 1 or depths[term] > _DEEPEST:
                     name = f"__temporary{len(program.temporaries)}"
                     program.temporaries.append((name, value))
-                    value, depths[term] = pl.col(name), 1
+                    program.reads[name] = sorted(reads[term])
+                    value, depths[term], reads[term] = pl.col(name), 1, {name}
                 compiled[term] = Typed(value, dtype)
     program.outputs = [compiled[term].expr.alias(name) for name, term in terms.items()]
     program.types = {name: compiled[term].dtype for name, term in terms.items()}
     program.temporaries = _needed(program)
+    if terms and all(compiled[term].expr.meta.is_column() for term in roots):
+        program.copies = {name: compiled[term].expr.meta.output_name() for name, term in terms.items()}
     return program
 
 

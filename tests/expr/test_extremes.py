@@ -125,3 +125,11 @@ def test_what_has_no_result_at_the_end_of_the_range_is_an_error(computed, dtype,
     last = pa.array([2**31 - 2], pa.int32()) if dtype == "date32" else pa.array([2**63 - 2])
     with pytest.raises(ddf.DDFError, match=r"at the end of its range|does not fit"):
         computed(expression, x=last.cast(dtype))
+
+
+@pytest.mark.parametrize("batch", [None, "numpy"])
+def test_a_udfs_result_does_not_become_infinite(computed, batch):
+    same = ddf.udf("float32", batch=batch)(lambda x: x)
+    assert computed(same(X), x=[0.5, math.inf, None])[:2] == [0.5, math.inf]
+    with pytest.raises(ddf.DDFError, match=r"cannot hold 1e\+300"):
+        computed(same(X), x=[0.5, 1e300])
