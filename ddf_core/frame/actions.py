@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Sequence
 from typing import Any
 
 import polars as pl
@@ -13,6 +13,7 @@ from ddf_core.errors import Site
 from ddf_core.frame.base import FrameBase, plan_of
 from ddf_core.frame.collecting import Collector
 from ddf_core.frame.execution import running
+from ddf_core.frame.outline import read_by_library
 from ddf_core.ops.node import Node
 from ddf_core.ops.project import choose
 from ddf_core.runtime.files import Sink, batches_of
@@ -75,7 +76,7 @@ class Actions(FrameBase):
         """
         return fetch([self._plan], Site.here("collect"), _COPIES_IN_LISTS)[0].to_dict(as_series=False)
 
-    def iter_batches(self) -> Iterator[pa.RecordBatch]:
+    def iter_batches(self) -> Generator[pa.RecordBatch]:
         """The rows in order. The last stage runs only a little ahead of the loop.
 
         >>> sum(batch.num_rows for batch in ddf.range(7, partitions=3).iter_batches())
@@ -91,7 +92,7 @@ class Actions(FrameBase):
                     yield from to_arrow(batch).to_batches() if batch.height else ()
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
-        reader = pa.RecordBatchReader.from_batches(self.schema, self.iter_batches())
+        reader = pa.RecordBatchReader.from_batches(self.schema, read_by_library(self.iter_batches()))
         return reader.__arrow_c_stream__(requested_schema)
 
     def to_futures(self) -> list[Any]:
