@@ -9,8 +9,6 @@ from pathlib import Path
 
 _ROOT = Path("/")
 _ON_DISK = "/var/tmp"
-FRUGAL_ALLOCATORS = {"_RJEM_MALLOC_CONF": "narenas:1,muzzy_decay_ms:0"}
-"""For a worker with one task at a time: Polars's freed memory serves all its threads, or is given back."""
 _THREAD_VARIABLES = (
     "POLARS_MAX_THREADS",
     "OMP_NUM_THREADS",  # Arrow reads this one too.

@@ -10,6 +10,7 @@ from collections.abc import Iterable
 from concurrent.futures import Future
 from typing import Any
 
+from ddf_core.runtime.allocators import give_back, held_bytes
 from ddf_core.runtime.budget import Room
 from ddf_core.runtime.files import (
     DiskFile,
@@ -24,6 +25,8 @@ from ddf_core.runtime.files import (
 from ddf_core.runtime.scratch import ScratchFolder
 from ddf_core.runtime.settings import Settings
 
+_CROWDED_SHARE = 0.8
+
 
 class Store:
     """The room that a session's FILEs share."""
@@ -31,9 +34,15 @@ class Store:
     def __init__(self, settings: Settings) -> None:
         self._scratch = settings.scratch
         self.room = Room(settings.memory, settings.workers, settings.scratch)
+        self._crowded = held_bytes() + int(settings.memory * _CROWDED_SHARE)
         self._folder: ScratchFolder | None = None
         self._numbers = itertools.count()
         self._lock = threading.RLock()
+
+    def make_room(self) -> None:
+        """Giving memory back costs page faults later, so it is done only when the budget is nearly used."""
+        if held_bytes() > self._crowded:
+            give_back()
 
     def new_path(self) -> str:
         if self.room.overdrawn:
@@ -77,6 +86,7 @@ class LocalFile(Source, Sink):
                 self._spill.write(earlier)
         self.spilled_bytes += 0 if self._on_disk else size
         self._spill.write(run)
+        self._store.make_room()
 
     def finish_writing(self) -> None:
         if self._spill:

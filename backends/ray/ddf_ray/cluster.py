@@ -15,8 +15,8 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from ddf_core.errors import BackendError
+from ddf_core.runtime.allocators import FRUGAL_ALLOCATORS
 from ddf_core.runtime.private_cluster import START_SECONDS, PrivateCluster
-from ddf_core.runtime.resources import FRUGAL_ALLOCATORS
 from ddf_core.runtime.settings import Settings
 
 # Ray returns an object under 100 kB through the driver, which would then hold a wide shuffle's pieces.
