@@ -78,6 +78,10 @@ class Joiner:
     """In a batch of pairs."""
     block_bytes: int
 
+    @property
+    def makes_pairs(self) -> bool:
+        return self.how not in ("semi", "anti")
+
     def indexed(self, side: int, read: Callable[[], Batches]) -> IndexedSide:
         return IndexedSide(read, self.keys[side], self.block_bytes)
 
@@ -86,7 +90,8 @@ class Joiner:
         flags = [self._no_flags(1 - side, other.first.rows)]
         for batch in batches if other.is_whole else gathered(batches, other.first.rows.height):
             if other.is_whole and self._is_lookup(other.first):
-                yield self._looked_up(side, batch, other.first, flags[0])
+                for part in slices(batch, self.most_rows):
+                    yield self._looked_up(side, part, other.first, flags[0])
                 continue
             matched = self._no_flags(side, batch)
             for number, block in enumerate(other):
@@ -110,12 +115,12 @@ class Joiner:
 
     @property
     def _needs_no_pairs(self) -> bool:
-        return self.how in ("semi", "anti") and not self.condition
+        return not (self.makes_pairs or self.condition)
 
     def _is_lookup(self, block: _Block) -> bool:
         """Whether the keys alone give each row at most one partner, so that it can stay where it is."""
         is_unique = block.index is not None and block.index.is_unique
-        return is_unique and not self.condition and self.how not in ("semi", "anti")
+        return is_unique and not self.condition and self.makes_pairs
 
     def _looked_up(self, side: int, batch: pl.DataFrame, block: _Block, flags: Flags) -> pl.DataFrame:
         assert block.index
@@ -157,7 +162,7 @@ class Joiner:
             for flags, rows in ((mine, my_rows), (its, its_rows)):
                 if flags.size:
                     flags[rows] = True
-            if self.how not in ("semi", "anti"):
+            if self.makes_pairs:
                 yield paired(self.output, my_rows, its_rows)
 
     def _product(self, batch: pl.DataFrame, other: pl.DataFrame) -> Batches:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, TypeAlias
@@ -11,23 +10,14 @@ from typing import Literal, TypeAlias
 from ddf_core.errors import Site
 from ddf_core.kernels.joining import DROPPED, LEFT, RIGHT, Joiner
 from ddf_core.kernels.key_index import INDEX_BYTES_PER_ROW
-from ddf_core.ops.join_tasks import ReadPairs, join_to_copy, join_to_partner
+from ddf_core.ops.join_reducers import hot_buckets, reducers
+from ddf_core.ops.join_tasks import join_to_copy, join_to_partner
 from ddf_core.ops.positions import repartitioned
-from ddf_core.runtime.flow import (
-    Fanout,
-    Flow,
-    Layout,
-    Partition,
-    RowEffect,
-    Size,
-    Step,
-    format_bytes,
-)
+from ddf_core.runtime.flow import Fanout, Flow, Layout, RowEffect, Size, Step, format_bytes
 from ddf_core.runtime.job import Job
 from ddf_core.runtime.primitives import broadcast, counted, readable, single, store
 from ddf_core.runtime.scattered import Scattered
 from ddf_core.runtime.shuffle import (
-    batch_cuts,
     gather,
     half,
     hash_router,
@@ -40,6 +30,8 @@ from ddf_core.runtime.shuffle import (
 Strategy: TypeAlias = Literal["auto", "broadcast", "hash"]
 _SIDE_NAMES = ("left", "right")
 _MOST_TASKS_PER_SLOT_FOR_PAIRS = 16
+_MOST_NESTED_STEPS, _MOST_LARGE_COPIES = 48, 2
+# A side that has yet to be stored costs this many times as much to index.
 _TO_STORE_FIRST = 3
 # Shuffling a byte costs about as much as reading and indexing this many.
 _SHUFFLE_COST = 2
@@ -88,16 +80,12 @@ class JoinRun:
         return size if size.exact or not self.expected_rows else size.cut_to(self.expected_rows[side])
 
     def _cost_to_index(self, side: int) -> int:
-        size = self._likely(side)
-        return (size.bytes + INDEX_BYTES_PER_ROW * size.rows) * (
-            1 if self.flows[side].stored else _TO_STORE_FIRST
-        )
+        return _with_index(self._likely(side)) * (1 if self.flows[side].stored else _TO_STORE_FIRST)
 
     def _is_small(self, side: int, size: Size) -> bool:
         """Whether copying this side to every task of the other costs less than shuffling both, and fits."""
         other = self.flows[1 - side]
-        with_index = size.bytes + INDEX_BYTES_PER_ROW * size.rows
-        fits = size.bytes <= self.job.partition_bytes and with_index <= self.joiner.block_bytes
+        fits = size.bytes <= self.job.partition_bytes and _with_index(size) <= self.joiner.block_bytes
         return fits and size.bytes * (len(other) - 1) <= _SHUFFLE_COST * (size.bytes + other.size.bytes)
 
     def _placement(self, side: int) -> Fanout | None:
@@ -113,7 +101,7 @@ class JoinRun:
 
     @property
     def _effect(self) -> RowEffect:
-        return "changed" if self.joiner.how in ("semi", "anti") else "multiplied"
+        return "multiplied" if self.joiner.makes_pairs else "changed"
 
     def _fits_one_task(self) -> bool:
         return all(len(flow) == 1 for flow in self.flows) and self._size.bytes <= self.job.partition_bytes
@@ -147,7 +135,8 @@ class JoinRun:
         """Join each partition of one side to the other's partition of the same number."""
         other = readable(self.job, other, half(self.site, f"{_SIDE_NAMES[1 - kept]} side"))
         partitions = []
-        for mine, its in zip(self.flows[kept].partitions, other.partitions, strict=True):
+        flow = self._with_room(kept, other.size.cut_to(other.size.rows // len(other)))
+        for mine, its in zip(flow.partitions, other.partitions, strict=True):
             apply = functools.partial(join_to_partner, self.joiner, kept, its.read)
             step = Step.stream(self.site, apply, self.python, its.files)
             partitions.append(replace(mine, size=mine.size + its.size).then(step, self._effect))
@@ -167,11 +156,19 @@ class JoinRun:
         is_little = flow.stored and self.job.partition_count(flow.size + copy) == 1
         return single(self.job, flow, self.site) if is_little and self.job.tuning.skip_shuffles else flow
 
+    def _with_room(self, side: int, other: Size) -> Flow:
+        """Joins fused in one task hold their other sides at once, and nest as many calls."""
+        flow = self.flows[side]
+        held = max(sum(step.streams for step in part.steps) for part in flow.partitions)
+        is_large = _with_index(other) > self.job.partition_bytes // 4
+        is_full = held >= (_MOST_LARGE_COPIES if is_large else _MOST_NESTED_STEPS)
+        return store(self.job, flow, self.site) if is_full else flow
+
     def _with_copy(self, side: int, copied: Flow) -> Flow:
         files = broadcast(self.job, copied, half(self.site, "broadcast"))
         apply = functools.partial(join_to_copy, self.joiner, 1 - side)
-        step, flow = Step.stream(self.site, apply, self.python, files), self.flows[1 - side]
-        share = copied.size.cut_to(copied.size.rows // len(flow) if self._effect == "multiplied" else 0)
+        step, flow = Step.stream(self.site, apply, self.python, files), self._with_room(1 - side, copied.size)
+        share = copied.size.cut_to(copied.size.rows // len(flow) if self.joiner.makes_pairs else 0)
         grown = (replace(part, size=part.size + share).then(step, self._effect) for part in flow.partitions)
         return Flow(tuple(grown), flow.layout)
 
@@ -233,44 +230,21 @@ class JoinRun:
     def _reducers(self, sides: Sequence[Scattered], fanout: Fanout) -> Flow:
         job = self.job
         edges = reducer_edges(job, self.site, sides, fanout)
-        hot = self._hot_buckets(sides)
+        hot = hot_buckets(job, self.joiner.how, sides)
         if hot:
             job.decide(
                 self.site, "split hot keys", f"{len(hot)} of {fanout.buckets} buckets would overfill a task"
             )
             edges = tuple(sorted({*edges, *hot, *(bucket + 1 for bucket in hot)}))
-        rows = sides[LEFT].rows + sides[RIGHT].rows
-        partitions = []
-        for first, stop in itertools.pairwise(edges):
-            cuts = batch_cuts(job, rows, first, stop)
-            (left, left_files), (right, right_files) = (side.slices(cuts) for side in sides)
-            size = sides[LEFT].size_of(first, stop) + sides[RIGHT].size_of(first, stop)
-            size = replace(size, exact=False, may_grow=self._effect == "multiplied")
-            split_side, shares = hot.get(first, (LEFT, 1))
-            indexed = [
-                min((RIGHT, LEFT), key=lambda side: sides[side].size_of(*run).rows)
-                for run in itertools.pairwise(cuts)
-            ]
-            for share in range(shares):
-                both = [left, right]
-                both[split_side] = replace(both[split_side], share=(share, shares))
-                read, own = ReadPairs(self.joiner, both, indexed), size.cut_to(size.rows // shares)
-                partitions.append(
-                    Partition(self.site, read, own, left_files + right_files, python=self.python)
-                )
+        partitions = (
+            replace(each, python=self.python)
+            for each in reducers(job, self.site, self.joiner, sides, edges, hot)
+        )
         return Flow(tuple(partitions), None if hot else self._layout(Fanout(fanout.buckets, edges)))
 
-    def _hot_buckets(self, sides: Sequence[Scattered]) -> dict[int, tuple[int, int]]:
-        """For each bucket far above a fair share: the side to split, and into how many tasks."""
-        total = sides[LEFT].size + sides[RIGHT].size
-        fair = max(total.bytes // self.job.partition_count(total), 1)
-        usual = total.bytes // len(sides[LEFT].bytes)
-        hot = {}
-        for copied in DROPPED[self.joiner.how]:
-            split, copy = sides[1 - copied].bytes, sides[copied].bytes
-            for bucket in ((split > max(fair, 2 * usual)) & (split >= copy)).nonzero()[0].tolist():
-                hot[bucket] = 1 - copied, -(-int(split[bucket]) // fair)
-        return hot
+
+def _with_index(size: Size) -> int:
+    return size.bytes + INDEX_BYTES_PER_ROW * size.rows
 
 
 def _pairs(own: Size, its: Size) -> Size:

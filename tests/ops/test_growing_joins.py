@@ -63,3 +63,15 @@ def test_a_second_join_takes_the_pairs_in_parts(pairs, monkeypatch, pairs_first)
     left, right = (pairs, ddf.range(3)) if pairs_first else (ddf.range(3), pairs)
     assert left.join(right, on="id").count() == 3 * SIDE
     assert max(heights) < PAIRS / 4
+
+
+def test_a_task_holds_few_large_copies():
+    with ddf.Session("local", workers=2) as session:
+        session.tuning = Tuning(partition_bytes=50_000)
+        frame = ddf.range(20_000)
+        for _ in range(6):
+            frame = frame.join(ddf.range(1000), on="id", how="left")
+        assert frame.count() == 20_000
+        assert session.last_run.strategies == ["broadcast"] * 6
+        assert "join -> join -> join -> join" not in session.last_run.outline()
+        assert session.last_run.stages >= 6 + 3

@@ -248,12 +248,11 @@ def test_branches_that_filter_one_parquet_table_each_read_it(read):
     assert "share between" in computed.filter(col("item") < 1).union(computed).explain()
 
 
-def test_a_long_chain_of_joins_is_planned(read):
-    frame = read("sales")
-    for index in range(150):
-        items = read("items").filter(col("size") != index + 9).select(item=col("id"))
-        frame = frame.join(items, on="item", how="semi").filter(col("price") >= index)
-    assert frame.explain().count("broadcast") + frame.explain().count("no shuffle") >= 150
+def test_a_long_chain_of_joins_runs(read):
+    frame, items = read("sales"), read("items").select(item=col("id"))
+    for index in range(400):
+        frame = frame.join(items, on="item", how="semi" if index % 2 else "inner")
+    assert frame.filter(col("price") < 1).count() == 8
 
 
 @pytest.mark.parametrize("name", ["^a.*$", "*", ""])
