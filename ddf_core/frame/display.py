@@ -24,6 +24,8 @@ from ddf_core.spelling import no_attribute
 from ddf_core.types import type_name
 
 _MOST_COLUMNS = 40
+# A terminal would obey them.
+_CONTROLS = {code: "?" for code in (*range(0x20), *range(0x7F, 0xA0)) if chr(code) not in "\n\t"}
 _IN_PLACE_OF = {
     "head take first": "show(n) to look at the first rows, or limit(n) to keep them",
     "shape height size": "count() and len(frame.columns)",
@@ -96,7 +98,7 @@ class DisplayMethods(FrameBase):
 
                 display(table)
             else:
-                print(_fitted(table))
+                print(_fitted(table).translate(_CONTROLS))
 
     def explain(self) -> Explanation:
         """The stages that collecting this frame would run, with the strategies expected from estimated sizes.

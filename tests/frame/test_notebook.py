@@ -77,3 +77,8 @@ def test_a_narrow_terminal_gets_every_column_unwrapped(capsys, monkeypatch):
 
 def test_a_prompt_shows_a_plan_as_its_lines():
     assert repr(ddf.range(3).explain()).splitlines()[1] == "    range"
+
+
+def test_names_and_values_cannot_steer_a_terminal(capsys):
+    ddf.from_dict({"\x1b[2Jname": ["\x9b31mred\r"]}).show()
+    assert re.findall(r"\S*\?\S*", capsys.readouterr().out) == ["?[2Jname", "?31mred?"]
