@@ -143,5 +143,8 @@ def _number_shared(text: pl.Series, views: Sequence[Words]) -> Numbering:
 
 def _number_hashed(text: pl.Series) -> Numbering:
     by_hash = number_words([text.hash().to_numpy()])
-    is_right = text.gather(by_hash.firsts).gather(by_hash.numbers).equals(text)
+    leaders = by_hash.firsts.take(by_hash.numbers)
+    later = np.flatnonzero(leaders != np.arange(len(leaders)))
+    text = text.rechunk()
+    is_right = text.gather(later).eq_missing(text.gather(leaders[later])).all()
     return by_hash if is_right else number_by_polars(text)

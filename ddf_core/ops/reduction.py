@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import functools
 import itertools
+import math
 from collections.abc import Sequence
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import polars as pl
 
@@ -17,10 +18,11 @@ from ddf_core.tables import Batches, concat, gathered, slices
 
 # Reducing twice costs more than shuffling, unless it leaves at most this share of the rows.
 _WORTHWHILE_SHARE = 0.5
-# Random keys that leave this share of one batch leave about half of eight.
-_PROMISING_SHARE = 0.9
+# Several batches together outgrow the caches, so they must shrink more.
+_WORTHWHILE_SHARE_OF_SEVERAL = 0.3
+_FUTILE_SHARE = 0.9
 _BATCHES_REDUCED_TOGETHER = 8
-_LEADING_ROWS = 2**13
+_LEADING_ROWS, _SAMPLED_ROWS = 2**13, 2**14
 _REDUCED, _SKIPPED = "batches_reduced", "batches_not_reduced"
 
 
@@ -93,18 +95,18 @@ def _reduce_first(reducer: Reducer, always: bool, batches: Batches, context: Con
     misses = 0
     for batch in batches:
         alone = batch.height
-        share = 0.0 if always or shrinking else _distinct_share(batch, reducer.keys)
-        if _WORTHWHILE_SHARE < share < _PROMISING_SHARE:
-            batch = concat([batch, *itertools.islice(batches, _BATCHES_REDUCED_TOGETHER - 1)])
-            share = _distinct_share(batch, reducer.keys)
-        if share <= _WORTHWHILE_SHARE:
+        pays = always or shrinking
+        if not pays:
+            batch, pays = _worth_reducing(batch, batches, reducer.keys)
+        if pays:
             states.append(reducer.partial(batch))
             misses, shrinking = 0, states[-1].height <= _WORTHWHILE_SHARE * alone
             context.count(_REDUCED, batch.height > 0)
-            if merging and (held := sum(state.height for state in states)) > context.batch_rows // 2:
+            held = sum(state.height for state in states)
+            if merging and len(states) > 1 and held > context.batch_rows // 2:
                 states = [reducer.merge(concat(states))]
                 # If the rows lie key by key, the states of different batches have few keys in common.
-                merging = states[0].height < _PROMISING_SHARE * held
+                merging = states[0].height < _FUTILE_SHARE * held
             if not merging or states[0].height > context.batch_rows * _WORTHWHILE_SHARE:
                 yield from _flushed(reducer, states)
         else:
@@ -125,20 +127,41 @@ def _flushed(reducer: Reducer, states: list[pl.DataFrame]) -> Batches:
     states.clear()
 
 
-def _distinct_share(batch: pl.DataFrame, keys: Sequence[str]) -> float:
-    """Counts the keys whose hash falls in one slice of the range, which is a fair sample of all keys.
-
-    If the leading rows alone repeat their keys enough, the rest are taken to do so too.
-    """
+def _worth_reducing(batch: pl.DataFrame, later: Batches, keys: Sequence[str]) -> tuple[pl.DataFrame, bool]:
+    """The batch, joined to some later ones if it takes those for keys to repeat; and whether they do."""
     if not batch.height:
-        return 0.0
-    leading = _distinct_share(batch.head(_LEADING_ROWS), keys) if batch.height > _LEADING_ROWS else 1
-    if leading <= _WORTHWHILE_SHARE:
-        return leading
-    hashes = hash_keys(batch, keys)
-    share = max(1, batch.height // 2**14)
-    sampled = hashes.filter(hashes <= (2**64 - 1) // share)
-    return sampled.n_unique() * share / batch.height
+        return batch, True
+    # If the leading rows alone repeat their keys enough, the rest are taken to do so too.
+    for rows in sorted({min(_LEADING_ROWS, batch.height), batch.height}):
+        repeats = _Repeats.of(batch.head(rows), keys)
+        if repeats.share(rows) <= _WORTHWHILE_SHARE:
+            return batch, True
+    if repeats.share(_BATCHES_REDUCED_TOGETHER * batch.height) <= _WORTHWHILE_SHARE_OF_SEVERAL:
+        batch = concat([batch, *itertools.islice(later, _BATCHES_REDUCED_TOGETHER - 1)])
+    return batch, repeats.share(batch.height) <= _WORTHWHILE_SHARE_OF_SEVERAL
+
+
+class _Repeats(NamedTuple):
+    """About how many keys some rows have: in all, only once, and just twice."""
+
+    rows: int
+    keys: int
+    once: int
+    twice: int
+
+    @classmethod
+    def of(cls, batch: pl.DataFrame, keys: Sequence[str]) -> _Repeats:
+        """Counts the keys whose hash falls in one slice of the range, which is a fair sample of all keys."""
+        hashes, parts = hash_keys(batch, keys), max(1, batch.height // _SAMPLED_ROWS)
+        times = hashes.filter(hashes <= (2**64 - 1) // parts).unique_counts().to_numpy()
+        counts = len(times), int((times == 1).sum()), int((times == 2).sum())
+        return cls(batch.height, *(parts * count for count in counts))
+
+    def share(self, rows: int) -> float:
+        """Of keys among this many rows of the same kind, by Chao's estimate of the keys not yet seen."""
+        unseen = self.once**2 / (2 * self.twice + 1)
+        found = -unseen * math.expm1((1 - rows / self.rows) * self.once / unseen) if unseen else 0
+        return (self.keys + found) / rows
 
 
 def _combine(reducer: Reducer, pieces: list[pl.DataFrame]) -> pl.DataFrame:

@@ -12,7 +12,7 @@ import ddf_core as ddf
 from ddf_core import col
 from ddf_core.runtime.settings import Tuning
 from ddf_core.testing.data import parts
-from ddf_core.testing.oracle import assert_same
+from ddf_core.testing.oracle import assert_same, sql
 
 INF, NAN = math.inf, math.nan
 
@@ -158,3 +158,23 @@ def test_selecting_only_aggregates_gives_one_row():
 def test_mistakes_are_refused_when_planning(aggregate, message):
     with pytest.raises(ddf.PlanError, match=message):
         ddf.range(3).distinct().agg(aggregate())
+
+
+@pytest.mark.parametrize(
+    ("keys", "decision"),
+    [
+        (lambda rng, rows: rng.integers(50, size=rows), "it shrank 16 of 16"),
+        (lambda rng, rows: np.arange(rows) // 4, "it shrank 16 of 16"),
+        (lambda rng, rows: rng.integers(3000, size=rows), "it shrank 2 of 2"),
+        (lambda rng, rows: rng.integers(rows, size=rows), "too few keys repeat"),
+        (lambda rng, rows: np.arange(rows) * (rng.random(rows) < 0.6), "too few keys repeat"),
+    ],
+    ids=["few", "clustered", "across batches", "many", "hot among unique"],
+)
+def test_reducing_first_is_tried_where_it_pays(rng, keys, decision):
+    table = pa.table({"key": keys(rng, 32_000)})
+    with ddf.Session("local") as session:
+        session.tuning = Tuning(batch_rows=2000)
+        found = ddf.from_arrow(table, 2).group_by("key").agg(n=ddf.count())
+        assert_same(found, sql("select key, count(*) n from t group by key", t=table))
+        assert decision in str(session.last_run)
