@@ -65,8 +65,10 @@ class DaskDataFrame(base.Engine):
         degrees = {name: reports[name].str.replace(",", ".").astype(float) for name in ("lon", "lat")}
         boardings = timed("ticketing").merge(reports.assign(**degrees), on=base.BUS)
         by_card = boardings.assign(day=boardings.time.dt.floor("D")).shuffle("card")
-        # Sorting reads its input twice, first for the boundaries.
-        return by_card.map_partitions(paths, meta=paths(by_card._meta)).persist().sort_values(["card", "day"])
+        # Sorting reads its input twice. Without the wait, it can deadlock with the scheduler's thread.
+        unsorted = by_card.map_partitions(paths, meta=paths(by_card._meta)).persist()
+        distributed.wait(unsorted)
+        return unsorted.sort_values(["card", "day"])
 
     def load_points(self, folder):
         blocks = [dask.array.from_array(x, -1, name=False) for x, _ in base.matrices(folder)]
