@@ -85,7 +85,8 @@ ENGINES = {
         "ray_data.RayData",
         ("titanic", *CORE),
         ("ray",),
-        "Polars for sorting. Distinct and group are a hash repartition with Polars on each block.",
+        "Four partitions for each core, and Polars for sorting. Distinct and group are a hash repartition "
+        "with Polars on each block.",
         ("ray[data]==2.61.*", "polars"),
         limit=20,
     ),

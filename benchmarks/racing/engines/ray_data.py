@@ -23,6 +23,7 @@ class RayData(base.Engine):
         running.callback(ray.shutdown)
         context = ray.data.DataContext.get_current()
         context.enable_progress_bars, context.use_polars_sort = False, True
+        context.default_hash_shuffle_parallelism = context.read_op_min_num_blocks = _PARTITIONS
 
     def save(self, frame, output):
         frame.write_parquet(str(output), compression="snappy", use_dictionary=False)
