@@ -22,7 +22,8 @@ from ddf_core.expr.coercion import (
     unified,
     unit_of,
 )
-from ddf_core.expr.functions.declaring import magnitude, strictly
+from ddf_core.expr.functions.decimals import checked_decimals
+from ddf_core.expr.functions.declaring import operands, strictly
 from ddf_core.expr.terms import Function, Kernel, Typed, row_wise
 from ddf_core.types import MAX_PRECISION, as_decimal, integer_range, type_name
 
@@ -74,7 +75,7 @@ def _checked(operation: Operation, symbol: str, dtype: pl.DataType, a: pl.Series
     wrapped = (wide < 0) & (a > 0) & (b > 0) if operation is operator.mul else False
     result = wide.cast(dtype, strict=False)
     if (rows := ((result.is_null() & wide.is_not_null()) | wrapped).arg_true()).len():
-        raise DataError(overflow_message(_operands(a, symbol, b, rows[0])))
+        raise DataError(overflow_message(operands(a, symbol, b, rows[0])))
     return result
 
 
@@ -100,10 +101,6 @@ def _with_constant(run: Callable[..., pl.Series], a: Typed, b: Typed, dtype: pl.
     return Kernel(functools.partial(run, constant), [b.expr], dtype)
 
 
-def _operands(a: pl.Series, symbol: str, b: pl.Series, row: int) -> str:
-    return f"{a[min(row, a.len() - 1)]} {symbol} {b[min(row, b.len() - 1)]}"
-
-
 def _apply(operation: Operation, a: pl.Expr, b: pl.Expr) -> pl.Expr:
     result: pl.Expr = operation(a, b)
     return result
@@ -117,52 +114,8 @@ def _decimals(operation: Operation, symbol: str, a: Typed, b: Typed) -> Kernel:
     dtype = pl.Decimal(MAX_PRECISION, scale)
     # Polars rounds a product to the larger scale of the two, so one side takes the full scale first.
     right = pl.Decimal(MAX_PRECISION, scales[1])
-    run = functools.partial(_checked_decimals, operation, symbol, dtype, right)
+    run = functools.partial(checked_decimals, operation, symbol, dtype, right)
     return _with_constant(run, a, b, dtype)
-
-
-def _at_scale(values: pl.Series, dtype: pl.Decimal) -> pl.Series:
-    return values if getattr(values.dtype, "scale", None) == dtype.scale else values.cast(dtype)
-
-
-def _on_unscaled(operation: Operation, dtype: pl.Decimal, a: pl.Series, b: pl.Series) -> pl.Series | None:
-    """A sum, difference or product as unchecked 128-bit integers; None unless bounds prove that safe."""
-    is_product = operation is operator.mul
-    factors = [1 if is_product else 10 ** (dtype.scale - as_decimal(each.dtype).scale) for each in (a, b)]
-    left, right = (_bound(each) * factor for each, factor in zip((a, b), factors, strict=True))
-    if (left * right if is_product else left + right) >= 10**MAX_PRECISION:
-        return None
-    sides = [each.to_physical().cast(pl.Int128) for each in (a, b)]
-    scaled = (
-        side if factor == 1 else side * pl.Series([factor], dtype=pl.Int128)
-        for side, factor in zip(sides, factors, strict=True)
-    )
-    result: pl.Series = operation(*scaled)
-    return result.reinterpret(dtype=dtype)
-
-
-def _bound(values: pl.Series) -> int:
-    """No unscaled value is further from zero. Two narrow types never overflow, so are not measured."""
-    digits: int = as_decimal(values.dtype).precision
-    return int(10**digits if 2 * digits < MAX_PRECISION else magnitude(values) or 1)
-
-
-def _checked_decimals(
-    operation: Operation, symbol: str, dtype: pl.Decimal, right: pl.Decimal, a: pl.Series, b: pl.Series
-) -> pl.Series:
-    if operation in (operator.floordiv, operator.mod):
-        b = b.set(b == 0, None)
-    elif (result := _on_unscaled(operation, dtype, a, b)) is not None:
-        return result
-    try:
-        return pl.Series(operation(_at_scale(a, dtype), _at_scale(b, right)).cast(dtype))
-    except pl.exceptions.PolarsError:
-        rough_a, rough_b = a.cast(pl.Float64), b.cast(pl.Float64)
-        row = (operation(rough_a, rough_b).abs() + rough_a.abs()).arg_max() or 0
-        raise DataError(
-            f"Decimal overflow: {_operands(a, symbol, b, row)} does not fit in "
-            f"{type_name(dtype)}. Cast to float64 first."
-        ) from None
 
 
 def _floats(operation: Callable[[pl.Series, pl.Series], pl.Series], a: Typed, b: Typed) -> Kernel:

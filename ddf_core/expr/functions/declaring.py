@@ -86,6 +86,11 @@ def magnitude(values: pl.Series) -> Any:
     return max(abs(extreme or 0) for extreme in extremes)
 
 
+def operands(a: pl.Series, symbol: str, b: pl.Series, row: int) -> str:
+    """One row's calculation, for a message. Either side may be a single value."""
+    return f"{a[min(row, a.len() - 1)]} {symbol} {b[min(row, b.len() - 1)]}"
+
+
 def _type_of(compute: Compute, arguments: Sequence[Typed]) -> pl.DataType:
     return evaluate(compute, *(pl.Series(dtype=argument.dtype) for argument in arguments)).dtype
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import datetime as dt
 import functools
+import math
 import re
 from typing import Any
 
@@ -79,8 +80,8 @@ def _require_period(period: object, signed: bool) -> str:
         )
     if not signed and not re.search("[1-9]", period):
         raise PlanError("the period must be longer than zero.")
-    days = sum(int(count) / _IN_A_DAY[unit] for count, unit in re.findall(r"(\d+)([a-z]+)", period))
-    if days > LONGEST_PERIOD_DAYS:
+    parts: list[tuple[str, str]] = re.findall(r"(\d+)([a-z]+)", period)
+    if math.fsum(int(count) / _IN_A_DAY[unit] for count, unit in parts) > LONGEST_PERIOD_DAYS:
         raise PlanError(f"the period {period!r} is longer than the limit of {LONGEST_PERIOD_DAYS:,} days.")
     return period
 

@@ -1,0 +1,64 @@
+"""Arithmetic on columns of decimals, which is exact or raises."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import polars as pl
+
+from ddf_core.errors import DataError
+from ddf_core.expr.functions.declaring import magnitude, operands
+from ddf_core.types import MAX_PRECISION, as_decimal, type_name
+
+
+def _at_scale(values: pl.Series, dtype: pl.Decimal) -> pl.Series:
+    return values if getattr(values.dtype, "scale", None) == dtype.scale else values.cast(dtype)
+
+
+def _on_unscaled(
+    operation: Callable[..., Any], dtype: pl.Decimal, a: pl.Series, b: pl.Series
+) -> pl.Series | None:
+    """A sum, difference or product as unchecked 128-bit integers; None unless bounds prove that safe."""
+    is_product = operation is operator.mul
+    factors = [1 if is_product else 10 ** (dtype.scale - as_decimal(each.dtype).scale) for each in (a, b)]
+    left, right = (_bound(each) * factor for each, factor in zip((a, b), factors, strict=True))
+    if (left * right if is_product else left + right) >= 10**MAX_PRECISION:
+        return None
+    sides = [each.to_physical().cast(pl.Int128) for each in (a, b)]
+    scaled = (
+        side if factor == 1 else side * pl.Series([factor], dtype=pl.Int128)
+        for side, factor in zip(sides, factors, strict=True)
+    )
+    result: pl.Series = operation(*scaled)
+    return result.reinterpret(dtype=dtype)
+
+
+def _bound(values: pl.Series) -> int:
+    """No unscaled value is further from zero. Two narrow types never overflow, so are not measured."""
+    digits: int = as_decimal(values.dtype).precision
+    return int(10**digits if 2 * digits < MAX_PRECISION else magnitude(values) or 1)
+
+
+def checked_decimals(
+    operation: Callable[..., Any],
+    symbol: str,
+    dtype: pl.Decimal,
+    right: pl.Decimal,
+    a: pl.Series,
+    b: pl.Series,
+) -> pl.Series:
+    if operation in (operator.floordiv, operator.mod):
+        b = b.set(b == 0, None)
+    elif (result := _on_unscaled(operation, dtype, a, b)) is not None:
+        return result
+    try:
+        return pl.Series(operation(_at_scale(a, dtype), _at_scale(b, right)).cast(dtype))
+    except pl.exceptions.PolarsError:
+        rough_a, rough_b = a.cast(pl.Float64), b.cast(pl.Float64)
+        row = (operation(rough_a, rough_b).abs() + rough_a.abs()).arg_max() or 0
+        raise DataError(
+            f"Decimal overflow: {operands(a, symbol, b, row)} does not fit in "
+            f"{type_name(dtype)}. Cast to float64 first."
+        ) from None
