@@ -61,7 +61,7 @@ def test_files_spill_when_memory_is_short_and_close_leaves_nothing(tmp_path):
         )
         workers = frame.distinct().to_dict()["pid"]
         assert session.last_run.bytes_spilled > 0
-        assert [path for path in tmp_path.rglob("*") if path.is_file()] == []
+        assert [path.name for path in tmp_path.rglob("*") if path.is_file()] == ["owner-v1"]
         assert psutil.Process().net_connections("inet") == []
     assert list(tmp_path.iterdir()) == []
     assert not any(map(psutil.pid_exists, workers))

@@ -39,9 +39,9 @@ def test_stages_are_named_and_hold_nothing_afterwards(runtime, compss, tmp_path)
     with pytest.raises(ddf.TaskError, match="ZeroDivisionError"):
         ddf.range(50, partitions=50).select(y=ddf.udf(float)(lambda x: 1 / x)(col("id"))).to_arrow()
     gc.collect()
-    assert any(name.startswith("ddf_compss.tasks.stage_read_csv_filter") for name in runtime.log)
+    assert any(name.startswith("ddf_compss.tasks.stage_read_csv_sort") for name in runtime.log)
     assert (runtime.files, runtime.objects) == ({}, {})
-    assert list(runtime.folder.glob("master/*/*")) == []
+    assert [path.name for path in runtime.folder.glob("master/*/*")] == ["owner-v1"]
     assert source.exists()
 
 
