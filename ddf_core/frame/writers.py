@@ -171,9 +171,8 @@ class Saver:
         site = Site.here(f"save.{file_format.name}")
         require_option("mode", mode, get_args(Mode))
         for name in placement.keys() - Placement.__optional_keys__:
-            raise PlanError(
-                f"{site.operator} has no option {name!r}.{suggest(name, Placement.__optional_keys__)}"
-            )
+            known = [*Placement.__optional_keys__, *file_format.options, "mode", "compression"]
+            raise PlanError(f"{site.operator} has no option {name!r}.{suggest(name, known)}")
         keys = list(dict.fromkeys(flattened([placement.get("partition_by") or ()])))
         require_columns(self._plan.schema, keys)
         location = Location.parse(path, placement.get("storage_options"))

@@ -143,6 +143,8 @@ class Destination:
     def columns(self) -> list[str]:
         """The order in which to save the columns. Refuses now what publishing would refuse later."""
         with self.location.reporting("save to"):
+            if self.mode == "error" and self.location.info().type == fs.FileType.Directory:
+                finish_others(self.location)  # The rerun of a killed save gets no further than this.
             seen = Listing()
             data = [entry for name, entry in self._present(seen).items() if _is_data(name)]
             if self.mode != "append" or not data:

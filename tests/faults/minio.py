@@ -1,5 +1,6 @@
 """An S3 server on loopback."""
 
+import contextlib
 import os
 import secrets
 import shutil
@@ -16,9 +17,15 @@ def s3(tmp_path_factory):
     """The storage options of a fresh server."""
     if not shutil.which("minio"):
         (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("minio is not on PATH")
+    with serving(tmp_path_factory.mktemp("s3")) as options:
+        yield options
+
+
+@contextlib.contextmanager
+def serving(folder):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         address = f"127.0.0.1:{probe.getsockname()[1]}"
-    folder, secret = tmp_path_factory.mktemp("s3"), secrets.token_hex()
+    secret = secrets.token_hex()
     options = {"endpoint_override": f"http://{address}", "region": "us-east-1", "access_key": "tester"}
     options["secret_key"] = secret
     settings = {"MINIO_ROOT_USER": "tester", "MINIO_ROOT_PASSWORD": secret, "MINIO_UPDATE": "off"}
