@@ -134,8 +134,8 @@ def test_a_killed_worker_costs_a_retry_and_a_new_session_can_follow(backend, tmp
                 return value % 7
             return ddf.from_dict({"id": range(100)}, partitions=4).select(x=call(col("id")))
 
-        with ddf.Session():
-            print("result", fatal("once").distinct().sort("x").to_dict(), os.path.exists("died"))
+        with ddf.Session() as session:
+            print("result", fatal("once").distinct().sort("x").to_dict(), session.last_run.retries)
         with ddf.Session():
             try:
                 fatal("always").to_dict()
@@ -144,7 +144,7 @@ def test_a_killed_worker_costs_a_retry_and_a_new_session_can_follow(backend, tmp
             print("result", ddf.range(5, partitions=2).to_dict())
     """
     assert results_of(tmp_path, source, DDF_BACKEND=backend) == [
-        "{'x': [0, 1, 2, 3, 4, 5, 6]} True",
+        "{'x': [0, 1, 2, 3, 4, 5, 6]} 1",
         "True",
         "{'id': [0, 1, 2, 3, 4]}",
     ]

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from pathlib import Path
 
 import psutil
 import pytest
@@ -35,6 +36,19 @@ driver = psutil.Process()
 print(json.dumps([each.pid for each in (driver, *driver.children(recursive=True))]), flush=True)
 driver.parent().parent().terminate()
 time.sleep(600)
+"""
+
+DEADLY = """
+import os, signal
+import ddf_core as ddf
+
+@ddf.udf(int)
+def deadly(value):
+    if value == 0:
+        os.kill(os.getpid(), signal.SIGKILL)
+    return value
+
+ddf.range(12, partitions=12).select(deadly(ddf.col("id"))).sort("id").to_dict()
 """
 
 OWN_TASKS = """
@@ -144,6 +158,15 @@ def test_a_terminated_run_leaves_no_process(real):
     _, left = psutil.wait_procs(started, timeout=10)
     assert [process.cmdline() for process in left if process.status() != psutil.STATUS_ZOMBIE] == []
     assert list((real.folder / "scratch").iterdir()) == []
+
+
+def test_a_dead_worker_ends_the_job_even_under_nice(machine):
+    machine.variables["DDF_BACKEND"] = "compss"
+    ended = machine.run("nice", Path(sys.executable).with_name("ddf"), "run", machine.write("job.py", DEADLY))
+    assert ended.returncode == 1
+    assert "a worker died" in ended.stderr
+    assert "DDF_CHECKPOINT" in ended.stderr
+    assert list((machine.folder / "scratch").iterdir()) == []
 
 
 def test_a_scratch_folder_that_compss_would_cut_short_is_refused(double):

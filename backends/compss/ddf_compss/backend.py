@@ -18,17 +18,20 @@ from ddf_compss.topology import Topology
 from ddf_compss.worker import Call, Outcome, failure_in
 from ddf_core.errors import BackendError
 from ddf_core.runtime.backend import Backend, Capabilities, Submitted, Task
+from ddf_core.runtime.driver import CHECKPOINT_ADVICE
 from ddf_core.runtime.files import DiskFile, MemoryFile, Source, write_to_disk
 from ddf_core.runtime.pickling import dumps
 from ddf_core.runtime.resources import thread_budget
 from ddf_core.runtime.scratch import ScratchFolder
 from ddf_core.runtime.settings import Settings
+from ddf_core.runtime.usage import Usage
 
 _binding = threading.RLock()
 """PyCOMPSs is not safe for threads, and all sessions share it."""
 _LOST = (
     "COMPSs failed or cancelled a task: a worker died, DDF is not installed on its node, or a task of your "
-    "own that it needed has failed. See the `jobs` folder of the COMPSs log."
+    "own that it needed has failed. See the `jobs` folder of the COMPSs log. COMPSs does not replace a dead "
+    f"worker. {CHECKPOINT_ADVICE}"
 )
 
 
@@ -39,8 +42,6 @@ class _File:
     path: str
     writer: _Result | None = None
     """None once the file is at its path on the master."""
-    readers: int = 0
-    """The tasks that read it and are not known to have ended."""
 
 
 @dataclass(eq=False)
@@ -66,8 +67,9 @@ class CompssBackend(Backend):
         self._most_cpus = max(node.units for node in nodes)
         self._folder = ScratchFolder(topology.working_directory)
         self._numbers = itertools.count()
-        self._held: set[_File | _Result] = set()
-        self._awaiting_readers: set[_File] = set()
+        self._usage: Usage[_File | _Result] = Usage(self._delete)
+        """The runtime keeps its own copy of a file for pending readers, but not a path on the master."""
+        self._has_lost_a_task = False
         self._closed = False
 
     def describe(self) -> Capabilities:
@@ -89,8 +91,7 @@ class CompssBackend(Backend):
         cpus = min(task.cpus, self._most_cpus)
         call = Call(dumps(task.body), thread_budget(cpus), [each.outcome for each in task.after])
         outputs = [self._new_file() for _ in range(task.outputs)]
-        for file in task.inputs:
-            file.readers += 1
+        self._usage.hold(task.inputs)
         future = declared.for_stage(task.slug, cpus)(
             call,
             [each.future for each in task.after if not each.outcome],
@@ -109,19 +110,18 @@ class CompssBackend(Backend):
         with _binding:
             if not result.outcome:
                 self._require_open()
-                lost = Outcome(dumps(BackendError(_LOST)), failed=True)
-                result.outcome = api.compss_wait_on(result.future) or lost
+                arrived = api.compss_wait_on(result.future)
+                self._has_lost_a_task |= not arrived
+                result.outcome = arrived or Outcome(dumps(BackendError(_LOST)), failed=True)
                 inputs, result.inputs = result.inputs, ()
-                for file in inputs:
-                    file.readers -= 1
-                self.release([file for file in inputs if file in self._awaiting_readers])
+                self._usage.let_go(inputs)
             return result.outcome
 
     def open(self, file: _File) -> Source:
         with _binding:
             self._require_open()
             if writer := file.writer:
-                if (writer.outcome or writer in self._held) and (outcome := self._outcome(writer)).failed:
+                if (writer.outcome or writer in self._usage) and (outcome := self._outcome(writer)).failed:
                     raise outcome.load()
                 api.compss_wait_on_file(file.path)
                 file.writer = None
@@ -133,16 +133,9 @@ class CompssBackend(Backend):
 
     def release(self, items: Sequence[_File | _Result]) -> None:
         with _binding:
-            for item in self._held.intersection(items):
-                # The runtime keeps its own copies for pending readers, but not a path on the master.
-                if isinstance(item, _File) and item.readers and not item.writer:
-                    self._awaiting_readers.add(item)
-                else:
-                    self._delete(item)
+            self._usage.let_go(items)
 
     def _delete(self, item: _File | _Result) -> None:
-        self._held.remove(item)
-        self._awaiting_readers.discard(item)
         if isinstance(item, _File):
             api.compss_delete_file(item.path)
         elif not item.outcome:
@@ -153,8 +146,10 @@ class CompssBackend(Backend):
 
     def cancel(self, futures: Sequence[_Result]) -> None:
         # COMPSs cannot stop tasks safely. Waiting keeps a failed save from writing after its clean-up.
+        # After a death, though, the job is to end at once.
         for result in futures:
-            self._outcome(result)
+            if not self._has_lost_a_task:
+                self._outcome(result)
 
     def adopt(self, native: object) -> _Result | None:
         if not isinstance(native, Future):
@@ -172,12 +167,13 @@ class CompssBackend(Backend):
     def close(self) -> None:
         with _binding:
             was_open, self._closed = not self._closed, True
+            left = self._usage.forget_all()
             if was_open and CONTEXT.in_master():
-                # Tasks behind exported futures may still need what the folder holds.
-                api.compss_barrier()
-                for item in list(self._held):
+                if not self._has_lost_a_task:
+                    # Tasks behind exported futures may still need what the folder holds.
+                    api.compss_barrier()
+                for item in left:
                     self._delete(item)
-            self._held.clear()
             self._folder.remove()
 
     def _require_open(self) -> None:
@@ -187,10 +183,10 @@ class CompssBackend(Backend):
 
     def _new_file(self) -> _File:
         file = _File(os.path.join(self._folder.path, str(next(self._numbers))))
-        self._held.add(file)
+        self._usage.hold([file])
         return file
 
     def _new_result(self, future: Future, inputs: Sequence[_File] = ()) -> _Result:
         result = _Result(future, inputs)
-        self._held.add(result)
+        self._usage.hold([result])
         return result

@@ -11,13 +11,16 @@ import os
 import re
 import shlex
 import shutil
+import signal
+import subprocess
 import sys
+import time
 from pathlib import Path
 
 import psutil
 
 from ddf_core.errors import BackendError
-from ddf_core.runtime.launching import Program, run_to_end
+from ddf_core.runtime.launching import Program, handling
 from ddf_core.runtime.scratch import ScratchFolder
 from ddf_core.runtime.settings import Settings
 from ddf_core.runtime.submission import JobRequest, Submission, sbatch_options, shell_cleanup, shell_prologue
@@ -27,6 +30,9 @@ _ENTRY = "ddf_job.py"
 _MODULES = "modules"
 """A link to the script's folder, whose own path may be any text."""
 _SCRIPT_OUTPUT = 9
+_RUN = "COMPSS_RUN_OF_DDF"
+"""A variable that every process of one `ddf run` inherits."""
+_POLL_SECONDS, _INTERRUPTED_SECONDS = 0.05, 3
 
 _PROJECT = """\
 <Project>
@@ -68,18 +74,45 @@ def run_here(program: Program, settings: Settings) -> int:
         # The launcher also pastes the current folder into its options, so it gets there by a plain name.
         (folder / "here").symlink_to(Path.cwd())
         start = f'cd {folder}/here && exec runcompss "$@" {_SCRIPT_OUTPUT}>&1 >&2'
-        return run_to_end(["bash", "-c", start, "ddf", *_arguments(scratch.path, own)])
+        return _run(["bash", "-c", start, "ddf", *_arguments(scratch.path, own)], scratch)
     finally:
-        _end_processes_of(scratch.path)
         scratch.remove()
 
 
-def _end_processes_of(folder: str) -> None:
-    """A terminated `runcompss` leaves its driver and workers. Their arguments name the run's folder."""
-    for process in psutil.process_iter(["cmdline"]):
-        if any(f"{folder}/" in argument for argument in process.info["cmdline"] or ()):
-            with contextlib.suppress(psutil.Error):
-                process.kill()
+def _run(command: list[str], scratch: ScratchFolder) -> int:
+    """A driver that waits for a task cannot act on a signal, so the run is ended for it."""
+    stops: list[tuple[float, signal.Signals]] = []
+
+    def stopping(number: signal.Signals, seconds: float) -> contextlib.AbstractContextManager[None]:
+        return handling(number, lambda: stops.append((time.monotonic() + seconds, number)))
+
+    # The terminal sends Ctrl-C to the script too, which gets some time to act on it.
+    with stopping(signal.SIGINT, _INTERRUPTED_SECONDS), stopping(signal.SIGTERM, 0):
+        # With the lock, the folder stays the run's even if this process is killed.
+        run = subprocess.Popen(
+            command, env={**os.environ, _RUN: scratch.path}, pass_fds=[scratch.lock.fileno()]
+        )
+        try:
+            while run.poll() is None and not (stops and min(stops)[0] <= time.monotonic()):
+                time.sleep(_POLL_SECONDS)
+        finally:
+            while _end_processes_of(scratch.path):
+                time.sleep(_POLL_SECONDS)
+        code = run.wait()
+    if stops:
+        print(f"ddf: Stopped by {stops[0][1].name}.", file=sys.stderr)
+        return 128 + stops[0][1]
+    return code if code >= 0 else 128 - code
+
+
+def _end_processes_of(run: str) -> bool:
+    """Whether any was left. A `runcompss` that is stopped leaves its driver and workers."""
+    processes = psutil.process_iter(["environ"])
+    own = [process for process in processes if (process.info["environ"] or {}).get(_RUN) == run]
+    for process in own:
+        with contextlib.suppress(psutil.Error):
+            process.kill()
+    return bool(own)
 
 
 def prepare_job(request: JobRequest) -> Submission:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import gc
 import os
@@ -15,6 +16,8 @@ from typing import Any
 import pyarrow as pa
 import threadpoolctl
 from pycompss.runtime.management.classes import Future
+
+from ddf_compss.watching import watch_this_worker
 
 _FAILED = b"DDFFAIL1"
 _SERIALIZER_TAG_BYTES = 4
@@ -41,6 +44,7 @@ class Call:
 
 def run(call: Call, futures: Sequence[Outcome], inputs: Sequence[str], outputs: Sequence[str]) -> Outcome:
     """Never raises, since a failed task ends the whole application. Errors travel in results and FILEs."""
+    watch_this_worker()
     _limit_threads(tuple(call.environment.items()))
     from ddf_core.runtime.backend import run_on_disk
 
@@ -53,7 +57,9 @@ def run(call: Call, futures: Sequence[Outcome], inputs: Sequence[str], outputs: 
     )
     if outcome.failed:
         for path in outputs:
-            Path(path).write_bytes(_FAILED + outcome.payload)
+            # On a full disk the result alone has the cause, and readers find the FILE incomplete.
+            with contextlib.suppress(OSError):
+                Path(path).write_bytes(_FAILED + outcome.payload)
     return outcome
 
 

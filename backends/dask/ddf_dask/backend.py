@@ -2,23 +2,27 @@
 
 from __future__ import annotations
 
+import asyncio
+import concurrent.futures
 import contextlib
 import operator
+import threading
 import uuid
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-from dask import task_spec
-from distributed import Client, Future
+from dask import config, task_spec
+from distributed import Client, Future, KilledWorker
 
-from ddf_core.errors import PlanError
+from ddf_core.errors import PlanError, WorkerLost
+from ddf_core.runtime.awaiting import Awaiting, Deserted
 from ddf_core.runtime.backend import Backend, Capabilities, Submitted, Task
+from ddf_core.runtime.driver import CHECKPOINT_ADVICE
 from ddf_core.runtime.files import MemoryFile, Source
 from ddf_core.runtime.settings import Settings
 from ddf_dask.tasks import run_task
 
-# The scheduler holds data that is in the graph, and can send it again. Scattered data dies with its worker.
-_LARGEST_RECOVERABLE_PUT = 8 * 10**6
+_configuring = threading.Lock()
 
 
 class DaskBackend(Backend):
@@ -35,26 +39,28 @@ class DaskBackend(Backend):
             max_outputs=32,
             wait_any=True,
             cancel=True,
-            recovery=True,
         )
+        self._awaiting = Awaiting("Dask", self._fetch, self._has_workers, self._translate)
+        self._name = uuid.uuid4().hex[:8]
+        self._reruns: list[str] = []
+        client.subscribe_topic("all", self._note_event)
         self._resources = resources.pop_all()
 
     def describe(self) -> Capabilities:
         return self._capabilities
 
     def put(self, data: MemoryFile) -> Future:
+        """In the graph, where the scheduler can send it again. Scattered data dies with its worker."""
         key = f"ddf-put-{uuid.uuid4().hex}"
-        if data.nbytes <= _LARGEST_RECOVERABLE_PUT:
+        with _configuring, config.set({"distributed.admin.large-graph-warning-threshold": 2**62}):
             [future] = self.client.get({key: task_spec.DataNode(key, data)}, [key], sync=False)
-        else:
-            future = self.client.scatter({key: data})[key]
         return future
 
     def submit(self, tasks: Sequence[Task]) -> list[Submitted]:
         graph: dict[Any, task_spec.Task] = {}
         wanted: list[list[Any]] = []
         for task in tasks:
-            token = uuid.uuid4().hex
+            token = self._name + uuid.uuid4().hex[8:]
             key = f"ddf-{task.slug}-{token}"
             upstream = [task_spec.TaskRef(future.key) for future in (*task.inputs, *task.after)]
             graph[key] = task_spec.Task(
@@ -75,13 +81,18 @@ class DaskBackend(Backend):
         return [Submitted(result, files) for result, *files in futures]
 
     def wait(self, futures: Sequence[Future]) -> list[Any]:
-        with contextlib.suppress(Exception):
-            return list(self.client.gather(list(futures)))
-        return [_outcome(future) for future in futures]
+        return self._awaiting.outcomes(futures)
 
     def open(self, file: Future) -> Source:
-        source: Source = file.result()
+        source: Source = self._awaiting.value(file)
         return source
+
+    def cancel(self, futures: Sequence[Future]) -> None:
+        if unfinished := [future for future in futures if not future.done()]:
+            self.client.cancel(unfinished)
+
+    def reruns(self) -> list[str]:
+        return [self._reruns.pop() for _ in range(len(self._reruns))]
 
     def release(self, items: Sequence[Future]) -> None:
         for item in items:
@@ -108,9 +119,34 @@ class DaskBackend(Backend):
     def close(self) -> None:
         self._resources.close()
 
+    def _fetch(self, futures: list[Future], timeouts: Iterator[float]) -> list[Any]:
+        async def gather() -> list[Any]:
+            return list(await self.client.gather(futures, asynchronous=True))
 
-def _outcome(future: Future) -> Any:
-    try:
-        return future.result()
-    except Exception as error:
+        self._require_scheduler()
+        gathering = asyncio.run_coroutine_threadsafe(gather(), self.client.loop.asyncio_loop)
+        while not gathering.done():
+            concurrent.futures.wait([gathering], next(timeouts))
+        return gathering.result()
+
+    def _has_workers(self) -> bool:
+        self._require_scheduler()
+        return bool(self.client.nthreads())
+
+    def _require_scheduler(self) -> None:
+        if self.client.status != "running":
+            raise Deserted(f"The connection to the Dask scheduler is lost. {CHECKPOINT_ADVICE}")
+
+    def _translate(self, error: Exception) -> BaseException:
+        self._require_scheduler()
+        if isinstance(error, KilledWorker):
+            # Dask also counts a death against the tasks that only waited there, so the driver tries again.
+            return WorkerLost(f"The last was {error.last_worker.address}; its log may say why.")
         return error
+
+    def _note_event(self, event: tuple[float, Any]) -> None:
+        _, news = event
+        if isinstance(news, dict) and news.get("action") == "remove-worker":
+            keys = (*news["processing-tasks"], *news["lost-computed-tasks"])
+            if any(self._name in str(key) for key in keys):
+                self._reruns.append(f"The Dask worker {news['worker']} was lost.")

@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import threading
 from collections.abc import Sequence
-from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future
 from typing import Any
 
 from ddf_core.runtime.backend import Backend, Capabilities, Submitted, Task, run_on_disk
 from ddf_core.runtime.files import MemoryFile, Source
 from ddf_core.runtime.resources import usable_cpus
+from ddf_core.runtime.scratch import reclaim
 from ddf_core.runtime.settings import Settings
 from ddf_local.files import LocalFile, Store
 from ddf_local.processes import Processes
+from ddf_local.threads import Threads, Turn
 
 # A process takes half a second to start, so light Python tasks take turns in this one while they are quick.
 _PATIENCE_SECONDS = 0.25
@@ -21,11 +25,11 @@ _PATIENCE_SECONDS = 0.25
 class LocalBackend(Backend):
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._threads = ThreadPoolExecutor(settings.workers, thread_name_prefix="ddf")
+        self._threads = Threads(settings.workers)
         self._processes = Processes(max(1, usable_cpus() // settings.workers))
         self._store = Store(settings)
         self._python_turn = threading.Lock()
-        self._tickets: dict[Future[Any], object] = {}
+        reclaim(settings.scratch)  # This job may never need a folder of its own.
 
     def describe(self) -> Capabilities:
         return Capabilities(
@@ -37,7 +41,6 @@ class LocalBackend(Backend):
             max_outputs=64,
             wait_any=True,
             cancel=True,
-            recovery=True,
         )
 
     def put(self, data: MemoryFile) -> LocalFile:
@@ -51,12 +54,9 @@ class LocalBackend(Backend):
         used = [*task.inputs, *outputs]
         for file in used:
             file.hold()
-        ticket = object()
-        future = self._threads.submit(self._run, task, outputs, ticket)
-        self._tickets[future] = ticket
+        future = self._threads.submit(functools.partial(self._run, task, outputs))
 
         def forget(ended: Future[Any]) -> None:
-            del self._tickets[ended]
             if ended.cancelled():
                 _let_go(used)
             used.clear()
@@ -66,25 +66,25 @@ class LocalBackend(Backend):
         future.add_done_callback(forget)
         return Submitted(future, outputs)
 
-    def _run(self, task: Task, outputs: list[LocalFile], ticket: object) -> Any:
-        try:
+    def _run(self, task: Task, outputs: list[LocalFile], turn: Turn) -> Any:
+        with contextlib.ExitStack() as stack:
+            stack.callback(_let_go, [*task.inputs, *outputs])
+            for file in outputs:
+                stack.callback(file.finish_writing)
             # Tasks start in the order of submission, so whatever this waits for is already running.
             upstream = [future.result() for future in task.after]
             sources = [self.open(file) for file in task.inputs]
-            if not task.python:
-                return task.body(sources, outputs, upstream)
-            if task.light and self._python_turn.acquire(timeout=_PATIENCE_SECONDS):
-                try:
-                    # Pickled all the same, so that a function behaves alike on few rows and on many.
-                    return task.pickled_body()(sources, outputs, upstream)
-                finally:
-                    self._python_turn.release()
-            paths = [file.path_to_read() for file in task.inputs], [file.path_to_write() for file in outputs]
-            return self._processes.run(ticket, run_on_disk, task.pickled_body(), *paths, upstream)
-        finally:
-            for file in outputs:
-                file.finish_writing()
-            _let_go([*task.inputs, *outputs])
+            body = task.body
+            if task.python:
+                # Even for this process, so that a function behaves alike on few rows and on many.
+                body = task.pickled_body()
+                if not (task.light and self._python_turn.acquire(timeout=_PATIENCE_SECONDS)):
+                    inputs = [file.path_to_read() for file in task.inputs]
+                    paths = [file.path_to_write() for file in outputs]
+                    return self._processes.run(turn, run_on_disk, body, inputs, paths, upstream)
+                stack.callback(self._python_turn.release)
+            with turn.interruptible():
+                return body(sources, outputs, upstream)
 
     def wait(self, futures: Sequence[Future[Any]]) -> list[Any]:
         return [
@@ -101,16 +101,15 @@ class LocalBackend(Backend):
 
     def cancel(self, futures: Sequence[Future[Any]]) -> None:
         for future in [future for future in reversed(futures) if not future.cancel()]:
-            self._processes.stop(self._tickets.get(future))
+            if isinstance(future, Turn) and not future.done():
+                self._processes.stop(future)
+                self._threads.stop(future)
 
     def adopt(self, native: object) -> Future[Any] | None:
         return native if isinstance(native, Future) else None
 
     def close(self) -> None:
-        self._threads.shutdown(wait=False, cancel_futures=True)
-        self._processes.close()
-        self._threads.shutdown()
-        self._processes.close()
+        self._threads.close(meanwhile=self._processes.close)
         self._store.close()
 
 

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
+import re
 import signal
 import threading
 from collections.abc import Callable
+from concurrent.futures import CancelledError, Future
 from concurrent.futures.process import BrokenProcessPool
 from typing import Any
 
@@ -20,23 +23,35 @@ class Processes:
         # loky replaces a worker that has grown by 300 MB, which one partition can do.
         self._environment = {**thread_budget(threads), "LOKY_MAX_MEMORY_LEAK_SIZE": "1e18"}
         self._idle: list[Any] = []
-        self._busy: dict[object, Any] = {}
+        self._busy: dict[Future[Any], Any] = {}
         self._lock = threading.Lock()
 
-    def run(self, ticket: object, function: Callable[..., Any], *arguments: Any) -> Any:
-        """Call a function in a process. `stop(ticket)` ends it."""
+    def run(self, ticket: Future[Any], function: Callable[..., Any], *arguments: Any) -> Any:
+        """Call a function in a process, which is ended if the ticket is, or on `stop(ticket)`."""
         with self._lock:
-            executor = self._idle.pop() if self._idle else self._start()
-            self._busy[ticket] = executor
+            if ticket.done():
+                raise CancelledError
+            self._busy[ticket], call = self._submit(function, *arguments)
+        ticket.add_done_callback(self.stop)
         try:
-            return executor.submit(function, *arguments).result()
+            return call.result()
         except BrokenProcessPool as error:
             self.stop(ticket)
-            raise WorkerLost(" ".join(str(error).split())) from None
+            raise WorkerLost(_obituary(error)) from None
         finally:
             with self._lock:
-                if self._busy.pop(ticket, None):
+                if executor := self._busy.pop(ticket, None):
                     self._idle.append(executor)
+
+    def _submit(self, *call: Any) -> tuple[Any, Future[Any]]:
+        while self._idle:
+            executor = self._idle.pop()
+            with contextlib.suppress(
+                BrokenProcessPool
+            ):  # It died while idle, which is not this task's doing.
+                return executor, executor.submit(*call)
+        executor = self._start()
+        return executor, executor.submit(*call)
 
     def _start(self) -> Any:
         import loky  # Most jobs need no process, and small ones would notice the import.
@@ -45,7 +60,7 @@ class Processes:
             1, env=self._environment, initializer=_follow, initargs=(os.getpid(),)
         )
 
-    def stop(self, ticket: object) -> None:
+    def stop(self, ticket: Future[Any]) -> None:
         with self._lock:
             executor = self._busy.pop(ticket, None)
         if executor:
@@ -56,6 +71,13 @@ class Processes:
             self.stop(ticket)
         while self._idle:
             self._idle.pop().shutdown(kill_workers=True)
+
+
+def _obituary(error: BrokenProcessPool) -> str:
+    if not (code := re.search(r"exit codes of the workers are \{(.*)\}", str(error))):
+        return " ".join(str(error).split())
+    hint = ", as when the system runs out of memory" * ("SIGKILL" in code[1])
+    return f"The worker process ended with {code[1]}{hint}."
 
 
 def _follow(parent: int) -> None:

@@ -1,5 +1,7 @@
 """The Ray backend: Ray tasks and its object store, on a cluster started here or reached at an address."""
 
+import signal
+
 from ddf_core.runtime.backend import Backend
 from ddf_core.runtime.plugins import hookimpl
 from ddf_core.runtime.settings import Settings
@@ -12,7 +14,10 @@ def ddf_start_backend(settings: Settings) -> Backend:
     # Workers import this package to run tasks, and need none of the driver's side.
     from ddf_ray.cluster import connect
 
+    handler = signal.getsignal(signal.SIGTERM)
     connection = connect(settings)
+    if handler is not None and handler != signal.getsignal(signal.SIGTERM):
+        signal.signal(signal.SIGTERM, handler)  # Ray has put its own in place of the program's, or of DDF's.
     try:
         from ddf_ray.backend import RayBackend
 

@@ -5,28 +5,33 @@ from __future__ import annotations
 import contextlib
 import functools
 import itertools
-from collections.abc import Sequence
+import threading
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import ray
 from ray import ObjectRef
-from ray.exceptions import RayTaskError
+from ray.exceptions import GetTimeoutError, NodeDiedError, OutOfMemoryError, RayTaskError, WorkerCrashedError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from ddf_core.errors import BackendError
+from ddf_core.errors import BackendError, first_line
+from ddf_core.runtime.awaiting import Awaiting
 from ddf_core.runtime.backend import Backend, Capabilities, Submitted, Task
+from ddf_core.runtime.driver import RetriesSpent
 from ddf_core.runtime.files import MemoryFile, Source
 from ddf_core.runtime.resources import thread_budget
 from ddf_core.runtime.settings import Settings
 from ddf_ray.cluster import KEEP_FILES_ON_WORKERS, Connection
-from ddf_ray.tasks import run_task
+from ddf_ray.tasks import RERUNS, run_task
 
 _FEW_INPUTS = 2
+_SETTLING_SECONDS = 1.0
 
 
 class RayBackend(Backend):
     def __init__(self, connection: Connection, settings: Settings) -> None:
         self._connection = connection
+        self._closed, self._closing = False, threading.Lock()
         alive = {node["NodeID"]: node["Resources"] for node in ray.nodes() if node["Alive"]}
         nodes = [resources for resources in alive.values() if "CPU" in resources]
         if not nodes:
@@ -47,17 +52,18 @@ class RayBackend(Backend):
             max_outputs=64,
             wait_any=True,
             cancel=True,
-            recovery=True,
         )
         # A private cluster's workers have these variables already, and are running.
         environment = {"env_vars": thread_budget(1) | KEEP_FILES_ON_WORKERS}
         remote = ray.remote(runtime_env=None if connection.private else environment)(run_task)
         self._with_options = functools.lru_cache(maxsize=1024)(remote.options)
+        self._awaiting = Awaiting("Ray", _fetch, lambda: "CPU" in ray.cluster_resources(), _translate)
 
     def describe(self) -> Capabilities:
         return self._capabilities
 
     def put(self, data: MemoryFile) -> ObjectRef:
+        """Ray cannot recompute it, but keeps it on the driver's node, so it lasts as long as the driver."""
         return ray.put(data)
 
     def submit(self, tasks: Sequence[Task]) -> list[Submitted]:
@@ -74,34 +80,46 @@ class RayBackend(Backend):
         return Submitted(made[0], made[1:]) if task.outputs else Submitted(made, [])
 
     def wait(self, futures: Sequence[ObjectRef]) -> list[Any]:
-        with contextlib.suppress(Exception):
-            return list(ray.get(list(futures)))
-        return [_outcome(future) for future in futures]
+        return self._awaiting.outcomes(futures)
 
     def open(self, file: ObjectRef) -> Source:
-        source: Source | BaseException = _outcome(file)
-        if isinstance(source, BaseException):
-            raise source
+        source: Source = self._awaiting.value(file)
         return source
+
+    def reruns(self) -> list[str]:
+        return ["A Ray worker was lost."] * RERUNS.take()
 
     def release(self, items: Sequence[ObjectRef]) -> None:
         """Ray frees an object when the last reference to it is collected."""
 
     def cancel(self, futures: Sequence[ObjectRef]) -> None:
-        for future in reversed(futures):
-            ray.cancel(future)
+        # Ray can abort the driver if a task is cancelled while it is still being submitted.
+        timer = threading.Timer(_SETTLING_SECONDS, self._cancel_unfinished, [futures])
+        timer.daemon = True
+        timer.start()
+
+    def _cancel_unfinished(self, futures: Sequence[ObjectRef]) -> None:
+        with self._closing:
+            for future in () if self._closed else reversed(futures):
+                if not ray.wait([future], timeout=0, fetch_local=False)[0]:
+                    ray.cancel(future)
 
     def adopt(self, native: object) -> ObjectRef | None:
         return native if isinstance(native, ObjectRef) else None
 
     def close(self) -> None:
+        with self._closing:
+            self._closed = True
         self._connection.leave()
 
 
-def _outcome(reference: ObjectRef) -> Any:
-    try:
-        return ray.get(reference)
-    except RayTaskError as error:
-        return error.cause
-    except Exception as error:
-        return error
+def _fetch(references: list[ObjectRef], timeouts: Iterator[float]) -> list[Any]:
+    while True:
+        with contextlib.suppress(GetTimeoutError):
+            return list(ray.get(references, timeout=next(timeouts)))
+
+
+def _translate(error: Exception) -> BaseException:
+    cause: BaseException = error.cause if isinstance(error, RayTaskError) else error
+    is_death = isinstance(cause, WorkerCrashedError | NodeDiedError | OutOfMemoryError)
+    return RetriesSpent(first_line(cause)) if is_death else cause

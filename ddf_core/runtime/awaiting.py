@@ -1,0 +1,55 @@
+"""Waiting on an engine whose own call gives all the results or raises, and would wait for workers forever."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from ddf_core.errors import BackendError
+from ddf_core.runtime.backend import Future
+from ddf_core.runtime.driver import CHECKPOINT_ADVICE
+
+POLL_SECONDS = 2.0
+DESERTED_SECONDS = 120.0
+
+
+class Deserted(BackendError):
+    """A cluster has lost its workers or its head."""
+
+
+@dataclass(frozen=True)
+class Awaiting:
+    engine: str
+    fetch: Callable[[list[Future], Iterator[float]], list[Any]]
+    """Waits for as long as each of the endless timeouts says, until it has the results."""
+    has_workers: Callable[[], bool]
+    translate: Callable[[Exception], BaseException]
+    """From what the engine raises to what the task raised, or to one of DDF's errors."""
+
+    def outcomes(self, futures: Sequence[Future]) -> list[Any]:
+        try:
+            return self.fetch(list(futures), self._timeouts())
+        except Deserted:
+            raise
+        except Exception as error:
+            if len(futures) == 1:
+                return [self.translate(error)]
+        return [self.outcomes([future])[0] for future in futures]
+
+    def value(self, future: Future) -> Any:
+        [outcome] = self.outcomes([future])
+        if isinstance(outcome, BaseException):
+            raise outcome
+        return outcome
+
+    def _timeouts(self) -> Iterator[float]:
+        staffed = time.monotonic()
+        while time.monotonic() - staffed < DESERTED_SECONDS:
+            yield POLL_SECONDS
+            if self.has_workers():
+                staffed = time.monotonic()
+        raise Deserted(
+            f"The {self.engine} cluster has had no worker for {DESERTED_SECONDS:g} s. {CHECKPOINT_ADVICE}"
+        )

@@ -1,0 +1,54 @@
+"""SIGTERM, which would end Python on the spot, as an exit that cleans up."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import signal
+import sys
+import threading
+import weakref
+
+from ddf_core.runtime import scratch
+
+GRACE_SECONDS = 10
+_CODE = 128 + signal.SIGTERM
+_users: weakref.WeakKeyDictionary[object, int] = weakref.WeakKeyDictionary()
+
+
+def catch_sigterm(user: object) -> None:
+    """Until every user has called `release_sigterm`, and unless the program has a handler of its own."""
+    _users[user] = os.getpid()
+    _replace(signal.SIG_DFL, _exit)
+
+
+def release_sigterm(user: object) -> None:
+    _users.pop(user, None)
+    if not _users:
+        _replace(_exit, signal.SIG_DFL)
+
+
+def _replace(old: object, new: signal._HANDLER) -> None:
+    if threading.current_thread() is threading.main_thread() and signal.getsignal(signal.SIGTERM) is old:
+        signal.signal(signal.SIGTERM, new)
+
+
+def _exit(*_: object) -> None:
+    if os.getpid() not in _users.values():  # A process that the program forked.
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        signal.raise_signal(signal.SIGTERM)
+    # Slurm and launchers repeat the signal, which must not cut the cleaning short.
+    signal.signal(signal.SIGTERM, lambda *_: None)
+    with contextlib.suppress(OSError):
+        os.write(2, b"ddf: Stopped by SIGTERM.\n")
+    # The program may catch the exit, or have threads that Python would wait for.
+    deadline = threading.Timer(GRACE_SECONDS, _exit_now)
+    deadline.daemon = True
+    with contextlib.suppress(RuntimeError):  # Python is exiting already.
+        deadline.start()
+    sys.exit(_CODE)
+
+
+def _exit_now() -> None:
+    scratch.remove_all()
+    os._exit(_CODE)
