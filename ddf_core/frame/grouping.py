@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, Generic, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 
 import pyarrow as pa
 
@@ -17,16 +17,27 @@ from ddf_core.ops.custom import MapGroups, TableFormat, TableFunction
 from ddf_core.ops.distinct import Distinct
 from ddf_core.ops.project import as_columns, assign
 from ddf_core.ops.window import windowed
+from ddf_core.spelling import SpellingChecked, no_attribute
 from ddf_core.types import TypeLike, parse_schema
 
 _Frame = TypeVar("_Frame", bound=FrameBase)
+_IN_PLACE_OF = {
+    "count size len": "agg(n=ddf.count())",
+    "sum mean avg median min max std": 'agg, as in agg(total=col("x").sum())',
+    "apply applyInPandas": "map_groups",
+}
 
 
-class GroupBy(Generic[_Frame]):
+class GroupBy(SpellingChecked, Generic[_Frame]):
     def __init__(self, frame: _Frame, keys: Mapping[str, Term]) -> None:
         plan, terms = windowed(frame._plan, list(keys.values()), Site.here("group_by"))
         compile_terms(dict(zip(keys, terms, strict=True)), plan.schema)
         self._frame, self._keys = frame, keys
+
+    if not TYPE_CHECKING:  # Else the type checker would accept any attribute.
+
+        def __getattr__(self, name):
+            raise no_attribute(self, name, _IN_PLACE_OF)
 
     def agg(self, *aggregates: Expr | Iterable[Expr], **named: Any) -> _Frame:
         """One row for each key, with the keys and then these aggregates.
