@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 import polars as pl
@@ -108,9 +108,10 @@ def _packed(whole: Sequence[pl.Series]) -> list[Words]:
     if not whole:
         return []
     first = whole[0]
-    if len(whole) == 1 and first.dtype == pl.Int64 and not first.has_nulls():
-        numbers = first.to_numpy()
-        return [(numbers - low if (low := numbers.min()) else numbers).view(np.uint64)]
+    if len(whole) == 1 and first.dtype == pl.Int64 and (low := cast(int, first.min() or 0)) > -(2**63):
+        low -= first.has_nulls()
+        numbers = (first.fill_null(low) if first.has_nulls() else first).to_numpy()
+        return [(numbers - low if low else numbers).view(np.uint64)]
     frame = pl.DataFrame({str(index): values for index, values in enumerate(whole)})
     if (packed := pack(frame, [SortKey(name) for name in frame.columns])) is not None:
         return [packed]
