@@ -35,8 +35,7 @@ class Capabilities:
     """The most FILEs that one task should write."""
     wait_any: bool = False
     cancel: bool = False
-    recovery: bool = False
-    """Whether a dead worker costs only a retry."""
+    """Whether a wait can be interrupted and tasks stopped. Then DDF also cleans up on SIGTERM."""
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import copy
-import threading
 import weakref
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
@@ -18,7 +17,7 @@ from ddf_core.errors import Site
 from ddf_core.events import RoundFinished, StrategyChosen
 from ddf_core.runtime import budget
 from ddf_core.runtime.backend import Capabilities, Task
-from ddf_core.runtime.driver import Driver, Handle
+from ddf_core.runtime.driver import Abandonment, Driver, Handle
 from ddf_core.runtime.files import MemoryFile, Run, batches_of
 from ddf_core.runtime.flow import Flow, Size, lowering_operator
 from ddf_core.runtime.narration import StageNarrator
@@ -71,7 +70,7 @@ class Job:
         self.partition_bytes = tuning.partition_bytes or settings.partition_size or self._roomy
         self.python_ahead = False
         """Whether the rows being planned will pass through Python code, which makes small tasks pay."""
-        self.abandoned = threading.Event()
+        self.abandoned = Abandonment()
         """Set when one branch fails, so that the others stop."""
         self._split_few_rows = False
         self._rehearse = settings.rehearse
@@ -133,7 +132,9 @@ class Job:
             with (
                 self._keying(stage, narrator.stage) as keyed,
                 contextlib.closing(
-                    self.driver.run(keyed(self._tasks(flow, ending)), self._slots_at_hand, ahead)
+                    self.driver.run(
+                        keyed(self._tasks(flow, ending)), self._slots_at_hand, ahead, abandoned=self.abandoned
+                    )
                 ) as finished,
             ):
                 for summary, files, retries in finished:

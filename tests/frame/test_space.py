@@ -5,7 +5,7 @@ from ddf_core import col, ml
 
 
 def files_in(folder):
-    return [path for path in folder.rglob("*") if path.is_file()]
+    return [path for path in folder.rglob("*") if path.is_file() and path.name != "owner-v1"]
 
 
 def test_scratch_is_on_disk_and_cache_spills_there_only_when_full(tmp_path):
