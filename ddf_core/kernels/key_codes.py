@@ -67,7 +67,7 @@ def columns_in(keys: pl.DataFrame) -> list[pl.Series]:
 
 
 def _integers(values: pl.Series) -> pl.Series:
-    physical = values.to_physical()
+    physical = values if values.dtype.is_integer() else values.to_physical()
     return physical.reinterpret(signed=True) if physical.dtype == pl.UInt64 else physical
 
 

@@ -12,12 +12,14 @@ import polars as pl
 
 from ddf_core.errors import DataError
 from ddf_core.kernels.key_codes import Codes, Hashing, Packing, columns_in, scattered_slots, with_null
+from ddf_core.tables import slices
 
 Rows: TypeAlias = npt.NDArray[np.integer]
 Flags: TypeAlias = npt.NDArray[np.bool_]
 
 INDEX_BYTES_PER_ROW = 32
 _ABSENT = -1
+_ROWS_IN_CACHE = 2**16
 _SEEDS = range(1, 5)
 _ALWAYS_DIRECT_SPAN = 2**18
 _MOST_DIRECT_SLOTS_PER_ROW = 8
@@ -33,16 +35,16 @@ class KeyIndex:
         missing = with_null(keys)
         rows = np.arange(keys.height, dtype=np.int32)
         self._rows = rows if missing is None else rows[~missing]
-        for coder in filter(None, [Packing.of(keys), *map(Hashing, _SEEDS)]):
-            self._coder: Packing | Hashing = coder
-            self._leaders = self._enter(coder(keys))
-            self.is_unique = bool((self._leaders == self._rows).all())
-            # Two keys with one hash are very rare, and another seed parts them.
-            if (
-                self.is_unique
-                or isinstance(coder, Packing)
-                or self._agree(keys[self._rows], self._leaders).all()
-            ):
+        self._bits = 0
+        """Of the hash table's size. With none, a key's code is its place."""
+        packing = Packing.of(keys)
+        if packing and packing.span <= max(_ALWAYS_DIRECT_SPAN, _MOST_DIRECT_SLOTS_PER_ROW * self._rows.size):
+            self._enter_directly(packing)
+            return
+        # Two keys with one hash are very rare, and another seed parts them.
+        for coder in [packing] if packing else map(Hashing, _SEEDS):
+            self._enter_by_hash(coder)
+            if self.is_unique or packing or self._agree(keys[self._rows], self._leaders).all():
                 return
         raise DataError("Different join keys have the same hash, whatever the seed.")
 
@@ -50,6 +52,9 @@ class KeyIndex:
         """For each of these keys, the row that leads its matches; negative if there are none."""
         if not self._rows.size:
             return np.full(keys.height, _ABSENT, np.int32)
+        return np.concatenate([self._find(part) for part in slices(keys, _ROWS_IN_CACHE)])
+
+    def _find(self, keys: pl.DataFrame) -> Rows:
         codes = self._coder(keys)
         if not self._bits:
             return self._table.take(codes, mode="clip")
@@ -98,17 +103,22 @@ class KeyIndex:
         members.sort()
         return members.astype(np.int32), sizes.cumsum() - sizes, sizes
 
-    def _enter(self, codes: Codes) -> Rows:
-        """Fill the table, and give the leader of each row that is in a set."""
-        rows = self._rows
+    def _enter_directly(self, packing: Packing) -> None:
+        self._coder: Packing | Hashing = packing
+        self._table = np.full(packing.span + 2, _ABSENT, np.int32)
+        start = 0
+        for part in slices(self._keys, _ROWS_IN_CACHE):
+            self._table[packing(part)] = np.arange(start, start := start + part.height, dtype=np.int32)
+        # Null keys, and those outside the span, fall on the two ends.
+        self._table[0] = _ABSENT
+        self.is_unique = bool(np.count_nonzero(self._table >= 0) == self._rows.size)
+        self._leaders = self._rows if self.is_unique else self.leaders_of(self._keys)[self._rows]
+
+    def _enter_by_hash(self, coder: Packing | Hashing) -> None:
+        rows, codes = self._rows, coder(self._keys)
         own = codes if rows.size == codes.size else codes[rows]
-        most_direct = max(_ALWAYS_DIRECT_SPAN, _MOST_DIRECT_SLOTS_PER_ROW * rows.size)
-        if isinstance(self._coder, Packing) and self._coder.span <= most_direct:
-            # Codes outside the span are clipped to the two ends, which stay empty.
-            self._bits, self._table = 0, np.full(self._coder.span + 2, _ABSENT, np.int32)
-            self._table[own] = rows
-            return self._table.take(own, mode="clip")
-        self._bits, self._codes = (_HASHED_SLOTS_PER_ROW * rows.size + 1).bit_length(), codes
+        self._coder, self._codes = coder, codes
+        self._bits = (_HASHED_SLOTS_PER_ROW * rows.size + 1).bit_length()
         self._table = np.full(2**self._bits, _ABSENT, np.int32)
         slots = scattered_slots(own, self._bits)
         self._table[slots] = rows
@@ -121,7 +131,7 @@ class KeyIndex:
             self._table[tried[is_free]] = rows[waiting[is_free]]
             leaders[waiting] = holders = self._table[tried]
             waiting = waiting[codes[holders] != own[waiting]]
-        return leaders
+        self._leaders, self.is_unique = leaders, bool((leaders == rows).all())
 
     def _agree(self, keys: pl.DataFrame, rows: Rows) -> Flags:
         pairs = zip(columns_in(keys), columns_in(self._keys[rows.astype(np.uint32)]), strict=True)
