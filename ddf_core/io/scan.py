@@ -44,15 +44,6 @@ class Dataset(Protocol):
         ...
 
 
-@runtime_checkable
-class Sifting(Protocol):
-    """A scan's reader that can still be given conditions. One that stops at a limit cannot."""
-
-    def sifted(self, condition: pl.Expr) -> Reader:
-        """A reader of just the rows that also pass this condition on the scan's columns."""
-        ...
-
-
 class Derivation(NamedTuple):
     source: str
     expr: pl.Expr

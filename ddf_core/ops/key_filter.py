@@ -8,10 +8,10 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
-from ddf_core.io.scan import Sifting
 from ddf_core.kernels.key_index import KeySet
 from ddf_core.ops.join_tasks import built_once
 from ddf_core.ops.node import Node
+from ddf_core.ops.sifting import Sifting
 from ddf_core.runtime.driver import Handle
 from ddf_core.runtime.files import batches_of
 from ddf_core.runtime.flow import Context, Flow, Partition, Reader, Step

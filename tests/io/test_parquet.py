@@ -10,7 +10,7 @@ import ddf_core as ddf
 from ddf_core import col
 from ddf_core.errors import DDFError
 from ddf_core.frame.execution import running
-from ddf_core.io.scan import Sifting
+from ddf_core.ops.sifting import Sifting
 from ddf_core.runtime.flow import Context
 
 
