@@ -9,14 +9,16 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from ddf_core.expr.functions.folds import plain_total, row_count
 from ddf_core.expr.terms import Term
 from ddf_core.ops.distinct import decided_by_keys
 from ddf_core.ops.node import Node
 from ddf_core.ops.reduction import reduce_by_key
+from ddf_core.ops.states import grouped
 from ddf_core.runtime.flow import Context, Flow, Step
 from ddf_core.runtime.job import Job
 from ddf_core.runtime.shuffle import half
-from ddf_core.tables import Batches, columns, keep
+from ddf_core.tables import Batches, keep
 
 _IS_RIGHT, _BOTH, _RIGHT = "__is_right", "__in_both", "__in_right"
 _in_right = pl.col(_RIGHT)
@@ -65,17 +67,19 @@ class _Counts:
     mergeable: bool = True
 
     def partial(self, rows: pl.DataFrame) -> pl.DataFrame:
-        return self._summed(rows, pl.len(), pl.col(_IS_RIGHT).sum())
+        groups, keys = grouped(rows, self.keys)
+        return _with_counts(keys, row_count(groups) + plain_total(groups, rows[_IS_RIGHT].cast(pl.Int64)))
 
     def merge(self, states: pl.DataFrame) -> pl.DataFrame:
-        return self._summed(states, pl.col(_BOTH).sum(), pl.col(_RIGHT).sum())
+        groups, keys = grouped(states, self.keys)
+        return _with_counts(keys, plain_total(groups, states[_BOTH]) + plain_total(groups, states[_RIGHT]))
 
     def is_state(self, piece: pl.DataFrame) -> bool:
         return _BOTH in piece.columns
 
-    def _summed(self, frame: pl.DataFrame, both: pl.Expr, right: pl.Expr) -> pl.DataFrame:
-        groups = frame.rechunk().group_by(columns(self.keys), maintain_order=True)
-        return groups.agg(both.alias(_BOTH), right.alias(_RIGHT)).cast({_BOTH: pl.Int64, _RIGHT: pl.Int64})
+
+def _with_counts(keys: pl.DataFrame, counts: Sequence[pl.Series]) -> pl.DataFrame:
+    return keys.hstack(list(map(pl.Series.alias, counts, (_BOTH, _RIGHT))))
 
 
 def _due(names: Sequence[str], operation: str, batches: Batches, context: Context) -> Batches:
