@@ -120,7 +120,9 @@ def _by_brackets(job: Job, flow: Flow, site: Site, quantiles: _Quantiles) -> _Se
     """None if some quantile lies outside its bracket."""
     job.decide(site, "bracket by a sample", "a quantile's rows are too many for one task")
     rate = min(1, job.tuning.bucket_rows / flow.size.rows)
-    flow, samples = store_noting(job, flow, half(site, "sample"), functools.partial(sampled, rate))
+    flow, samples = store_noting(
+        job, flow, half(site, "sample"), lambda *given: quantiles.values(sampled(rate, *given))
+    )
     bounds = _brackets(quantiles, concat(samples)) if samples else np.zeros((len(quantiles.source_of), 2))
     site = half(site, "select")
     done = list(job.run(flow, Ending(site, functools.partial(_sift, quantiles, bounds), outputs=1)))
@@ -141,7 +143,7 @@ def _by_brackets(job: Job, flow: Flow, site: Site, quantiles: _Quantiles) -> _Se
 
 def _brackets(quantiles: _Quantiles, sample: pl.DataFrame) -> _Floats:
     """A low and a high value for each quantile."""
-    ordered = [np.sort(values.drop_nulls().to_numpy()) for values in quantiles.values(sample)]
+    ordered = [np.sort(values.drop_nulls().to_numpy()) for values in sample]
     bounds = []
     for source, [fraction] in zip(quantiles.source_of, quantiles.fractions, strict=True):
         count = len(ordered[source])

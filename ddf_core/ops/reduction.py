@@ -11,6 +11,7 @@ from typing import NamedTuple, Protocol
 import polars as pl
 
 from ddf_core.errors import Site
+from ddf_core.runtime.budget import most_held_bytes
 from ddf_core.runtime.flow import Context, Flow, Layout, Step
 from ddf_core.runtime.job import Job
 from ddf_core.runtime.shuffle import half, hash_keys, hash_shuffle, shuffle_is_needless
@@ -21,7 +22,7 @@ _WORTHWHILE_SHARE = 0.5
 # Several batches together outgrow the caches, so they must shrink more.
 _WORTHWHILE_SHARE_OF_SEVERAL = 0.3
 _FUTILE_SHARE = 0.9
-_BATCHES_REDUCED_TOGETHER = 8
+_MOST_BATCHES_TOGETHER = 8
 _LEADING_ROWS, _SAMPLED_ROWS = 2**13, 2**14
 _REDUCED, _SKIPPED = "batches_reduced", "batches_not_reduced"
 
@@ -47,14 +48,17 @@ class Reducer(Protocol):
 def reduce_by_key(job: Job, flow: Flow, site: Site, reducer: Reducer) -> Flow:
     """A flow with one state row for each key."""
     combine = functools.partial(_combine, reducer)
+    together = _batches_together(job, flow)
     if shuffle_is_needless(job, flow, site, reducer.keys):
-        reduced = flow.then(Step.stream(site, functools.partial(_reduce_in_place, reducer)), "changed")
+        reduced = flow.then(
+            Step.stream(site, functools.partial(_reduce_in_place, reducer, together)), "changed"
+        )
         return reduced if flow.groups_by(reducer.keys) else reduced.with_layout(Layout(tuple(reducer.keys)))
     forced = job.tuning.reduce_first
     reduces_first = reducer.mergeable and forced is not False
     if reduces_first:
         step = Step.stream(
-            half(site, "reduce first"), functools.partial(_reduce_first, reducer, bool(forced))
+            half(site, "reduce first"), functools.partial(_reduce_first, reducer, together, bool(forced))
         )
         flow = flow.then(step, "changed")
     job.decide(site, "hash shuffle", f"equal keys may be in any of {len(flow)} partitions, {flow.size}")
@@ -77,9 +81,15 @@ def reduce_by_key(job: Job, flow: Flow, site: Site, reducer: Reducer) -> Flow:
     return result
 
 
-def _reduce_in_place(reducer: Reducer, batches: Batches, context: Context) -> Batches:
+def _batches_together(job: Job, flow: Flow) -> int:
+    batch_bytes = job.tuning.batch_rows * flow.size.bytes // max(flow.size.rows, 1)
+    fitting = most_held_bytes(job.memory, job.slots) // max(2 * batch_bytes, 1)
+    return max(1, min(fitting, _MOST_BATCHES_TOGETHER))
+
+
+def _reduce_in_place(reducer: Reducer, together: int, batches: Batches, context: Context) -> Batches:
     """A partition that was expected to be small may not be, as after a join, so it is reduced in parts."""
-    rows = _BATCHES_REDUCED_TOGETHER * context.batch_rows
+    rows = together * context.batch_rows
     states: list[pl.DataFrame] = []
     for part in gathered(batches, rows) if reducer.mergeable else [concat(batches)]:
         states.append(reducer.partial(part))
@@ -89,7 +99,9 @@ def _reduce_in_place(reducer: Reducer, batches: Batches, context: Context) -> Ba
     yield from _flushed(reducer, states)
 
 
-def _reduce_first(reducer: Reducer, always: bool, batches: Batches, context: Context) -> Batches:
+def _reduce_first(
+    reducer: Reducer, together: int, always: bool, batches: Batches, context: Context
+) -> Batches:
     states: list[pl.DataFrame] = []
     shrinking, merging = False, True
     misses = 0
@@ -97,7 +109,7 @@ def _reduce_first(reducer: Reducer, always: bool, batches: Batches, context: Con
         alone = batch.height
         pays = always or shrinking
         if not pays:
-            batch, pays = _worth_reducing(batch, batches, reducer.keys)
+            batch, pays = _worth_reducing(batch, batches, together, reducer.keys)
         if pays:
             states.append(reducer.partial(batch))
             misses, shrinking = 0, states[-1].height <= _WORTHWHILE_SHARE * alone
@@ -127,7 +139,9 @@ def _flushed(reducer: Reducer, states: list[pl.DataFrame]) -> Batches:
     states.clear()
 
 
-def _worth_reducing(batch: pl.DataFrame, later: Batches, keys: Sequence[str]) -> tuple[pl.DataFrame, bool]:
+def _worth_reducing(
+    batch: pl.DataFrame, later: Batches, together: int, keys: Sequence[str]
+) -> tuple[pl.DataFrame, bool]:
     """The batch, joined to some later ones if it takes those for keys to repeat; and whether they do."""
     if not batch.height:
         return batch, True
@@ -136,8 +150,8 @@ def _worth_reducing(batch: pl.DataFrame, later: Batches, keys: Sequence[str]) ->
         repeats = _Repeats.of(batch.head(rows), keys)
         if repeats.share(rows) <= _WORTHWHILE_SHARE:
             return batch, True
-    if repeats.share(_BATCHES_REDUCED_TOGETHER * batch.height) <= _WORTHWHILE_SHARE_OF_SEVERAL:
-        batch = concat([batch, *itertools.islice(later, _BATCHES_REDUCED_TOGETHER - 1)])
+    if repeats.share(together * batch.height) <= _WORTHWHILE_SHARE_OF_SEVERAL:
+        batch = concat([batch, *itertools.islice(later, together - 1)])
     return batch, repeats.share(batch.height) <= _WORTHWHILE_SHARE_OF_SEVERAL
 
 

@@ -123,6 +123,7 @@ def test_bracketed_quantiles(rng, monkeypatch, draw, errors):
         session.tuning = Tuning(batch_rows=1000, bucket_rows=2000)
         frame = ddf.from_arrow(pl.Series("x", values).extend_constant(None, 500).to_frame(), 3)
         found = frame.agg(col("x").quantile(place / 20_000).alias(str(place)) for place in places)
+        assert "bracket by a sample" in found.explain()
         assert found.to_polars().row(0) == tuple(np.sort(values)[places])
         assert not errors or "radix selection" not in str(session.last_run)
 
