@@ -7,7 +7,6 @@ each run (its byte range, then its segments' row offsets), then the index's shap
 from __future__ import annotations
 
 import itertools
-import os
 import struct
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -20,6 +19,7 @@ import pyarrow as pa
 
 from ddf_core.errors import DataError
 from ddf_core.runtime.blocks import Blocks, write_blocks
+from ddf_core.runtime.pages import expect_slices, prefetch
 from ddf_core.tables import compacted, memory_of, to_large_arrow
 
 Offsets: TypeAlias = npt.NDArray[np.int64]
@@ -167,14 +167,18 @@ class DiskFile(Source):
 
     def runs(self, start: int = 0, stop: int | None = None) -> list[EncodedRun]:
         with pa.memory_map(self.path) as mapped:
-            content = mapped.read_buffer()
-            runs = []
-            for entry in self._index(content):
-                runs.append(EncodedRun(content[entry[0] : entry[1]], entry[2:]).segments(start, stop))
-                if stop is not None and runs[-1].offsets[-1] and hasattr(os, "posix_fadvise"):
-                    # The disk then fetches a reducer's many slices together, and nothing around them.
-                    first, length = runs[-1].blocks.span
-                    os.posix_fadvise(mapped.fileno(), entry[0] + first, length, os.POSIX_FADV_WILLNEED)
+            # Asked for all the bytes, Arrow would have the kernel read megabytes of them from the disk.
+            head = mapped.read_buffer(1)
+            content = pa.foreign_buffer(head.address, mapped.size(), head) if head.size else head
+        if stop is not None:
+            expect_slices(content)
+        runs = [
+            EncodedRun(content[entry[0] : entry[1]], entry[2:]).segments(start, stop)
+            for entry in self._index(content)
+        ]
+        for run in runs:
+            if stop is not None and run.offsets[-1]:
+                prefetch(run.buffer, *run.blocks.span)
         return runs
 
     def _index(self, content: pa.Buffer) -> Offsets:

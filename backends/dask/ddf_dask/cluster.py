@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ddf_core.errors import BackendError
-from ddf_core.runtime.allocators import FRUGAL_ALLOCATORS
+from ddf_core.runtime.pages import FRUGAL_ALLOCATORS
 from ddf_core.runtime.private_cluster import START_SECONDS, PrivateCluster
 from ddf_core.runtime.resources import thread_budget
 from ddf_core.runtime.settings import Settings

@@ -10,7 +10,6 @@ from collections.abc import Iterable
 from concurrent.futures import Future
 from typing import Any
 
-from ddf_core.runtime.allocators import give_back, held_bytes
 from ddf_core.runtime.budget import Room
 from ddf_core.runtime.files import (
     DiskFile,
@@ -22,6 +21,7 @@ from ddf_core.runtime.files import (
     Source,
     write_to_disk,
 )
+from ddf_core.runtime.pages import give_back, held_bytes
 from ddf_core.runtime.scratch import ScratchFolder
 from ddf_core.runtime.settings import Settings
 

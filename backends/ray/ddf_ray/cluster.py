@@ -15,7 +15,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from ddf_core.errors import BackendError
-from ddf_core.runtime.allocators import FRUGAL_ALLOCATORS
+from ddf_core.runtime.pages import FRUGAL_ALLOCATORS
 from ddf_core.runtime.private_cluster import START_SECONDS, PrivateCluster
 from ddf_core.runtime.settings import Settings
 

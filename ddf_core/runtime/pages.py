@@ -1,0 +1,48 @@
+"""What the allocators keep of freed memory, and what the kernel reads of a mapped file."""
+
+from __future__ import annotations
+
+import ctypes
+import mmap
+from pathlib import Path
+
+import pyarrow as pa
+
+FRUGAL_ALLOCATORS = {"_RJEM_MALLOC_CONF": "narenas:1,muzzy_decay_ms:0"}
+"""For a worker with one task at a time: Polars's freed memory serves all its threads, or is given back."""
+_PAGES = Path("/proc/self/statm")
+_libc = ctypes.CDLL(None)
+# The kernel fetches only so much on request, and reads ahead by itself for the rest.
+_LONGEST_REQUEST = 2**18
+
+
+def held_bytes() -> int:
+    """This process's memory without mapped files. 0 where the system does not say."""
+    if not _PAGES.exists():
+        return 0
+    _, resident, of_files, *_ = map(int, _PAGES.read_bytes().split())
+    return (resident - of_files) * mmap.PAGESIZE
+
+
+def give_back() -> None:
+    """Arrow's, and NumPy's under glibc. Polars does so by itself within a second."""
+    pa.default_memory_pool().release_unused()
+    if trim := getattr(_libc, "malloc_trim", None):
+        trim(0)
+
+
+def expect_slices(mapped: pa.Buffer) -> None:
+    """Stop the kernel from reading far around each page that is touched, and evicting what is of use."""
+    _advise(mapped.address, mapped.size, mmap.MADV_RANDOM)
+
+
+def prefetch(mapped: pa.Buffer, first: int, length: int) -> None:
+    """Start reading these bytes, so that the disk fetches a reducer's many slices together."""
+    if length > _LONGEST_REQUEST:
+        _advise(mapped.address + first, length, mmap.MADV_NORMAL)
+    _advise(mapped.address + first, min(length, _LONGEST_REQUEST), mmap.MADV_WILLNEED)
+
+
+def _advise(address: int, length: int, advice: int) -> None:
+    before = address % mmap.PAGESIZE
+    _libc.madvise(ctypes.c_void_p(address - before), ctypes.c_size_t(length + before), advice)
