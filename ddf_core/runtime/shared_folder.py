@@ -16,14 +16,13 @@ from ddf_core.runtime.backend import Backend, Body, Capabilities, Future, Submit
 from ddf_core.runtime.budget import Room
 from ddf_core.runtime.files import DiskFile, MemoryFile, Sink, Source, write_to_disk
 from ddf_core.runtime.scratch import ScratchFolder
+from ddf_core.runtime.usage import Usage
 
 
 @dataclass(eq=False)
 class _Path:
     path: str
     writer: _Pending | None = None
-    users: int = 1
-    """The driver, and each task that writes or reads it and is not known to have ended."""
     charged: int = 0
     """The memory that it takes, if the folder is on tmpfs."""
 
@@ -35,8 +34,6 @@ class _Pending:
     future: Future
     paths: list[_Path] = field(default_factory=list)
     upstream: list[_Pending] = field(default_factory=list)
-    users: int = 1
-    """The driver, and the task's FILEs until it is known to have succeeded."""
 
 
 @dataclass(frozen=True)
@@ -71,12 +68,15 @@ class SharedFolder(Backend):
         self._room = Room(capabilities.memory, capabilities.slots, parent)
         self._numbers = itertools.count()
         self._lock = threading.RLock()
+        self._usage: Usage[_Path | _Pending] = Usage(self._free)
+        """Beside the driver, unfinished tasks use their paths, and paths their unfinished writers."""
 
     def describe(self) -> Capabilities:
         return dataclasses.replace(self.engine.describe(), slice_reads=True)
 
     def put(self, data: MemoryFile) -> _Path:
-        file = self._new_path()
+        with self._lock:
+            file = self._new_path()
         write_to_disk(data, file.path)
         return file
 
@@ -85,7 +85,7 @@ class SharedFolder(Backend):
             outputs = [[self._new_path() for _ in range(task.outputs)] for task in tasks]
             waits = [[*task.after, *_unfinished_writers(task.inputs)] for task in tasks]
             started = self.engine.submit(list(map(_on_paths, tasks, outputs, waits)))
-            return list(map(_track, started, tasks, outputs, waits))
+            return list(map(self._track, started, tasks, outputs, waits))
 
     def wait(self, futures: Sequence[_Pending]) -> list[Any]:
         results = self.engine.wait([pending.future for pending in futures])
@@ -106,16 +106,10 @@ class SharedFolder(Backend):
 
     def release(self, items: Sequence[_Path | _Pending]) -> None:
         with self._lock:
-            for item in items:
-                item.users -= 1
-                if item.users:
-                    continue
-                if isinstance(item, _Path):
-                    Path(item.path).unlink(missing_ok=True)
-                    self._room.charge(-item.charged)
-                    self._forget_writer(item)
-                else:
-                    self.engine.release([item.future])
+            self._usage.let_go(items)
+
+    def reruns(self) -> list[str]:
+        return self.engine.reruns()
 
     def cancel(self, futures: Sequence[_Pending]) -> None:
         self.engine.cancel([pending.future for pending in futures])
@@ -125,7 +119,11 @@ class SharedFolder(Backend):
 
     def adopt(self, native: object) -> _Pending | None:
         future = self.engine.adopt(native)
-        return None if future is None else _Pending(future)
+        if future is None:
+            return None
+        with self._lock:
+            self._usage.hold([pending := _Pending(future)])
+        return pending
 
     def export(self, future: _Pending) -> object:
         # The engine may run the task again whenever it loses the result, so its inputs stay until close.
@@ -139,7 +137,25 @@ class SharedFolder(Backend):
             self._folder.remove()
 
     def _new_path(self) -> _Path:
-        return _Path(os.path.join(self._folder.path, str(next(self._numbers))))
+        self._usage.hold([file := _Path(os.path.join(self._folder.path, str(next(self._numbers))))])
+        return file
+
+    def _track(
+        self, started: Submitted, task: Task, outputs: list[_Path], waits: list[_Pending]
+    ) -> Submitted:
+        pending = _Pending(started.future, [*task.inputs, *outputs], waits)
+        self._usage.hold([*pending.paths, *[pending] * (1 + len(outputs))])
+        for file in outputs:
+            file.writer = pending
+        return Submitted(pending, outputs)
+
+    def _free(self, item: _Path | _Pending) -> None:
+        if isinstance(item, _Path):
+            Path(item.path).unlink(missing_ok=True)
+            self._room.charge(-item.charged)
+            self._forget_writer(item)
+        else:
+            self.engine.release([item.future])
 
     def _charged(self, pending: _Pending, result: Any) -> Any:
         """The task's result, or a refusal if its FILEs took more memory than there was room for."""
@@ -190,12 +206,3 @@ def _on_paths(task: Task, outputs: list[_Path], waits: list[_Pending]) -> Task:
     return dataclasses.replace(
         task, body=_OnPaths(task.body, *paths, len(task.after)), inputs=(), after=after, outputs=0
     )
-
-
-def _track(started: Submitted, task: Task, outputs: list[_Path], waits: list[_Pending]) -> Submitted:
-    pending = _Pending(started.future, [*task.inputs, *outputs], waits, users=1 + len(outputs))
-    for file in pending.paths:
-        file.users += 1
-    for file in outputs:
-        file.writer = pending
-    return Submitted(pending, outputs)

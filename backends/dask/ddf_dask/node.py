@@ -86,8 +86,8 @@ def run_cluster(announcements: int, workers: int, folder: str, key: str, certifi
         wait([child.process.sentinel for child in (scheduler, *children)], timeout=1)
         for index, child in enumerate(children):
             if not child.process.is_alive():
+                # It is not waited for, as it may be killed in turn while it starts.
                 children[index] = _fork(make_worker)
-                children[index].address()
 
 
 if __name__ == "__main__":
