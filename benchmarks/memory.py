@@ -40,6 +40,7 @@ WORKLOADS = ("sort", "join", "group", "distinct", "window", "pagerank")
 OURS = {"local": "DDF local", "dask": "DDF on Dask", "ray": "DDF on Ray"}
 PEERS = {"dask-dataframe": "Dask DataFrame", "daft": "Daft on Ray"}
 _ALLOWED = 1.25
+_WRONG = "wrong answer"
 _WARM_UP_BYTES = 2**20
 _SAMPLE_SECONDS = 0.005
 _START_SECONDS = 180
@@ -76,7 +77,7 @@ class Engine:
         )
         os.close(writing)
         self.idle = 0
-        if problem := self.run("sort", _WARM_UP_BYTES, _START_SECONDS).problem:
+        if (problem := self.run("sort", _WARM_UP_BYTES, _START_SECONDS).problem) not in ("", _WRONG):
             raise SystemExit(f"{name} did not start ({problem}). See {options.data / name}.log.")
         self.idle = self.cgroup.held()
 
@@ -97,7 +98,7 @@ class Engine:
                 agree = (
                     math.isclose(found.get(k, -1), v, rel_tol=1e-11) for k, v in answers[workload].items()
                 )
-                return Outcome(seconds, peak, "" if all(agree) else "wrong answer")
+                return Outcome(seconds, peak, "" if all(agree) else _WRONG)
         return Outcome(
             time.perf_counter() - started, peak, "killed for memory" if self.cgroup.kills() else "failed"
         )

@@ -29,6 +29,12 @@ def most_held_bytes(memory: int, slots: int) -> int:
     return memory // slots // _COPIES_OF_A_TABLE
 
 
+def allocator_settings(memory: int, slots: int) -> dict[str, str]:
+    """For workers with a small budget: Polars's freed memory serves all its threads, or is given back."""
+    is_small = partition_bytes(memory, slots) < _LARGEST_PARTITION
+    return {"_RJEM_MALLOC_CONF": "narenas:1,muzzy_decay_ms:0"} if is_small else {}
+
+
 def rows_within(most_rows: int, most_bytes: int, row_bytes: int) -> int:
     return min(most_rows, max(_FEWEST_BATCH_ROWS, most_bytes // max(row_bytes, 1)))
 

@@ -8,8 +8,6 @@ from pathlib import Path
 
 import pyarrow as pa
 
-FRUGAL_ALLOCATORS = {"_RJEM_MALLOC_CONF": "narenas:1,muzzy_decay_ms:0"}
-"""For a worker with one task at a time: Polars's freed memory serves all its threads, or is given back."""
 _PAGES = Path("/proc/self/statm")
 _libc = ctypes.CDLL(None)
 # The kernel fetches only so much on request, and reads ahead by itself for the rest.

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ddf_core.errors import BackendError
-from ddf_core.runtime.pages import FRUGAL_ALLOCATORS
+from ddf_core.runtime.budget import allocator_settings
 from ddf_core.runtime.private_cluster import START_SECONDS, PrivateCluster
 from ddf_core.runtime.resources import thread_budget
 from ddf_core.runtime.settings import Settings
@@ -20,12 +20,11 @@ if TYPE_CHECKING:
 
 _CONNECT_SECONDS = 15
 QUIET_ENVIRONMENT = {
-    **FRUGAL_ALLOCATORS,
     "DASK_DISTRIBUTED__SCHEDULER__HTTP__ROUTES": "[]",
     "DASK_DISTRIBUTED__WORKER__HTTP__ROUTES": "[]",
     "DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED": "False",
 }
-"""A scheduler and workers that serve no page, do not sample their own stacks, and keep little memory."""
+"""A scheduler and workers that serve no page, and do not sample their own stacks."""
 
 
 def connect(settings: Settings, stack: contextlib.ExitStack) -> tuple[Client, str | None]:
@@ -37,7 +36,8 @@ def connect(settings: Settings, stack: contextlib.ExitStack) -> tuple[Client, st
     shared = cluster.add_folder(settings.shared) if settings.shared else cluster.folder
     key, certificate = (os.path.join(cluster.folder, name) for name in ("key.pem", "certificate.pem"))
     options = {"workers": settings.workers, "folder": cluster.folder, "key": key, "certificate": certificate}
-    cluster.start(Path(__file__).with_name("node.py"), options, QUIET_ENVIRONMENT)
+    environment = QUIET_ENVIRONMENT | allocator_settings(settings.memory, settings.workers)
+    cluster.start(Path(__file__).with_name("node.py"), options, environment)
 
     from distributed import Client, Security
 

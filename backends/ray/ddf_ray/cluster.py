@@ -15,7 +15,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from ddf_core.errors import BackendError
-from ddf_core.runtime.pages import FRUGAL_ALLOCATORS
+from ddf_core.runtime.budget import allocator_settings
 from ddf_core.runtime.private_cluster import START_SECONDS, PrivateCluster
 from ddf_core.runtime.settings import Settings
 
@@ -23,7 +23,6 @@ from ddf_core.runtime.settings import Settings
 KEEP_FILES_ON_WORKERS = {"RAY_max_direct_call_object_size": "4096"}
 NODE_ENVIRONMENT = {
     **KEEP_FILES_ON_WORKERS,
-    **FRUGAL_ALLOCATORS,
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_raylet_start_wait_time_s": str(START_SECONDS),  # Its own 30 s are too few on a busy machine.
     "RAY_OBJECT_STORE_ALLOW_SLOW_STORAGE": "1",  # Containers have a small /dev/shm.
@@ -149,7 +148,12 @@ def _start_here(settings: Settings, stack: contextlib.ExitStack) -> tuple[str, s
     # Loopback keeps no other user of this machine out; a token that only this job holds does.
     credentials = {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
     loopback = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}  # On any system, this keeps Ray to loopback.
-    environment = {**credentials, **loopback, **NODE_ENVIRONMENT}
+    environment = {
+        **credentials,
+        **loopback,
+        **NODE_ENVIRONMENT,
+        **allocator_settings(settings.memory, settings.workers),
+    }
     cluster.start(Path(__file__).with_name("head.py"), node_options(cluster, settings), environment)
     stack.enter_context(_as_private_driver(credentials))
     return cluster.await_address(), cluster.folder
