@@ -7,7 +7,9 @@ import contextvars
 import itertools
 import linecache
 import sys
+import threading
 from collections.abc import Generator, Iterator, Sequence
+from traceback import walk_stack
 from typing import TypeVar
 
 from ddf_core.errors import Site, is_ours
@@ -27,11 +29,15 @@ _asked_at: contextvars.ContextVar[Site | None] = contextvars.ContextVar("asked_a
 
 def read_by_library(items: Generator[_Item]) -> Iterator[_Item]:
     """Credit a lazy action to the line that handed the frame over. It runs later, maybe in another thread."""
-    frame = sys._getframe(1)
-    while frame.f_back and (is_ours(frame) or "-packages" in frame.f_code.co_filename):
-        frame = frame.f_back
+    # DuckDB may ask from a thread of its own, while the user's waits.
+    main = sys._current_frames().get(threading.main_thread().ident or 0)
+    lines = [
+        f"{frame.f_code.co_filename}:{number}"
+        for frame, number in itertools.chain(walk_stack(sys._getframe()), walk_stack(main))
+        if not is_ours(frame) and "-packages" not in frame.f_code.co_filename
+    ]
     context = contextvars.copy_context()
-    context.run(_asked_at.set, Site("iter_batches", f"{frame.f_code.co_filename}:{frame.f_lineno}"))
+    context.run(_asked_at.set, Site("iter_batches", lines[0] if lines else ""))
 
     def credited() -> Iterator[_Item]:
         with contextlib.closing(items):
