@@ -78,7 +78,7 @@ def least_row_bytes(schema: Schema) -> int:
 @functools.lru_cache(maxsize=256)
 def _least_bytes(dtype: Any) -> int:
     if isinstance(dtype, pl.Struct):
-        return least_row_bytes(dtype.to_schema())
+        return sum(_least_bytes(field.dtype) for field in dtype.fields)
     if isinstance(dtype, pl.Array):
         return dtype.size * _least_bytes(dtype.inner)
     if isinstance(dtype, pl.List):
