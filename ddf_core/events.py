@@ -90,6 +90,14 @@ class TaskFinished(Event):
 
 
 @dataclass(eq=False)
+class TaskRetried(Event):
+    """DDF or the engine ran work again. A task that then succeeds also counts it in its `retries`."""
+
+    stage: int
+    cause: str
+
+
+@dataclass(eq=False)
 class Share:
     """An operator's part in a stage, over all tasks."""
 

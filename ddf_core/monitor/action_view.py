@@ -94,6 +94,10 @@ def _notices(action: Action) -> Iterable[Element]:
         yield error_notice(f"After this action, the script ended with {last}", session.end.traceback)
     if action.state == "stopped":
         yield tag("section.notice", tag("h3", "The driver ended before this action did."))
+    if causes := [(stage.number, *each) for stage in action.stages for each in stage.causes.items()]:
+        lines = (f"Stage {number}, {counted(count, 'time')}: {cause}" for number, cause, count in causes)
+        latest = list(lines)[-_MOST_LISTED:]
+        yield tag("section.notice", tag("h3", "Work was retried."), tag("pre", "\n".join(latest)))
     if reused := list(dict.fromkeys(action.reused)):
         more = f" and {len(reused) - _MOST_LISTED} more" * (len(reused) > _MOST_LISTED)
         yield tag("section.notice.cached", "From a checkpoint: ", "; ".join(reused[:_MOST_LISTED]), more)

@@ -33,6 +33,8 @@ class Stage:
     tasks: list[Task] = field(default_factory=list)
     totals: Counter[str] = field(default_factory=Counter)
     """The finished tasks' `rows`, `bytes` and counters."""
+    causes: Counter[str] = field(default_factory=Counter)
+    """Of its retries."""
     end: events.StageFinished | None = None
     freed: bool = False
     reused: bool = False
@@ -65,6 +67,8 @@ class Stage:
             Task(task.worker, start, task.seconds, task.rows, task.bytes, task.counters.get("retries", 0))
         )
         self.totals.update(task.counters, rows=task.rows, bytes=task.bytes)
+        if self.causes:  # Each was counted when it happened.
+            self.totals["retries"] = self.causes.total()
 
 
 @dataclass(eq=False)
@@ -148,6 +152,9 @@ class History:
                 action.stages.append(self._stages[event.stage])
             case events.TaskFinished() if stage:
                 stage.add(event)
+            case events.TaskRetried() if stage:
+                stage.causes[event.cause] += 1
+                stage.totals["retries"] += 1
             case events.StageFinished() if stage:
                 stage.end = event
             case events.StageFreed() if stage:

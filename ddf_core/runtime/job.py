@@ -133,7 +133,11 @@ class Job:
                 self._keying(stage, narrator.stage) as keyed,
                 contextlib.closing(
                     self.driver.run(
-                        keyed(self._tasks(flow, ending)), self._slots_at_hand, ahead, abandoned=self.abandoned
+                        keyed(self._tasks(flow, ending)),
+                        self._slots_at_hand,
+                        ahead,
+                        narrator.task_retried,
+                        self.abandoned,
                     )
                 ) as finished,
             ):

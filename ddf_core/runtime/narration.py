@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Self
 
 from ddf_core.errors import Site
-from ddf_core.events import Share, StageFinished, StageStarted, TaskFinished
+from ddf_core.events import Share, StageFinished, StageStarted, TaskFinished, TaskRetried
 from ddf_core.runtime.driver import Handle
 from ddf_core.runtime.flow import Flow, Partition, Step
 from ddf_core.runtime.stage import Ending, Summary
@@ -51,6 +51,9 @@ class StageNarrator:
         )
         self._tasks += 1
         self._events.emit(event)
+
+    def task_retried(self, cause: str) -> None:
+        self._events.emit(TaskRetried(self.stage, cause))
 
     def __enter__(self) -> Self:
         return self

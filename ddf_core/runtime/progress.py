@@ -32,6 +32,9 @@ class _Action:
     stages: int = 0
     round: str = ""
     shown: bool = False
+    retries: int = 0
+    cause: str = ""
+    """Of the latest retry, until a batch line has told it."""
 
 
 @dataclass
@@ -46,7 +49,8 @@ class _Stage:
     @property
     def counts(self) -> str:
         rows = f"{self.rows:,} row{'s' * (self.rows != 1)}"
-        return f"{self.done}/{self.tasks} tasks, {rows}{self.action.round}"
+        retries = f", {self.action.retries} retried" * bool(self.action.retries)
+        return f"{self.done}/{self.tasks} tasks, {rows}{self.action.round}{retries}"
 
 
 class _Display(Protocol):
@@ -78,6 +82,9 @@ class Progress:
                     self._start_stage(event, self._actions[event.action])
                 case events.TaskFinished() if stage := self._stages.get(event.stage):
                     stage.done, stage.rows = stage.done + 1, stage.rows + event.rows
+                case events.TaskRetried() if stage := self._stages.get(event.stage):
+                    stage.action.retries += 1
+                    stage.action.cause = _printable(event.cause.partition("\n")[0])
                 case events.StageFinished() if stage := self._stages.pop(event.stage, None):
                     if stage.action.shown:
                         self._display.end_stage(stage, event.time)
@@ -103,7 +110,7 @@ class Progress:
             self._end_action(event.action, "ready after", event.time)
             return
         action.stages += 1
-        name = "".join(filter(str.isprintable, _READERS_DETAILS.sub("", event.name)))
+        name = _printable(_READERS_DETAILS.sub("", event.name))
         self._stages[event.stage] = _Stage(action, f"{action.stages}: {name}", event.tasks, event.time)
 
     def _end_action(self, number: int, outcome: str, now: float) -> None:
@@ -133,6 +140,9 @@ class _Lines:
         if is_due := elapsed >= self._due:
             self._due = elapsed + min(elapsed, _MOST_SECONDS_BETWEEN_LINES)
             _write(f"ddf: {stage.action.name} at {_clock(elapsed)}, stage {stage.title}: {stage.counts}\n")
+        if stage.action.cause and elapsed >= _QUIET_SECONDS_FOR_LINES:
+            _write(f"ddf: {stage.action.name} retried work: {stage.action.cause}\n")
+            stage.action.cause = ""
         return is_due
 
     def end_stage(self, stage: _Stage, now: float) -> None:
@@ -184,6 +194,10 @@ class _Bars:
         with console.capture() as captured:
             console.print(line, width=self._width)
         _write("\r" + captured.get().rstrip("\n"))
+
+
+def _printable(text: str) -> str:
+    return "".join(filter(str.isprintable, text))
 
 
 def _write(text: str) -> None:

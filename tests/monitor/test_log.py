@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+import ddf_core as ddf
 from ddf_core import events
 from ddf_core.cli import monitoring
 from ddf_core.monitor import history, page
@@ -128,3 +129,12 @@ def test_a_saved_page_is_as_private_as_its_log(write, opening, tmp_path):
     write(*opening())
     monitoring.save(write.path, tmp_path / "saved.html")
     assert (tmp_path / "saved.html").stat().st_mode & 0o077 == 0
+
+
+def test_a_real_retry_is_counted_once_and_explained(logged, monkeypatch):
+    causes = ["<b> was lost"]
+    backend = logged.session.driver.backend
+    monkeypatch.setattr(backend, "reruns", lambda: [causes.pop()] if causes else [])
+    ddf.range(5).count()
+    assert logged.actions()[0].total("retries") == 1
+    assert "Stage 1, 1 time: &lt;b&gt; was lost" in page.view(logged.log, "")

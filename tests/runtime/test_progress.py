@@ -84,3 +84,15 @@ def test_a_real_action_reports_unless_turned_off(capsys, monkeypatch, setting, s
 def test_a_stage_is_named_by_its_operators_on_one_line(capsys):
     play(5, stage="read.csv [columns: a\n\x1b[2J, b] > with_columns > my\x1b\nstage")
     assert "stage 1: read.csv > with_columns > mystage: 1/4 tasks" in capsys.readouterr().err
+
+
+def test_a_batch_log_tells_why_work_was_retried(capsys):
+    progress, now = Progress(), time.time() + 3600
+    progress.ddf_event(events.ActionStarted(1, "count", "", [], 1, 2, time=now))
+    progress.ddf_event(events.StageStarted(1, 2, "range", [[3, 1]], 1, time=now))
+    progress.ddf_event(events.TaskRetried(2, "A worker died.\nDetails", time=now + 6))
+    progress.ddf_event(events.StageFinished(2, [], time=now + 7))
+    progress.ddf_event(events.ActionFinished(1, 7, time=now + 7))
+    line, cause, _ = capsys.readouterr().err.splitlines()
+    assert line.endswith("0/1 tasks, 0 rows, 1 retried")
+    assert cause == "ddf: count retried work: A worker died."
