@@ -24,8 +24,8 @@ _COMPUTED = {
     "titanic": ["Age", "Fare"],
     "people_paths": ["origin_income", "destination_income"],
 }
-# K-means ends in a local minimum that depends on its random start.
-_OBJECTIVE_TOLERANCE = {"kmeans": 0.04, "svm": 0.01, "logistic": 0.001}
+# K-means ends in a local minimum that depends on its random start, and scaled columns sum to nearly 0.
+_TOLERANCE = {"titanic": 1e-6, "kmeans": 0.04, "svm": 0.01, "logistic": 0.001}
 
 Rows = list[list[Any]]
 
@@ -52,7 +52,7 @@ def difference(workload: str, data: Path, output: Path) -> str:
     except (duckdb.Error, pl.exceptions.PolarsError, ValueError) as error:
         return f"The answer cannot be read: {error}"
     # Spark rounds a quotient of decimals to six places.
-    tolerance = {"rel_tol": _OBJECTIVE_TOLERANCE.get(workload, 1e-9), "abs_tol": 1e-6}
+    tolerance = {"rel_tol": _TOLERANCE.get(workload, 1e-9), "abs_tol": 1e-6}
     for row, wanted_row in itertools.zip_longest(found, wanted, fillvalue=[]):
         for value, other in itertools.zip_longest(row, wanted_row, fillvalue="nothing"):
             are_numbers = isinstance(value, float) and isinstance(other, float)

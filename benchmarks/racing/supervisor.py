@@ -123,7 +123,7 @@ def run(trials: Sequence[Trial], root: Path, peers: Path, limit: int) -> Iterato
                 process = _Process(engine, peers, log, running)
             except (EOFError, OSError, subprocess.CalledProcessError) as error:
                 yield from (
-                    Result(*trial.key, "failed", note=f"It did not start: {error}") for trial in waiting
+                    Result(*trial.key, "failed", note=f"It did not start. {error}") for trial in waiting
                 )
                 return
             is_usable = True

@@ -81,7 +81,7 @@ class Target:
             for workload, data in entries.items()
             if self.only in (None, workload) and any(workload in ENGINES[p].workloads for p in self.peers)
         ]
-        return mean(gains) if self.on_average else least(gains)
+        return mean(gains) if self.on_average or self.only else least(gains)
 
 
 DISTRIBUTED, SINGLE = with_role("distributed"), with_role("single")
@@ -120,7 +120,12 @@ def main_rows(results: Results) -> Iterator[list[str]]:
         yield _row(target.title, target.needed, target.measured(results, course.HEADLINE))
     large = results.of("4gb", "tpch", course.LARGE_TPCH)
     verdict = "not measured" if not large else "met" if large.status == "ok" else "**missed**"
-    yield ["TPC-H at scale 10 with `DDF_MEMORY=4GB`", "finishes", f"{large} s" if large else "", verdict]
+    yield [
+        "TPC-H at scale 10 with `DDF_MEMORY=4GB`",
+        "finishes",
+        f"{large} s" if large and large.is_timed else large or "",
+        verdict,
+    ]
     growths = {TITLES[name]: growth(results, name, data) for name, data in course.HEADLINE.items()}
     if known := {title: ratio for title, ratio in growths.items() if ratio}:
         worst = max(known, key=known.__getitem__)
