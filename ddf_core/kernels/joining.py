@@ -10,6 +10,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 import polars as pl
 
+from ddf_core.kernels.key_codes import with_null
 from ddf_core.kernels.key_index import INDEX_BYTES_PER_ROW, Flags, KeyIndex, Rows
 from ddf_core.tables import Batches, concat, gathered, keep, size_of, slices
 from ddf_core.types import Schema
@@ -182,6 +183,11 @@ class Joiner:
         shown = _among(rows, self.output)
         nulls = null_rows(_among(other, self.output).schema, int(np.count_nonzero(wanted)))
         return _beside(self.output, shown.filter(wanted) if shown.width else shown, nulls)
+
+
+def without_null_keys(keys: Sequence[str], batch: pl.DataFrame) -> pl.DataFrame:
+    missing = with_null(keep(batch, keys))
+    return batch if missing is None else batch.filter(~missing)
 
 
 def null_rows(schema: Schema, count: int) -> pl.DataFrame:

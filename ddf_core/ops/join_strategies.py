@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Literal, TypeAlias
 
 from ddf_core.errors import Site
-from ddf_core.kernels.joining import DROPPED, LEFT, RIGHT, Joiner
+from ddf_core.kernels.joining import DROPPED, LEFT, RIGHT, Joiner, without_null_keys
 from ddf_core.kernels.key_index import INDEX_BYTES_PER_ROW
 from ddf_core.ops.join_reducers import hot_buckets, reducers
 from ddf_core.ops.join_tasks import join_to_copy, join_to_partner
@@ -223,9 +223,10 @@ class JoinRun:
 
     def _scatter(self, side: int, fanout: Fanout) -> Scattered:
         site = half(self.site, f"shuffle {_SIDE_NAMES[side]}")
-        return scatter(
-            self.job, self.flows[side], site, hash_router(self._keys(side), fanout.buckets), fanout
-        )
+        flow, keys = self.flows[side], self._keys(side)
+        if side in DROPPED[self.joiner.how]:  # Null keys match nothing, and would all fall in one bucket.
+            flow = flow.then(Step.each(site, functools.partial(without_null_keys, keys)), "changed")
+        return scatter(self.job, flow, site, hash_router(keys, fanout.buckets), fanout)
 
     def _reducers(self, sides: Sequence[Scattered], fanout: Fanout) -> Flow:
         job = self.job

@@ -34,3 +34,13 @@ def test_the_answer_is_duckdbs(data, number, tuning):
     with ddf.Session("local", workers=2) as session:
         session.tuning = TUNINGS[tuning]
         assert_same(tpch.query(data, number), answer, ordered=True)
+
+
+def test_these_tunings_force_each_strategy(data):
+    with ddf.Session("local", workers=2) as session:
+        found = set()
+        for tuning in TUNINGS.values():
+            session.tuning = tuning
+            tpch.query(data, 9).count()
+            found |= {each.strategy for each in session.last_run.decisions if each.operator == "join"}
+    assert found >= {"key filter", "broadcast", "hash shuffle"}

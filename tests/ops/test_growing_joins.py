@@ -75,3 +75,10 @@ def test_a_task_holds_few_large_copies():
         assert session.last_run.strategies == ["broadcast"] * 6
         assert "join -> join -> join -> join" not in session.last_run.outline()
         assert session.last_run.stages >= 6 + 3
+
+
+def test_null_keys_are_not_shuffled():
+    rows = ddf.range(10_000).select(key=ddf.when(col("id") < 10).then(col("id")))
+    with ddf.Session("local", workers=2) as session:
+        assert rows.join(rows, on="key", strategy="hash").count() == 10
+        assert 0 < session.last_run.bytes_shuffled < 1000
