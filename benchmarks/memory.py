@@ -45,6 +45,7 @@ _WARM_UP_BYTES = 2**20
 _SAMPLE_SECONDS = 0.005
 _START_SECONDS = 180
 _QUIET = {"DO_NOT_TRACK": "1", "RAY_USAGE_STATS_ENABLED": "0", "DAFT_PROGRESS_BAR": "0"}
+_LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}  # On any system, this keeps Ray to loopback.
 
 
 class Outcome(NamedTuple):
@@ -68,7 +69,7 @@ class Engine:
         script = Path(__file__).parent / "confined/engines.py"
         self._process = subprocess.Popen(
             self.cgroup.entering([python, "-P", script, name, memory, writing]),
-            env=os.environ | _QUIET | {"TMPDIR": scratch},
+            env=os.environ | _QUIET | _LOOPBACK | {"TMPDIR": scratch},
             stdin=subprocess.PIPE,
             stdout=stack.enter_context((options.data / f"{name}.log").open("a")),
             stderr=subprocess.STDOUT,

@@ -79,24 +79,22 @@ class DaskDataFrame:
         import psutil
         from distributed import Client
 
-        self.dd, workers = dask.dataframe, len(os.sched_getaffinity(0))
+        self.dask, workers = dask, len(os.sched_getaffinity(0))
         limit = psutil.Process().memory_info().rss + memory // workers
         # Pausing or ending a worker at a share of this limit would stop it well short of the cgroup's.
         dask.config.set({f"distributed.worker.memory.{step}": False for step in ("pause", "terminate")})
         self.client = Client(
-            n_workers=workers, threads_per_worker=1, memory_limit=limit, dashboard_address=None
+            n_workers=workers, threads_per_worker=1, memory_limit=limit, dashboard_address="127.0.0.1:0"
         )
 
     def read(self, folder):
-        return self.dd.read_parquet(folder, split_row_groups=2)
+        return self.dask.dataframe.read_parquet(folder, split_row_groups=2)
 
     def digests(self, frame):
         def of(part):
             return [digest(pa.Table.from_pandas(part, preserve_index=False))] if len(part) else []
 
-        import dask
-
-        return list(itertools.chain(*dask.compute(*map(dask.delayed(of), frame.to_delayed()))))
+        return list(itertools.chain(*self.dask.compute(*map(self.dask.delayed(of), frame.to_delayed()))))
 
     def sort(self, data):
         return self.read(f"{data}/facts").sort_values("id")
