@@ -36,12 +36,13 @@ class Level:
     aggregates: Aggregates | None = None
     scans: dict[str, Scan] = field(default_factory=dict)
     orders: dict[str, tuple[SortKey, ...]] = field(default_factory=dict)
-    finish: Program = field(default_factory=Program)
-    """From the scans' columns to their results, under the same names."""
+    finishes: dict[tuple[SortKey, ...], Program] = field(default_factory=dict)
+    """For each order, from its scans' columns to their results, under the same names."""
 
     @property
     def types(self) -> Schema:
-        return {**self.finish.types, **(self.aggregates.finish.types if self.aggregates else {})}
+        programs = [*self.finishes.values(), *([self.aggregates.finish] if self.aggregates else [])]
+        return {name: dtype for program in programs for name, dtype in program.types.items()}
 
 
 def compile_levels(
@@ -90,7 +91,9 @@ def _compile_level(
         level.aggregates = Aggregates(*compile_aggregates(aggregates, keys, level.schema))
     no_rows = empty(level.schema)
     scanned = {name: scan(scan.read(no_rows), Groups()).dtype for name, scan in level.scans.items()}
-    level.finish = compile_terms(results, scanned)
+    for order in dict.fromkeys(level.orders.values()):
+        own = {name: result for name, result in results.items() if level.orders[name] == order}
+        level.finishes[order] = compile_terms(own, scanned)
     return level
 
 
@@ -126,7 +129,8 @@ class Windows:
                 if (order := level.orders[name]) not in arranged:
                     arranged[order] = Arrangement(rows, self.keys, order, self.ties)
                 rows = rows.with_columns(arranged[order].scan(scan, scan.read(rows)).alias(name))
-            rows = level.finish(rows)
+            for finish in level.finishes.values():
+                rows = finish(rows)
         return keep(rows, names)
 
 

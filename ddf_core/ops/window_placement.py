@@ -52,7 +52,7 @@ class Placement:
 
     @property
     def _orders(self) -> list[tuple[SortKey, ...]]:
-        return list(dict.fromkeys(order for level in self.windows.levels for order in level.orders.values()))
+        return list(dict.fromkeys(order for level in self.windows.levels for order in level.finishes))
 
     @property
     def _one_sort_serves(self) -> bool:
@@ -102,7 +102,8 @@ class Placement:
         names = [name for name in level.scans if level.orders[name] == order]
         carriers = [Carrier(name, level.scans[name], self.windows.keys) for name in names]
         if is_sorted:
-            return scan_in_place(job, store(job, flow, site), site, carriers)
+            scanned = scan_in_place(job, store(job, flow, site), site, carriers)
+            return scanned.then(Step.each(site, level.finishes[order]))
 
         def away(rows: Flow) -> Flow:
             return self._scanned(self._in_order(rows, order), level, order, True)
@@ -117,10 +118,8 @@ class Placement:
             if level.arguments.types:
                 flow = flow.then(Step.each(site, level.arguments, level.arguments.python))
             flow = stored = store(job, flow, site)
-            for order in dict.fromkeys(level.orders.values()):
+            for order in level.finishes:
                 flow = self._scanned(flow, level, order, order in ((), sorted_by))
-            if level.scans:
-                flow = flow.then(Step.each(site, level.finish))
             if level.aggregates:
                 if (step := self._broadcast(stored, level, level.aggregates)) is None:
                     return None

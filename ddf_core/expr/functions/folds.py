@@ -14,7 +14,6 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 import numpy.typing as npt
 import polars as pl
-import pyarrow as pa
 
 from ddf_core.types import MAX_PRECISION
 
@@ -141,16 +140,12 @@ def _sums_fit(integers: pl.Series) -> bool:
 
 def exact_total(groups: Grouping, values: pl.Series) -> list[pl.Series]:
     """Of integers or decimals. Arrow has no 128-bit integer, so that state travels as a decimal."""
-    scale = values.dtype.scale if isinstance(values.dtype, pl.Decimal) else 0
+    dtype = pl.Decimal(MAX_PRECISION, values.dtype.scale if isinstance(values.dtype, pl.Decimal) else 0)
     digits = values.to_physical()
     if not _sums_fit(digits):
-        wide = pl.col("x").cast(pl.Decimal(MAX_PRECISION, scale))
-        return groups.by_polars(values.to_frame("x"), x=wide.sum()).get_columns()
-    totals = plain_total(groups, digits.cast(pl.Int64, wrap_numerical=True))[0].to_numpy()
-    halves = pa.py_buffer(np.stack([totals, totals >> 63], axis=1))
-    return [
-        pl.Series(pa.Array.from_buffers(pa.decimal128(MAX_PRECISION, scale), len(totals), [None, halves]))
-    ]
+        return groups.by_polars(values.to_frame("x"), x=pl.col("x").cast(dtype).sum()).get_columns()
+    [totals] = plain_total(groups, digits.cast(pl.Int64, wrap_numerical=True))
+    return [totals.cast(pl.Int128).reinterpret(dtype=dtype)]
 
 
 def extreme(groups: Grouping, values: pl.Series, *, highest: bool) -> list[pl.Series]:

@@ -163,6 +163,9 @@ HOT = {
         "lead(key) over (w order by number + 1, rowid)": col("key")
         .shift(-1)
         .over(order_by=col("number") + 1),
+        _unless_null("price", "sum(price) over (w order by day, rowid)"): col("price")
+        .cum_sum()
+        .over(order_by="day"),
         "row_number() over (w order by rowid)": col("key").row_number(),
         "max(real) over w - min(real) over w / 2": col("real").max() - col("real").min() / 2,
     },
