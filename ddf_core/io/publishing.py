@@ -25,7 +25,7 @@ from ddf_core.io.staging import CLAIM, COMMITTED, discard, has_ended, idle_secon
 from ddf_core.io.storage import Location
 
 PATIENCE_SECONDS = 30.0
-"""How long a folder may stand still before a save that cannot be seen to have ended is taken for dead."""
+"""How long a save may write nothing, while it has the turn, before it is taken for dead."""
 _MOVES = "moves"
 _VERSION = 1
 _REQUESTS = 16
@@ -145,7 +145,7 @@ def outlasts_its_save(folder: Location, prefix: str, tag: str) -> bool:
         if not (folder / f"{prefix}{tag}").info().is_file:
             return False
         with contextlib.suppress(FileNotFoundError):
-            idle = idle_seconds(folder)
+            idle = idle_seconds(folder, tag)
             if idle < last_idle:
                 moved = time.monotonic()
             last_idle = idle

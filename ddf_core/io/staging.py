@@ -9,7 +9,7 @@ import secrets
 import socket
 import time
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import psutil
@@ -23,7 +23,10 @@ COMMITTED = "_ddf_publishing-"
 """Starts the name that a claim gets at the commit, and has until the files are in place."""
 _TAG = re.compile(r"[0-9a-f]{12}-[0-9a-f]{8}-(?P<machine>[0-9a-f]{8})-(?P<pid>\d+)-(?P<started>\d+)")
 _ABANDONED_SECONDS = 7 * 24 * 3600
+_CROWDED = 1000
 _running: set[str] = set()
+_crowded: set[str] = set()
+"""Folders that this process has swept, and that are too large to list for each save."""
 
 
 @contextlib.contextmanager
@@ -44,7 +47,10 @@ def staging_of(parent: Location, tag: str) -> Location:
 
 
 def tags_in(folder: Location, prefix: str) -> list[str]:
-    names = (entry.base_name for entry in folder.entries())
+    return _tags_among((entry.base_name for entry in folder.entries()), prefix)
+
+
+def _tags_among(names: Iterable[str], prefix: str) -> list[str]:
     return [name.removeprefix(prefix) for name in names if name.startswith(prefix)]
 
 
@@ -60,9 +66,12 @@ def discard(parent: Location, tag: str) -> None:
 def sweep(parent: Location) -> None:
     """Remove the staging of saves that were killed."""
     with contextlib.suppress(OSError):
-        for tag in filter(_TAG.fullmatch, tags_in(parent, STAGING)):
+        names = [] if str(parent) in _crowded else [entry.base_name for entry in parent.entries()]
+        if len(names) > _CROWDED:
+            _crowded.add(str(parent))
+        for tag in filter(_TAG.fullmatch, _tags_among(names, STAGING)):
             ended = has_ended(tag)
-            if ended or (ended is None and idle_seconds(staging_of(parent, tag)) > _ABANDONED_SECONDS):
+            if ended or (ended is None and idle_seconds(staging_of(parent, tag), tag) > _ABANDONED_SECONDS):
                 discard(parent, tag)
 
 
@@ -79,9 +88,10 @@ def has_ended(tag: str) -> bool | None:
     return not is_same or (int(owner["pid"]) == os.getpid() and tag not in _running)
 
 
-def idle_seconds(folder: Location) -> float:
-    """Since anything in the folder was last written."""
-    times = [each.mtime_ns for each in (folder.info(), *folder.entries(recursive=True)) if each.mtime_ns]
+def idle_seconds(folder: Location, tag: str) -> float:
+    """Since this save last wrote in the folder. Its token is in the path of all that it writes."""
+    token, entries = tag.partition("-")[0], (folder.info(), *folder.entries(recursive=True))
+    times = [each.mtime_ns for each in entries if each.mtime_ns and token in each.path]
     return time.time() - max(times) / 10**9 if times else 0.0
 
 
