@@ -147,7 +147,8 @@ def main():
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--short", action="store_true", help="a few faults in each place")
     options = parser.parse_args()
-    signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background job starts without it.
+    if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:  # As in a shell's background job.
+        signal.signal(signal.SIGINT, signal.default_int_handler)
     os.environ["DDF_PROGRESS"] = "0"
     fired = {}
     for place in options.places or [*BACKENDS, *STORES]:

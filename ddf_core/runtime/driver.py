@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 from ddf_core.errors import BackendError, DDFError, TaskError, WorkerLost, first_line
 from ddf_core.runtime.backend import Backend, File, Submitted, Task
 from ddf_core.runtime.files import MemoryFile, Source
-from ddf_core.runtime.terminating import catch_sigterm, release_sigterm
+from ddf_core.runtime.terminating import catch_signals, release_signals
 
 CHECKPOINT_ADVICE = "Run the job again; with DDF_CHECKPOINT set to a folder, a rerun skips what has finished."
 _NO_ROOM = [os.strerror(code) for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)]
@@ -74,7 +74,7 @@ class Driver:
         self.closed = False
         self._unwanted: deque[File] = deque()
         # Where a wait cannot be interrupted, a handler would only put SIGTERM off.
-        self._catches_sigterm = backend.describe().cancel
+        self._catches_signals = backend.describe().cancel
 
     def put(self, data: MemoryFile) -> Handle:
         with self._calling("store data from the driver"):
@@ -145,13 +145,13 @@ class Driver:
         try:
             self.backend.close()
         finally:
-            release_sigterm(self)
+            release_signals(self)
 
     @contextlib.contextmanager
     def _calling(self, purpose: str) -> Iterator[None]:
         self._require_open()
-        if self._catches_sigterm:
-            catch_sigterm(self)  # Each time, as only the main thread can.
+        if self._catches_signals:
+            catch_signals(self)  # Each time, as only the main thread can.
         try:
             yield
         except DDFError:

@@ -1,4 +1,4 @@
-"""SIGTERM, which would end Python on the spot, as an exit that cleans up."""
+"""Ctrl-C that is heard at once, and SIGTERM as an exit that cleans up."""
 
 from __future__ import annotations
 
@@ -16,13 +16,15 @@ _CODE = 128 + signal.SIGTERM
 _users: weakref.WeakKeyDictionary[object, int] = weakref.WeakKeyDictionary()
 
 
-def catch_sigterm(user: object) -> None:
-    """Until every user has called `release_sigterm`, and unless the program has a handler of its own."""
+def catch_signals(user: object) -> None:
+    """Until every user has called `release_signals`, and unless the program has a handler of its own."""
+    # Polars has asked the system to resume waits after Ctrl-C, so that Python would not hear of it in one.
+    signal.siginterrupt(signal.SIGINT, True)
     _users[user] = os.getpid()
     _replace(signal.SIG_DFL, _exit)
 
 
-def release_sigterm(user: object) -> None:
+def release_signals(user: object) -> None:
     _users.pop(user, None)
     if not _users:
         _replace(_exit, signal.SIG_DFL)

@@ -100,7 +100,8 @@ class Saboteur(Relay):
     def wait(self, futures):
         results = self.engine.wait(futures)
         names = (result.worker for result in results if hasattr(result, "worker"))
-        self._workers += [int(name.rpartition(":")[2].partition("/")[0]) for name in names]
+        ids = (int(name.rpartition(":")[2].partition("/")[0]) for name in names)
+        self._workers += [pid for pid in ids if pid != os.getpid()]
         return results
 
     def _sabotaged(self, task, position):
@@ -112,7 +113,7 @@ class Saboteur(Relay):
         if fault.kind == "deadly task":
             self._deadly = task.body, fault
         # A worker that has finished a task, and may hold its result.
-        if fault.kind == "kill between" and self._workers and self._workers[-1] != os.getpid():
+        if fault.kind == "kill between" and self._workers:
             with contextlib.suppress(ProcessLookupError):
                 os.kill(self._workers.pop(), signal.SIGKILL)
                 fault.fires()

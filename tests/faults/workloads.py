@@ -51,8 +51,8 @@ class Workloads:
         assert_same(found, sql(query, t=self.facts, n=self.names), ordered=True)
 
     def iteration(self):
-        edges = self.frame.select(src=col("id") % 300, dst=col("k") % 3 + 3 * (col("id") % 30) + 1000)
-        pairs = sql("select id % 300 a, k % 3 + 3 * (id % 30) + 1000 b from t", t=self.facts).to_pydict()
+        edges = self.frame.filter(col("v") < 20).select(src=col("id") % 120 + 1000, dst=col("id") % 30)
+        pairs = sql("select id % 120 + 1000 a, id % 30 b from t where v < 20", t=self.facts).to_pydict()
         components = nx.connected_components(nx.Graph(zip(*pairs.values(), strict=True)))
         least = {vertex: min(component) for component in components for vertex in component}
         assert_same(Graph(edges).connected_components(), {"id": [*least], "component": [*least.values()]})

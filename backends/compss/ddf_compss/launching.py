@@ -21,7 +21,7 @@ import psutil
 
 from ddf_core.errors import BackendError
 from ddf_core.runtime.launching import Program, handling
-from ddf_core.runtime.scratch import ScratchFolder
+from ddf_core.runtime.scratch import ScratchFolder, reclaim
 from ddf_core.runtime.settings import Settings
 from ddf_core.runtime.submission import JobRequest, Submission, sbatch_options, shell_cleanup, shell_prologue
 
@@ -77,6 +77,8 @@ def run_here(program: Program, settings: Settings) -> int:
         return _run(["bash", "-c", start, "ddf", *_arguments(scratch.path, own)], scratch)
     finally:
         scratch.remove()
+        if settings.shared:
+            reclaim(settings.shared)  # The driver may have been killed.
 
 
 def _run(command: list[str], scratch: ScratchFolder) -> int:
