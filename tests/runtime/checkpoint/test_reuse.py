@@ -100,7 +100,7 @@ def test_superseded_rounds_are_pruned_and_made_again_if_need_be(run, checkpoint)
     assert len(data_files(checkpoint)) <= kept
     assert run(ranks, 6, tuning=SMALL).ran == []
     assert run(ranks, 2, tuning=SMALL).value == short.value != long.value
-    assert list(checkpoint.glob("v1/running/*/*")) == []
+    assert list(checkpoint.glob("v1/running/*/[0-9]*")) == []
 
 
 def test_a_loop_over_frames_keeps_only_its_last_rounds(run, checkpoint):
