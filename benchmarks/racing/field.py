@@ -9,6 +9,8 @@ MODELS = ("kmeans", "svm", "logistic")
 _TABULAR = ("titanic", *CORE, "people_paths")
 _ALL = (*_TABULAR, "pagerank", *MODELS, "tpch")
 _GEOGRAPHY = ("shapely", "pyogrio")
+# On any system, this keeps a plain Ray from listening on the host's address.
+_RAY_ON_LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
 
 
 @dataclass(frozen=True)
@@ -78,6 +80,7 @@ ENGINES = {
         ("daft", "ray"),
         "Scan tasks split and merged, batch UDFs.",
         ("daft[ray]==0.7.*", "numpy", *_GEOGRAPHY),
+        _RAY_ON_LOOPBACK,
     ),
     "ray-data": Entrant(
         "Ray Data",
@@ -85,9 +88,10 @@ ENGINES = {
         "ray_data.RayData",
         ("titanic", *CORE),
         ("ray",),
-        "Four partitions for each core, and Polars for sorting. Distinct and group are a hash repartition "
-        "with Polars on each block.",
+        "Four partitions for each core, idle workers kept, and Polars for sorting. Distinct and group are a "
+        "hash repartition with Polars on each block.",
         ("ray[data]==2.61.*", "polars"),
+        _RAY_ON_LOOPBACK | {"RAY_idle_worker_killing_time_threshold_ms": "600000"},
         limit=20,
     ),
     "sail": Entrant(
