@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 from ddf_core.errors import BackendError, DDFError, TaskError, WorkerLost, first_line
 from ddf_core.runtime.backend import Backend, File, Submitted, Task
 from ddf_core.runtime.files import MemoryFile, Source
-from ddf_core.runtime.terminating import catch_signals, release_signals
+from ddf_core.runtime.terminating import catch_signals, exit_if_terminated, release_signals
 
 CHECKPOINT_ADVICE = "Run the job again; with DDF_CHECKPOINT set to a folder, a rerun skips what has finished."
 _NO_ROOM = [os.strerror(code) for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)]
@@ -155,6 +155,9 @@ class Driver:
         try:
             yield
         except DDFError:
+            raise
+        except SystemExit:
+            exit_if_terminated()
             raise
         except Exception as error:
             self._require_open()

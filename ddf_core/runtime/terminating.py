@@ -30,6 +30,12 @@ def release_signals(user: object) -> None:
         _replace(_exit, signal.SIG_DFL)
 
 
+def exit_if_terminated() -> None:
+    """For after a call to an engine, which may have put an exit of its own in place of the handler's."""
+    if signal.getsignal(signal.SIGTERM) is _carry_on:
+        sys.exit(_CODE)
+
+
 def _replace(old: object, new: signal._HANDLER) -> None:
     if threading.current_thread() is threading.main_thread() and signal.getsignal(signal.SIGTERM) is old:
         signal.signal(signal.SIGTERM, new)
@@ -39,8 +45,7 @@ def _exit(*_: object) -> None:
     if os.getpid() not in _users.values():  # A process that the program forked.
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
         signal.raise_signal(signal.SIGTERM)
-    # Slurm and launchers repeat the signal, which must not cut the cleaning short.
-    signal.signal(signal.SIGTERM, lambda *_: None)
+    signal.signal(signal.SIGTERM, _carry_on)
     with contextlib.suppress(OSError):
         os.write(2, b"ddf: Stopped by SIGTERM.\n")
     # The program may catch the exit, or have threads that Python would wait for.
@@ -49,6 +54,10 @@ def _exit(*_: object) -> None:
     with contextlib.suppress(RuntimeError):  # Python is exiting already.
         deadline.start()
     sys.exit(_CODE)
+
+
+def _carry_on(*_: object) -> None:
+    """Slurm and launchers repeat the signal, which must not cut the cleaning short."""
 
 
 def _exit_now() -> None:

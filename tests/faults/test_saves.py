@@ -50,8 +50,8 @@ def test_a_kill_at_each_step_on_posix(save, tmp_path):
     kill_at_each_step(save, tmp_path)
 
 
-# S3 treats all modes alike but for the files to remove. The chaos run draws from the rest.
-@pytest.mark.parametrize("save", [Save("append"), PARTITIONED, Save("overwrite", single_file=True)], ids=str)
+# A step takes far longer here. The chaos run draws from the other saves.
+@pytest.mark.parametrize("save", [Save("append"), Save("overwrite", single_file=True)], ids=str)
 def test_a_kill_at_each_step_on_s3(save, s3):
     kill_at_each_step(save, f"s3://bucket/{uuid.uuid4().hex}", s3)
 

@@ -111,6 +111,9 @@ def _end_processes_of(run: str) -> bool:
     """Whether any was left. A `runcompss` that is stopped leaves its driver and workers."""
     processes = psutil.process_iter(["environ"])
     own = [process for process in processes if (process.info["environ"] or {}).get(_RUN) == run]
+    for process in list(own):
+        with contextlib.suppress(psutil.Error):
+            own += process.children(recursive=True)  # Some may have been given other variables.
     for process in own:
         with contextlib.suppress(psutil.Error):
             process.kill()

@@ -6,6 +6,7 @@ import contextlib
 import functools
 import itertools
 import threading
+import weakref
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -31,7 +32,7 @@ _SETTLING_SECONDS = 1.0
 class RayBackend(Backend):
     def __init__(self, connection: Connection, settings: Settings) -> None:
         self._connection = connection
-        self._closed, self._closing = False, threading.Lock()
+        self._timers: weakref.WeakSet[threading.Timer] = weakref.WeakSet()
         alive = {node["NodeID"]: node["Resources"] for node in ray.nodes() if node["Alive"]}
         nodes = [resources for resources in alive.values() if "CPU" in resources]
         if not nodes:
@@ -94,23 +95,26 @@ class RayBackend(Backend):
 
     def cancel(self, futures: Sequence[ObjectRef]) -> None:
         # Ray can abort the driver if a task is cancelled while it is still being submitted.
-        timer = threading.Timer(_SETTLING_SECONDS, self._cancel_unfinished, [futures])
+        timer = threading.Timer(_SETTLING_SECONDS, _cancel_unfinished, [futures])
         timer.daemon = True
         timer.start()
-
-    def _cancel_unfinished(self, futures: Sequence[ObjectRef]) -> None:
-        with self._closing:
-            for future in () if self._closed else reversed(futures):
-                if not ray.wait([future], timeout=0, fetch_local=False)[0]:
-                    ray.cancel(future)
+        self._timers.add(timer)
 
     def adopt(self, native: object) -> ObjectRef | None:
         return native if isinstance(native, ObjectRef) else None
 
     def close(self) -> None:
-        with self._closing:
-            self._closed = True
+        # Ray ends the process if another thread so much as drops a reference while it shuts down.
+        for timer in list(self._timers):
+            timer.cancel()
+            timer.join()
         self._connection.leave()
+
+
+def _cancel_unfinished(futures: Sequence[ObjectRef]) -> None:
+    for future in reversed(futures):
+        if not ray.wait([future], timeout=0, fetch_local=False)[0]:
+            ray.cancel(future)
 
 
 def _fetch(references: list[ObjectRef], timeouts: Iterator[float]) -> list[Any]:
