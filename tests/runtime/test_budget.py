@@ -68,6 +68,15 @@ def test_four_times_the_budget_passes_through_it(query, rows):
     assert peak < 1.25 * 100e6
 
 
+def test_spilled_files_keep_no_memory():
+    with ddf.Session(workers=1, memory="1MB") as session:
+        before = pa.total_allocated_bytes()
+        cached = ddf.range(400_000, partitions=20).cache()
+        assert cached.count() == 400_000
+        assert session.last_run.bytes_spilled == 8 * 400_000
+        assert pa.total_allocated_bytes() - before < 10**6
+
+
 def test_wide_rows_make_short_batches():
     with ddf.Session(workers=1, memory="8MB"):
         wide = ddf.range(20_000).with_columns(**{f"c{n}": col("id") + n for n in range(99)})

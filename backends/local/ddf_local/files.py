@@ -89,8 +89,9 @@ class LocalFile(Source, Sink):
         self._store.make_room()
 
     def finish_writing(self) -> None:
-        if self._spill:
-            self._spill.close()
+        spill, self._spill = self._spill, None  # Its buffer would stay for as long as the FILE does.
+        if spill:
+            spill.close()
         self._charge_for_path()
 
     def path_to_write(self) -> str:
