@@ -75,10 +75,13 @@ class Dataflow:
         # The edges that are spread over the tasks come first to `zip`, and go back in place for the call.
         order = sorted(range(len(edges)), key=lambda index: edges[index].kind == "broadcast")
 
+        # A task must not hold the edges, which would send it the plans and tables behind them.
+        places, spread_count = [order.index(index) for index in range(len(edges))], len(spread)
+
         def in_place(*tables: pl.DataFrame) -> pl.DataFrame:
-            if not any(table.height for table in tables[: len(spread)]):
+            if not any(table.height for table in tables[:spread_count]):
                 return call()
-            return call(*(tables[order.index(index)] for index in range(len(edges))))
+            return call(*(tables[place] for place in places))
 
         def program(*inputs: Partitions) -> Partitions:
             own = [inputs[index] for index in order[: len(spread)]]

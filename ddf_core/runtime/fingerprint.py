@@ -186,6 +186,8 @@ class Fingerprinter:
             return ("object", sentinel_path(value)), ()
         if kind in (pl.DataFrame, pl.Series):
             return kind.__name__, _table_parts(value if kind is pl.DataFrame else value.to_frame())
+        if kind is functools.partial:  # Its own recipe depends on whether its attributes were ever looked at.
+            return "partial", [value.func, value.args, value.keywords, vars(value)]
         package = kind.__module__.partition(".")[0]
         if package in ("functools", "numba") and hasattr(value, "__wrapped__"):
             return "wrapper", [kind, value.__wrapped__, getattr(value, "targetoptions", None)]

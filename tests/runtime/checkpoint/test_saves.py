@@ -1,5 +1,6 @@
 """A finished save is not done again, and one whose files have gone is."""
 
+import functools
 import shutil
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -187,3 +188,13 @@ def test_a_model_is_saved_once(run, path, estimator):
     with pytest.raises(ddf.DataError, match="exists already"):
         run(program, 6)
     assert run(program, 6, "overwrite").value != first.value
+
+
+def test_an_append_is_known_although_its_function_was_pickled_before_it_the_first_time(run, path):
+    def program():
+        frame = ddf.range(2).select(id=udf(int)(functools.partial(max, 1))(col("id")))
+        frame.to_dict()
+        frame.with_columns(top=col("id").max().over()).save.parquet(path, "append")
+
+    run(program)
+    assert (run(program).ran, saved(path)) == ([], [1, 1])
