@@ -7,16 +7,12 @@ import sys
 import ddf_core as ddf
 
 CLUSTER = """
-import distributed, select, sys
+import dask, distributed, sys
+# The cluster would close a nanny for good whose worker, 15 s after one death, is restarting from another.
+dask.config.set({"distributed.deploy.lost-worker-timeout": "1h"})
 with distributed.LocalCluster(n_workers=2, threads_per_worker=1, dashboard_address=None) as cluster:
     print(cluster.scheduler_address, flush=True)
-    # A nanny may close instead of restarting its worker when deaths follow each other closely.
-    while not select.select([sys.stdin], [], [], 0.5)[0]:
-        for name, nanny in list(cluster.workers.items()):
-            if nanny.status.name in ("closed", "failed"):
-                print(f"Replacing a nanny that is {nanny.status.name}.", file=sys.stderr)
-                del cluster.workers[name]
-                cluster.scale(2)
+    sys.stdin.read()
 """
 
 
