@@ -8,9 +8,9 @@ from ddf_core.errors import BackendError
 from ddf_core.runtime.resources import is_in_memory
 
 _LARGEST_PARTITION = 128 * 2**20
-_PARTITIONS_PER_SLOT = 8
+_PARTITIONS_PER_SLOT = 6
 # A task holds its input, a few working copies and its output, and the allocators keep some more.
-_PARTITIONS_AT_WORK = 7
+_PARTITIONS_AT_WORK = 5
 _COPIES_OF_A_TABLE = 4
 _FEWEST_BATCH_ROWS = 16
 

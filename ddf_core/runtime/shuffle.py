@@ -173,7 +173,7 @@ def gather(
         )
         most_rows = size.rows
         if oversized != "whole" and size.bytes > job.partition_bytes:
-            most_rows = size.rows * job.partition_bytes // size.bytes
+            most_rows = size.rows * job.partition_bytes // (2 * size.bytes)
         if oversized == "stream":
             most_rows = min(most_rows, job.tuning.batch_rows)
         partitions.append(Partition(site, _ReadBuckets(slices, combine, oversized, most_rows), size, files))
