@@ -137,6 +137,8 @@ def write(results: Results, page: Path | None) -> None:
     if page:
         from racing import chart
 
+        picture = page.with_suffix(".svg")
+        texts["chart"] = f"![Seconds for each workload and engine]({picture.name})"
         marked = re.compile(r"(<!-- race ([\w-]+) -->).*?(<!-- end -->)", re.DOTALL)
         page.write_text(marked.sub(lambda m: f"{m[1]}\n\n{texts[m[2]]}\n\n{m[3]}", page.read_text()))
-        chart.draw(results, page.with_suffix(".svg"))
+        chart.draw(results, picture)
