@@ -12,6 +12,7 @@ import polars as pl
 
 from ddf_core.io.csv_dialect import Dialect
 from ddf_core.io.csv_grammar import rows_pattern, value_pattern
+from ddf_core.io.csv_numbers import doubtful_rows
 from ddf_core.io.csv_parser import CsvParser
 from ddf_core.io.grammar import match_whole
 from ddf_core.io.inference import TEXT, Conventions, first_in_dispute, read_exactly
@@ -69,6 +70,8 @@ class _Test(NamedTuple):
     columns: Mapping[str, _Column]
     unproven: Sequence[str]
     """The columns of which a match says nothing."""
+    marks: Mapping[str, str] | None
+    """The decimal marks of the other columns, if they are all numbers."""
 
 
 class Survey:
@@ -137,7 +140,18 @@ class Survey:
             only = {name: each.only_reading for name, each in columns.items() if each.only_reading}
             reading = replace(parser, direct=self._direct(only), checks_widths=False)
             unproven = [name for name in columns if name not in known]
-            self._tests[dialect] = _Test(rows_pattern(dialect, known), reading, columns, unproven)
+            marks = {
+                name: str(each.convention) * each.dtype.is_float()
+                for name, each in only.items()
+                if name in known and isinstance(each, Number)
+            }
+            self._tests[dialect] = _Test(
+                rows_pattern(dialect, known),
+                reading,
+                columns,
+                unproven,
+                marks if len(marks) == len(known) else None,
+            )
         return self._tests[dialect]
 
     def _learn(self, name: str, values: Sequence[str]) -> bool:
@@ -187,6 +201,8 @@ def _examine(
 ) -> list[tuple[int, int, bool, dict[str, list[str]]]]:
     """For each block: its file, its length, whether it matches the pattern, and its news by column."""
     texts = [block.utf8() for _, block in run]
+    if test.pattern and test.marks is not None:
+        texts = [doubtful_rows(text, test.parser.dialect, test.marks) for text in texts]
     matches = match_whole(test.pattern, texts) if test.pattern else [False] * len(run)
     findings = []
     for (position, block), is_match in zip(run, matches, strict=True):

@@ -1,0 +1,78 @@
+"""Sets of positions in a text, 64 bytes to a word, so that one operation speaks of them all."""
+
+from __future__ import annotations
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Bits: TypeAlias = NDArray[np.uint64]
+Positions: TypeAlias = NDArray[Any]
+ONE, TOP = np.uint64(1), np.uint64(63)
+
+
+class Marker:
+    """Makes the masks of one text. They have at least one spare bit at the end."""
+
+    def __init__(self, text: bytes) -> None:
+        self._text, self.bytes = text, np.frombuffer(text, np.uint8)
+        self._flags = np.empty(len(text) + 64 - len(text) % 64, np.bool_)
+        self._flags[len(text) :] = False
+        self._scratch = self._flags[: len(text)]
+
+    def equal(self, character: str) -> Bits:
+        if character.encode() not in self._text:
+            return np.zeros(len(self._flags) // 64, np.uint64)
+        np.equal(self.bytes, ord(character), out=self._scratch)
+        return self._packed()
+
+    def digits(self) -> Bits:
+        values = np.subtract(self.bytes, np.uint8(ord("0")), out=self._scratch.view(np.uint8))
+        np.less(values, 10, out=self._scratch)
+        return self._packed()
+
+    def _packed(self) -> Bits:
+        return np.packbits(self._flags, bitorder="little").view("<u8")
+
+
+def after(bits: Bits, distance: int = 1, first: bool = False) -> Bits:
+    """The bytes that follow the marked ones."""
+    shifted = bits << np.uint64(distance)
+    shifted[1:] |= bits[:-1] >> np.uint64(64 - distance)
+    shifted[0] |= np.uint64(first)
+    return shifted
+
+
+def through(starts: Bits, run: Bits) -> Bits:
+    """The bytes from each start up to and including the first that is not in `run`.
+
+    Adding a bit to a run of ones carries it to the run's end. So each run must end, and hold one start.
+    """
+    total = starts + run
+    carries = total[:-1] < run[:-1]
+    total[1:] += carries
+    if (passed := carries & (total[1:] == 0)).any():
+        # The carry goes on through every word that is all ones, and ends in the next.
+        is_full = total == ~np.uint64(0)
+        sources, stops = np.flatnonzero(passed) + 1, np.flatnonzero(~is_full)
+        ends = stops[np.searchsorted(stops, sources, "right")]
+        steps = np.zeros(len(total) + 1, np.int64)
+        steps[sources + 1] += 1
+        steps[ends + 1] -= 1
+        total += np.cumsum(steps[:-1]).view(np.uint64)
+    total ^= run
+    return total
+
+
+def parity(bits: Bits) -> Bits:
+    """The bytes with an odd number of marks up to and including them."""
+    bits = bits.copy()
+    for shift in (1, 2, 4, 8, 16, 32):
+        bits ^= bits << np.uint64(shift)
+    bits[1:] ^= -np.bitwise_xor.accumulate(bits[:-1] >> TOP)
+    return bits
+
+
+def positions_of(bits: Bits) -> Positions:
+    return np.flatnonzero(np.unpackbits(bits.view(np.uint8), bitorder="little").view(np.bool_))
