@@ -32,8 +32,8 @@ def open_csv(
     sniffer = Sniffer(options)
 
     def inspect(given: InputFile) -> tuple[TextFile, Dialect, str | None]:
-        file, dialect, on_title = sniffer.sniff(opened(given))
-        dialect, on_empty_rows = judged(file, dialect, options, reach)
+        file, dialect, on_title = sniffer.sniff(whole := opened(given))
+        dialect, on_empty_rows = judged(whole, file, dialect, options, reach)
         return file, dialect, on_title or on_empty_rows
 
     files, dialects, doubts = zip(*inputs.each(inspect), strict=True)

@@ -8,43 +8,84 @@ from dataclasses import replace
 
 import polars as pl
 
+from ddf_core.errors import DataError
 from ddf_core.io.csv_dialect import CsvOptions, Dialect
 from ddf_core.io.manifest import ANY_PART
 from ddf_core.io.text import Corpus
 from ddf_core.io.text_files import BLOCK_BYTES, HEAD_BYTES, Block, TextFile
 
-_RECORDS_JUDGED = 10_000
+_RECORDS_JUDGED, _FIRST_RECORDS = 10_000, 39
+_PROGRAMS_SPELLING = re.compile(r"True|False|true|false|-?[0-9]+[.,]0")
+_SPREADSHEETS_SPELLING = re.compile(r"TRUE|FALSE|[0-9.,]+ ?%|[0-9]{1,2}[/.][0-9]{1,2}[/.][0-9]{2,4}( .*)?")
+_WHOLE_NUMBER = re.compile(r"-?[0-9]+")
 
 
-def judged(file: TextFile, dialect: Dialect, options: CsvOptions, reach: int) -> tuple[Dialect, str | None]:
-    """The dialect, knowing whether to keep such rows, and a warning if that is a guess."""
+def judged(
+    whole: TextFile, rows: TextFile, dialect: Dialect, options: CsvOptions, reach: int
+) -> tuple[Dialect, str | None]:
+    """The dialect, knowing whether to keep such rows, and a warning if that is a guess.
+
+    `rows` is the `whole` file from its first row of data on.
+    """
     if options.empty_rows:
         return replace(dialect, keeps_empty_rows=options.empty_rows == "keep"), None
-    is_part = ANY_PART.fullmatch(file.file.location.name)
+    is_part = ANY_PART.fullmatch(rows.file.location.name)
     if is_part or dialect.literal or not options.header or len(dialect.names) < 2:
         return dialect, None
+    dropping = replace(dialect, keeps_empty_rows=False)
     if dialect.is_decorated:
-        return replace(dialect, keeps_empty_rows=False), None
-    found = _first_empty_row(file, dialect, reach)
+        return dropping, None
+    found = _first_empty_row(rows, dialect, reach)
     if found is None:
         return dialect, None
+    if _has_blank_line(rows, dialect):
+        return dropping, None
     block, start = found
-    if _is_any_column_complete(block, dialect):
-        return replace(dialect, keeps_empty_rows=False), (
-            f"{block.where(start)}: rows of bare separators are left out, as a spreadsheet's empty rows. If "
-            "they are rows of nulls, give empty_rows='keep'; empty_rows='drop' silences this."
+    subject = f"{block.where(start)}: rows of bare separators"
+    is_from_windows = re.match(r"[^\n]*\r", whole.head()[0]) is not None
+    is_exported = dialect.sep == ";" or whole.encoding != "utf-8" or whole.first > 0
+    columns = _columns(block, dialect)
+    if not (is_from_windows or is_exported) or _is_by_a_program(columns):
+        return dialect, (
+            f"{subject} are kept as rows of nulls, which pandas and DuckDB write that way. If they are a "
+            "spreadsheet's empty rows, give empty_rows='drop'; empty_rows='keep' silences this."
         )
-    return dialect, (
-        f"{block.where(start)}: rows of bare separators are kept as rows of nulls, since every column has "
-        "other nulls. If they are only gaps, give empty_rows='drop'; empty_rows='keep' silences this."
+    if is_from_windows and is_exported + _signs_of_a_spreadsheet(columns) >= 2:
+        return dropping, (
+            f"{subject} are left out, as a spreadsheet's empty rows. If they are rows of nulls, give "
+            "empty_rows='keep'; empty_rows='drop' silences this."
+        )
+    raise DataError(
+        f"{subject} could be a spreadsheet's empty rows (empty_rows='drop') or rows of nulls, as pandas and "
+        "DuckDB write them (empty_rows='keep'). Give the option that is right."
     )
 
 
-def _is_any_column_complete(block: Block, dialect: Dialect) -> bool:
-    """Whether some column has a value in every other row, so that it is unlikely to be null in these."""
+def _has_blank_line(file: TextFile, dialect: Dialect) -> bool:
+    """Whether one stands among the first rows, where no program leaves any."""
+    records = list(itertools.islice(dialect.records(file.head()[0]), _FIRST_RECORDS))
+    return any(len(record.fields) == 1 and not record.filled for record in records[:-1])
+
+
+def _columns(block: Block, dialect: Dialect) -> list[set[str]]:
+    """Each column's fields in the rows that are not empty."""
     records = itertools.islice(dialect.records(block.text()), _RECORDS_JUDGED)
     rows = [fields for *_, fields in records if any(fields) and len(fields) == len(dialect.names)]
-    return not rows or any(map(all, zip(*rows, strict=True)))
+    return list(map(set, zip(*rows, strict=True)))
+
+
+def _is_spelled(spelling: re.Pattern[str], column: set[str]) -> bool:
+    return any(column) and all(map(spelling.fullmatch, filter(None, column)))
+
+
+def _is_by_a_program(columns: list[set[str]]) -> bool:
+    """Beside nulls pandas writes 1 as `1.0`. And where every column has other nulls, some will coincide."""
+    return not any(map(all, columns)) or any(_is_spelled(_PROGRAMS_SPELLING, each) for each in columns)
+
+
+def _signs_of_a_spreadsheet(columns: list[set[str]]) -> int:
+    spellings = (_WHOLE_NUMBER, _SPREADSHEETS_SPELLING)
+    return sum(any(_is_spelled(spelling, each) for each in columns) for spelling in spellings)
 
 
 def _first_empty_row(file: TextFile, dialect: Dialect, reach: int) -> tuple[Block, int] | None:

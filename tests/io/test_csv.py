@@ -78,7 +78,6 @@ SPELLINGS = {
 }
 
 
-@pytest.mark.filterwarnings("ignore:.*rows of bare separators are left out")
 @pytest.mark.parametrize("spelling", SPELLINGS)
 def test_files_as_people_save_them(read, spelling):
     assert read(SPELLINGS[spelling]) == PEOPLE
@@ -124,20 +123,27 @@ def test_the_word_that_tells_the_code_page_may_come_late(read):
 
 
 @pytest.mark.parametrize(
-    "content",
+    ("content", "b"),
     [
-        "a,b\r\n1,x\r\n,\r\n2,y\r\n,\r\n",
-        "a,b\n1,x\n,\n2,y\n",
-        "a,b\r1,x\r,\r2,y\r",
-        "\ufeffa,b\n1,x\n,\n2,y\n",
-        "a;b\n1;x\n;\n2;y\n;",
-        "a\tb\n1\tx\n\t\n2\ty\n".encode("utf-16"),
+        ("\ufeffa,b\r\n1,x\r\n,\r\n2,y\r\n,\r\n", ["x", "y"]),
+        ("a,b\r1,TRUE\r,\r2,FALSE\r", [True, False]),
+        ("a,b\r\n1,1/31/2024\r\n,\r\n2,2/1/2024\r\n", [dt.date(2024, 1, 31), dt.date(2024, 2, 1)]),
+        ("a;b\r\n1;1,5\r\n;\r\n2;3\r\n;", [1.5, 3]),
+        ("a\tb\r\n1\tx\r\n\t\r\n2\ty\r\n".encode("utf-16"), ["x", "y"]),
     ],
 )
-def test_a_spreadsheets_empty_rows_go_but_not_in_silence(read, content):
-    with pytest.warns(UserWarning, match=r"t\.csv, line 3: .*empty_rows='keep'"):
-        assert read(content) == {"a": [1, 2], "b": ["x", "y"]}
+def test_a_spreadsheets_empty_rows_go_but_not_in_silence(read, content, b):
+    with pytest.warns(UserWarning, match=r"t\.csv, line 3: .*left out.*empty_rows='keep'"):
+        assert read(content) == {"a": [1, 2], "b": b}
     assert read(content, empty_rows="keep")["a"][:3] == [1, None, 2]
+
+
+@pytest.mark.parametrize("content", ["a,b\r\n1,x\r\n,\r\n2,y\r\n", "a;b\n1;x\n;\n2;y\n"])
+def test_empty_rows_that_either_could_have_saved_are_refused_with_the_fix(read, content):
+    with pytest.raises(ddf.DDFError, match=r"t\.csv, line 3: .*empty_rows='drop'.*empty_rows='keep'"):
+        read(content)
+    assert read(content, empty_rows="keep")["a"] == [1, None, 2]
+    assert read(content, empty_rows="drop")["a"] == [1, 2]
 
 
 @pytest.mark.parametrize("end", ["\n", "\r\n"])

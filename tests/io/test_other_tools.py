@@ -60,17 +60,26 @@ def test_pandas(tmp_path, kind, theirs, reading, writing):
     )
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("ignore:.*rows of bare separators are kept")
 @pytest.mark.parametrize("sep", ",\t|")
 @pytest.mark.parametrize("repeats", [1, 500])
-def test_their_rows_of_nulls_can_be_kept(tmp_path, sep, repeats):
-    table = pa.table({"x": [None, 1.5, None, None] * repeats, "w": [None, "a", None, None] * repeats})
+def test_their_rows_of_nulls_are_kept(tmp_path, sep, repeats):
+    table = pa.table({"x": [None, 1, None, None] * repeats, "w": [None, "a", None, None] * repeats})
     table.to_pandas().to_csv(tmp_path / "pandas.csv", index=False, sep=sep, lineterminator="\n")
+    table.to_pandas().to_csv(tmp_path / "windows.csv", index=False, sep=sep, lineterminator="\r\n")
     duckdb.from_arrow(table).write_csv(str(tmp_path / "duckdb.csv"), sep=sep)
     table.to_pandas().to_csv(tmp_path / "part-00000-c000.csv", index=False, sep=";", lineterminator="\r\n")
     for path in tmp_path.iterdir():
-        choice = None if path.name.startswith("part") else "keep"
-        assert_same(ddf.read.csv(path, partitions=3, empty_rows=choice), table, ordered=True)
+        assert_same(ddf.read.csv(path, partitions=3).cast({"x": "int64"}), table, ordered=True)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("sep", ",;")
+@pytest.mark.parametrize("header", [True, False])
+def test_our_rows_of_nulls_are_kept_in_a_single_file(tmp_path, sep, header):
+    table = pa.table({"column_1": [None, 1, None, 2, None], "column_2": [None, "a", None, "b", None]})
+    ddf.from_arrow(table).save.csv(tmp_path / "t.csv", sep=sep, header=header, single_file=True)
+    assert_same(ddf.read.csv(tmp_path / "t.csv", header=header), table, ordered=True)
 
 
 def test_pandas_and_partitioned_folders(tmp_path):
