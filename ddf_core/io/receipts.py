@@ -2,26 +2,22 @@
 
 from __future__ import annotations
 
-import hashlib
 import itertools
 import os
 import secrets
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 from pyarrow import fs
 
 from ddf_core.errors import DataError
-from ddf_core.io.locations import InputFile, is_hidden
-from ddf_core.io.scan import Scan
+from ddf_core.io.locations import is_hidden
+from ddf_core.io.save_keys import Listed, PlanKeys, digest_of, note_origins
 from ddf_core.io.storage import Location
-from ddf_core.ops.cache import Shelf
-from ddf_core.ops.memory import Futures
-from ddf_core.runtime.checkpoint.keys import Keys
+from ddf_core.runtime.checkpoint import endings
 from ddf_core.runtime.checkpoint.libraries import source_digest
-from ddf_core.runtime.checkpoint.resuming import Checkpoint, command
-from ddf_core.runtime.fingerprint import Parts, Unfingerprintable
+from ddf_core.runtime.checkpoint.resuming import Checkpoint, array_index, command
 
 
 @dataclass(frozen=True)
@@ -38,47 +34,18 @@ class Receipt:
     """The script, its arguments and its other inputs."""
     contents: str | None = None
     """A digest of the listing of the whole path afterwards."""
-    added: tuple[tuple[str, int, int], ...] = ()
+    added: tuple[Listed, ...] = ()
     heir: str | None = None
-    """The receipt of the script's next save to the path, if that one builds on this one's rows."""
+    """The receipt of the script's next save to the path, if this is an append or that builds on it."""
 
 
-class _PlanKeys(Keys):
-    """A save is known by its logical plan, which does not depend on how it is split or on what is cached."""
+@dataclass(frozen=True)
+class Turn:
+    """The save that a command last made at one point of its script."""
 
-    def __init__(self, target: Location) -> None:
-        super().__init__()
-        self.own_schemas: list[str] = []
-        """Of the scans that read the target. Their files are left out, since the save itself changes them."""
-        self.other_inputs: list[bytes] = []
-        self._target = f"{target}/"
-
-    def parts(self, value: Any) -> Parts:
-        if isinstance(value, Shelf):
-            return "shelf", ()
-        if isinstance(value, Futures):
-            raise Unfingerprintable("the user's own futures")
-        if isinstance(value, Scan):
-            files = _Files()
-            files.digest(value.dataset)
-            others = [file for file in files.found if not f"{file}/".startswith(self._target)]
-            self.other_inputs.append(self.digest(others))
-            if len(others) < len(files.found):
-                self.own_schemas.append(repr(value.dataset.schema))
-                return "in place", [others]
-        return super().parts(value)
-
-
-class _Files(Keys):
-    def __init__(self) -> None:
-        super().__init__()
-        self.found: list[InputFile] = []
-
-    def parts(self, value: Any) -> Parts:
-        if isinstance(value, InputFile):
-            self.found.append(value)
-            return "file", ()
-        return super().parts(value)
+    token: str
+    work: str
+    run: str
 
 
 class ResumableSave:
@@ -93,17 +60,23 @@ class ResumableSave:
         is_published: Callable[[str], bool],
     ) -> None:
         self._checkpoint, self._path, self._mode, self._is_published = checkpoint, path, mode, is_published
-        keys = _PlanKeys(path)
+        keys = PlanKeys(path, checkpoint.folder)
         key = keys.key((mode, work))
         self._in_place = bool(keys.own_schemas)
+        self._piles_up = mode == "append" or self._in_place
+        """Whether doing it twice differs from doing it once."""
         # A save in place may change the columns that its own plan starts from, and so its own key.
-        what = str(path), "in place" if self._in_place else key.text
-        self._name = checkpoint.claim(f"saves/{_digest(what, number)}" for number in itertools.count())
-        self._turn = checkpoint.claim(f"saves/{_digest(str(path), number)}" for number in itertools.count())
-        """A record of which save the script made to this path at this point."""
-        script = _digest(source_digest("__main__"), command(), keys.other_inputs)
-        self._receipt = Receipt("", key.text, key.doubt, _digest(keys.own_schemas), script)
-        self._before: set[tuple[str, int, int]] = set()
+        what = (
+            str(path),
+            "in place" if self._in_place else key.text,
+            array_index() if self._piles_up else None,
+        )
+        self._name = checkpoint.claim(f"saves/{digest_of(what, number)}" for number in itertools.count())
+        where = str(path), command()
+        self._turn = checkpoint.claim(f"saves/{digest_of(where, number)}" for number in itertools.count())
+        script = digest_of(source_digest("__main__"), command(), keys.other_inputs)
+        self._receipt = Receipt("", key.text, key.doubt, digest_of(keys.own_schemas), script)
+        self._before: set[Listed] = set()
 
     def __enter__(self) -> Self:
         return self
@@ -116,9 +89,10 @@ class ResumableSave:
         """Whether an earlier run did this save, and its files are still there."""
         old: Receipt | None = self._checkpoint.folder.read(self._name)
         if not (old and self._is_the_same(old) and self._stands(old)):
+            self._require_no_earlier_version()
             return False
         if doubt := old.doubt or self._receipt.doubt:
-            if self._mode == "append" or self._in_place:
+            if self._piles_up:
                 raise DataError(
                     f"An earlier run did this save to {self._path}, but its rows may have changed since: "
                     f"{doubt}. To skip it, take it out of the script. To do it a second time, delete "
@@ -129,35 +103,56 @@ class ResumableSave:
         if old.contents is None and self._mode != "append":
             self._receipt = old
             self.finish()
-        self._checkpoint.latest_saves[str(self._path)] = self._name
+        self._take_turn(old)
+        self._checkpoint.latest_saves[str(self._path)] = self._name, self._mode
         self._checkpoint.reused(f"the save to {self._path}")
         return True
+
+    def _require_no_earlier_version(self) -> None:
+        """A time stamp, a downloaded input or an upgrade is enough to make the same append look new."""
+        folder = self._checkpoint.folder
+        turn: Turn | None = folder.read(self._turn)
+        if not (self._piles_up and turn and turn.work != self._receipt.work):
+            return
+        if not self._is_published(turn.token):
+            return
+        if endings.was_cut_short(folder, turn.run):
+            raise DataError(
+                f"A run that did not finish has saved to {self._path} at this point, from other inputs, "
+                "values, code or libraries, and its rows are there. To keep just those, take this save out "
+                f"of the script. To do it as well, delete {folder.root / self._turn}.json."
+            )
+        self._checkpoint.say(f"this save to {self._path} differs from an earlier run's, whose rows stay")
+
+    def _take_turn(self, receipt: Receipt) -> None:
+        if self._piles_up:
+            self._write(self._turn, Turn(receipt.token, receipt.work, endings.THIS_RUN))
+            endings.record_the_end(self._checkpoint.folder)
 
     def begin(self) -> str:
         """Gives the token to publish under. Two jobs that make the same append get the same one."""
         self._before = self._listing()
         attempt = sorted(self._before) * self._in_place if self._mode == "append" else secrets.token_hex()
-        token = _digest(self._checkpoint.identity, self._name, attempt)
+        token = digest_of(self._checkpoint.identity, self._name, attempt)
         self._receipt = replace(
             self._receipt, token=token, doubt=self._receipt.doubt or self._checkpoint.doubt
         )
-        if self._mode == "append" and self._checkpoint.folder.read(self._turn) not in (None, self._name):
-            self._checkpoint.say(
-                f"this append to {self._path} differs from an earlier run's, whose rows stay"
-            )
-        self._write(self._turn, self._name)
+        self._take_turn(self._receipt)
         self._write(self._name, self._receipt)
-        previous = self._checkpoint.latest_saves.get(str(self._path))
+        previous, its_mode = self._checkpoint.latest_saves.get(str(self._path), ("", ""))
         earlier = previous and self._checkpoint.folder.read(previous)
-        if previous and earlier and (self._in_place or self._mode == "append"):
+        if earlier and (self._piles_up or its_mode == "append"):
             self._write(previous, replace(earlier, heir=self._name))
         return token
 
     def finish(self) -> None:
         after = self._listing()
         added = tuple(sorted(after - self._before))
-        self._write(self._name, replace(self._receipt, contents=_digest(sorted(after)), added=added))
-        self._checkpoint.latest_saves[str(self._path)] = self._name
+        if not (self._in_place or self._receipt.doubt):
+            with self._checkpoint.reporting():
+                note_origins(self._checkpoint.folder, self._path, self._receipt.work, set(added), after)
+        self._write(self._name, replace(self._receipt, contents=digest_of(sorted(after)), added=added))
+        self._checkpoint.latest_saves[str(self._path)] = self._name, self._mode
 
     def _write(self, name: str, record: object) -> None:
         with self._checkpoint.reporting():
@@ -172,10 +167,12 @@ class ResumableSave:
             return True
         now = self._listing()
         is_whole = self._mode == "overwrite" or self._in_place
-        if old.contents == _digest(sorted(now)) or (old.added and not is_whole and now.issuperset(old.added)):
+        if old.contents == digest_of(sorted(now)) or (
+            old.added and not is_whole and now.issuperset(old.added)
+        ):
             return True
         # What overwrites is simply done again, so that the script reads back what it did the first time.
-        if (self._in_place or not is_whole) and self._has_heir(old, _digest(sorted(now))):
+        if (self._in_place or not is_whole) and self._has_heir(old, digest_of(sorted(now))):
             return True
         if self._mode == "append" and not self._in_place and self._is_published(old.token):
             raise DataError(
@@ -194,7 +191,7 @@ class ResumableSave:
             name = heir.heir
         return False
 
-    def _listing(self) -> set[tuple[str, int, int]]:
+    def _listing(self) -> set[Listed]:
         path = self._path
         with path.reporting("save to"):
             info = path.info()
@@ -205,7 +202,3 @@ class ResumableSave:
             for names, each in named
             if not any(map(is_hidden, names))
         }
-
-
-def _digest(*values: object) -> str:
-    return hashlib.sha256(repr(values).encode()).hexdigest()[:32]

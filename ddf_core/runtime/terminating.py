@@ -32,8 +32,12 @@ def release_signals(user: object) -> None:
 
 def exit_if_terminated() -> None:
     """For after a call to an engine, which may have put an exit of its own in place of the handler's."""
-    if signal.getsignal(signal.SIGTERM) is _carry_on:
+    if is_terminated():
         sys.exit(_CODE)
+
+
+def is_terminated() -> bool:
+    return signal.getsignal(signal.SIGTERM) is _carry_on
 
 
 def _replace(old: object, new: signal._HANDLER) -> None:

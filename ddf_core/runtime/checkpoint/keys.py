@@ -53,6 +53,8 @@ class Keys(Fingerprinter):
             return "driver", ()
         if type(value).__name__ == "RandomState" and value is np.random.mtrand._rand:
             return "NumPy's own generator", ()  # Each of SciPy's distributions holds it, used or not.
+        if type(value).__name__ == "RandomState" and isinstance(value, np.random.RandomState):
+            return "generator", [value.get_state(legacy=False)]  # Fitted scikit-learn models keep theirs.
         if isinstance(value, fs.FileSystem | pl.LazyFrame):
             raise Unfingerprintable(f"a {type(value).__name__}")
         return super().parts(value)

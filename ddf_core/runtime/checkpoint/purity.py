@@ -21,7 +21,8 @@ Place: TypeAlias = tuple[str, str, int]
 
 _OUTSIDE = re.compile(
     r"""(read|scan|load|open|fetch)_\w+ | load | loadtxt | genfromtxt | fromfile | from_file | from_pretrained
-    | memmap | memory_map | input_stream | imread | dataset | [A-Za-z]*File | connect | urlopen
+    | memmap | memory_map | input_stream | imread | dataset | [A-Za-z]*(File|Dataset|FileSystem|Store)
+    | connect | urlopen
     | exists | isfile | isdir | is_file | is_dir | l?stat | getsize | get[acm]time | listdir | scandir
     | iterdir | r?glob | environ | getenv | getcwd | system | popen | argv | stdin
     | now | utcnow | today | time_ns | (perf_counter|monotonic|process_time)(_ns)? | localtime | gmtime
@@ -29,6 +30,7 @@ _OUTSIDE = re.compile(
     | import_module | modules""",
     re.VERBOSE,
 )
+_READING_QUERY = re.compile(r"\b(read|scan)_\w+(?=\s*\()", re.IGNORECASE)
 _OUTSIDE_BUILTINS = {"input", "hash", "eval", "exec", "globals", "__import__"}
 _CLOCKS = {"time", "strftime", "ctime", "asctime"}
 _OUTSIDE_LIBRARIES = {
@@ -55,6 +57,11 @@ def suspicions(reach: Reach) -> Iterator[str]:
     for function in reach.functions:
         used = mentions(function.__code__)
         found = {*filter(_OUTSIDE.fullmatch, used.read), *used.opens, *used.texts & {"now", "today"}}
+        found |= (
+            {call[0] for call in map(_READING_QUERY.search, used.texts) if call}
+            if "sql" in used.read
+            else set()
+        )
         found |= (used.globals & _OUTSIDE_BUILTINS) - function.__globals__.keys()
         found |= used.attributes & _CLOCKS if ("time",) in foreign else set()
         if found and not is_vouched_for(function):

@@ -18,6 +18,7 @@ from ddf_core.errors import BackendError
 from ddf_core.events import Reused
 from ddf_core.runtime.backend import Backend, Capabilities, Task
 from ddf_core.runtime.budget import partition_bytes
+from ddf_core.runtime.checkpoint.endings import note_failure
 from ddf_core.runtime.checkpoint.folder import Folder
 from ddf_core.runtime.checkpoint.keys import Keys
 from ddf_core.runtime.checkpoint.replaying import Keyed, Replay, Tally
@@ -28,14 +29,18 @@ _Value = TypeVar("_Value")
 
 def command() -> list[str | None]:
     """What tells apart the jobs that share a folder, without the paths that a launcher may change."""
-    return [*map(os.path.basename, sys.argv[:1]), *sys.argv[1:], os.environ.get("SLURM_ARRAY_TASK_ID")]
+    return [*map(os.path.basename, sys.argv[:1]), *sys.argv[1:], array_index()]
+
+
+def array_index() -> str | None:
+    return os.environ.get("SLURM_ARRAY_TASK_ID")
 
 
 class Checkpoint:
     def __init__(self, path: str, events: EventStream) -> None:
         self.folder, self._events = Folder.under(path), events
-        self.latest_saves: dict[str, str] = {}
-        """For each path, the receipt of this session's last save to it."""
+        self.latest_saves: dict[str, tuple[str, str]] = {}
+        """For each path, the receipt and the mode of this session's last save to it."""
         self._said: set[str] = set()
         self.claims: set[str] = set()
         self._draws, self._lock = itertools.count(), threading.Lock()
@@ -115,6 +120,9 @@ class Checkpoint:
 
         try:
             yield functools.partial(map, keyed)
+        except (Exception, KeyboardInterrupt):
+            note_failure(self.folder)
+            raise
         finally:
             if tally.reused:
                 self.reused(f"{tally.reused} of {count} task{'s' * (count != 1)} of {name}", number)

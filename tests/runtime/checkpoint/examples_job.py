@@ -11,7 +11,7 @@ import pyarrow as pa
 
 import ddf_core as ddf
 from ddf_core.events import TaskFinished
-from ddf_core.io.receipts import _PlanKeys
+from ddf_core.io.save_keys import PlanKeys
 from ddf_core.runtime.settings import Tuning
 
 
@@ -28,9 +28,13 @@ def main():
 
     def collect_noting_the_key(frame):
         """That of its save, which must not depend on whether it has run before."""
-        before = _PlanKeys("nowhere").key(frame._plan)
+        folder = session.checkpoint.folder
+        before = PlanKeys("nowhere", folder).key(frame._plan)
         table = collect(frame)
-        assert before == _PlanKeys("nowhere").key(frame._plan) and not before.doubt, (docstring.name, before)
+        assert before == PlanKeys("nowhere", folder).key(frame._plan) and not before.doubt, (
+            docstring.name,
+            before,
+        )
         plans.append([docstring.name, before.text])
         return table
 

@@ -1,7 +1,11 @@
 """A finished save is not done again, and one whose files have gone is."""
 
 import functools
+import os
+import re
 import shutil
+import subprocess
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -198,3 +202,85 @@ def test_an_append_is_known_although_its_function_was_pickled_before_it_the_firs
 
     run(program)
     assert (run(program).ran, saved(path)) == ([], [1, 1])
+
+
+@pytest.mark.parametrize("options", [{}, {"partition_by": "k"}])
+def test_an_append_is_known_although_the_script_makes_its_input_again(run, tmp_path, path, options):
+    def program(count, makes_its_input=True):
+        for mode in ("overwrite", "append") * makes_its_input:
+            ddf.range(count).with_columns(k=col("id") % 2).save.parquet(tmp_path / "made", mode, **options)
+        ddf.read.parquet(tmp_path / "made").save.parquet(path, "append")
+
+    for makes_its_input in (True, True, False):
+        run(program, 2, makes_its_input)
+        assert saved(path) == [0, 0, 1, 1]
+    run(program, 1)
+    assert saved(path) == [0, 0, 0, 0, 1, 1]
+
+
+def test_an_append_that_the_script_then_compacts_happens_once(run, tmp_path, path):
+    def program():
+        append(path, 2)
+        ddf.read.parquet(path).save.parquet(tmp_path / "copy", "overwrite")
+        ddf.read.parquet(tmp_path / "copy").save.parquet(path, "overwrite")
+
+    for _ in range(3):
+        run(program)
+        assert saved(path) == [0, 1]
+
+
+def test_each_task_of_an_array_makes_its_own_append(run, path, monkeypatch):
+    for index in "0101":
+        monkeypatch.setenv("SLURM_ARRAY_TASK_ID", index)
+        run(append, path, 1)
+    assert saved(path) == [0, 0]
+
+
+def test_an_append_in_place_from_another_partition_is_another_append(run, path):
+    def program(k):
+        frame = ddf.read.parquet(path / f"k={k}").select("id", k=ddf.lit(9))
+        frame.save.parquet(path, "append", partition_by="k")
+
+    run(lambda: ddf.range(2).with_columns(k=col("id")).save.parquet(path, partition_by="k"))
+    for k in (0, 0, 1, 1):
+        run(program, k)
+    assert saved(path) == [0, 0, 1, 1]
+
+
+STAMPED = """
+import os, signal, sys, time, ddf_core as ddf
+ddf.range(1).with_columns(loaded=ddf.lit(time.time_ns())).save.parquet("saved", "append")
+exec(os.environ["ENDING"])
+"""
+
+
+@pytest.mark.parametrize(
+    "ending",
+    [
+        "os.kill(os.getpid(), signal.SIGKILL)",
+        "signal.raise_signal(signal.SIGTERM)",
+        "1 / 0",
+        "try: ddf.range(1).select(x=ddf.udf(int)(lambda n: 1 // n)(ddf.col('id'))).to_dict()\n"
+        "except ddf.TaskError: sys.exit(1)",
+    ],
+    ids=["kill", "terminate", "raise", "caught by a launcher"],
+)
+def test_an_append_that_differs_is_refused_after_a_run_that_was_cut_short(tmp_path, checkpoint, path, ending):
+    def script(ending):
+        variables = {
+            **os.environ,
+            "DDF_BACKEND": "local",
+            "DDF_CHECKPOINT": str(checkpoint),
+            "ENDING": ending,
+        }
+        command = [sys.executable, "-c", STAMPED]
+        return subprocess.run(command, cwd=tmp_path, env=variables, capture_output=True, text=True).stderr
+
+    script(ending)
+    refusal = re.search(r"did not finish .* delete (\S+\.json)", script(""))
+    assert refusal and saved(path) == [0]
+    if "SIGKILL" in ending:
+        os.remove(refusal[1])
+        script("")
+        assert "differs from an earlier run's" in script("")
+        assert saved(path) == [0, 0, 0]

@@ -11,6 +11,7 @@ import time
 
 import numpy as np
 import polars as pl
+import pyarrow.parquet as pq
 import pytest
 
 import ddf_core as ddf
@@ -158,6 +159,8 @@ OUTSIDE = {
     "read_text": lambda path: lambda n: int(path.read_text()),
     "read_csv": lambda path: lambda n: pl.read_csv(path, has_header=False).item(),
     "loadtxt": lambda path: lambda n: int(np.loadtxt(path)),
+    "ParquetDataset": lambda path: lambda n: len(pq.ParquetDataset(path).files) if n > 9 else 0,
+    "read_parquet": lambda path: lambda n: pl.sql("from read_parquet('a')").collect().height if n > 9 else 0,
     "getsize": lambda path: lambda n: os.path.getsize(path),
     "environ": lambda path: lambda n: len(os.environ),
     "time": lambda path: lambda n: int(time.time()),
@@ -220,3 +223,14 @@ def test_a_value_without_a_fingerprint(run, tmp_path, capsys):
         (tmp_path / "n.csv").write_text(f"x\n{value}")
         assert run(applied, lambda n: lazy.collect().item()).value == [value] * 2
     assert "there is no fingerprint for a LazyFrame" in capsys.readouterr().err
+
+
+def test_a_fitted_model_that_keeps_its_generator_is_reused_until_it_changes(run):
+    from sklearn.ensemble import GradientBoostingRegressor
+
+    def program(label):
+        model = GradientBoostingRegressor(n_estimators=1, random_state=0).fit([[0], [1]], [label] * 2)
+        return applied(lambda n: round(model.predict([[n]])[0]))
+
+    found = [run(program, label) for label in (1, 1, 2)]
+    assert [(each.value[0], bool(each.ran)) for each in found] == [(1, True), (1, False), (2, True)]
