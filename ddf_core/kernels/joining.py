@@ -143,6 +143,10 @@ class Joiner:
             if self.how == "inner" and not self.condition:
                 yield from self._product(batch, block.rows)
                 return
+            if self._needs_no_pairs:
+                mine |= block.rows.height > 0
+                its |= batch.height > 0
+                return
             pairs = _all_pairs(batch.height, block.rows.height, self.most_rows)
         else:
             leaders = block.index.leaders_of(keep(batch, self.keys[side]))

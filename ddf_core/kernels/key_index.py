@@ -11,7 +11,7 @@ import numpy.typing as npt
 import polars as pl
 
 from ddf_core.errors import DataError
-from ddf_core.kernels.key_codes import Codes, Hashing, Packing, columns_in, scattered_slots, with_null
+from ddf_core.kernels.key_codes import Hashing, Packing, columns_in, scattered_slots, with_null
 from ddf_core.tables import slices
 
 Rows: TypeAlias = npt.NDArray[np.integer]
@@ -24,7 +24,6 @@ _SEEDS = range(1, 5)
 _ALWAYS_DIRECT_SPAN = 2**18
 _MOST_DIRECT_SLOTS_PER_ROW = 8
 _HASHED_SLOTS_PER_ROW = 3
-_FLAGS_PER_KEY = 16
 
 
 class KeyIndex:
@@ -136,38 +135,3 @@ class KeyIndex:
     def _agree(self, keys: pl.DataFrame, rows: Rows) -> Flags:
         pairs = zip(columns_in(keys), columns_in(self._keys[rows.astype(np.uint32)]), strict=True)
         return np.logical_and.reduce([mine.eq_missing(its).to_numpy() for mine, its in pairs])  # type: ignore[no-any-return]
-
-
-class KeySet:
-    """Says which values may be among some keys: a bitmap if their range fits one, else a Bloom filter."""
-
-    def __init__(self, keys: pl.Series, most_bytes: int) -> None:
-        table = keys.alias("key").drop_nulls().to_frame()
-        packing = Packing.of(table)
-        self._coder = packing or Hashing(1)
-        if packing and packing.span <= most_bytes:
-            self._bits, self._flags = 0, np.zeros(packing.span + 2, bool)
-        else:
-            self._bits = (_FLAGS_PER_KEY * table.height + 1).bit_length()
-            self._flags = np.zeros(2**self._bits, bool)
-        self._flags[self._slots(table)] = True
-        self._keys = table.to_series()
-
-    def condition(self, values: pl.Expr) -> pl.Expr:
-        """`may_hold`, within the keys' range if that is cheap to test: readers skip parts of files by it."""
-        passes = values.map_batches(self.may_hold, pl.Boolean, is_elementwise=True)
-        dtype = self._keys.dtype
-        if self._keys.is_empty() or not (dtype.is_integer() or dtype == pl.Date):
-            return passes
-        low, high = (
-            pl.lit(end).cast(dtype)
-            for end in (self._keys.to_physical().min(), self._keys.to_physical().max())
-        )
-        return values.is_between(low, high) & passes
-
-    def may_hold(self, values: pl.Series) -> pl.Series:
-        return pl.Series(self._flags.take(self._slots(values.to_frame("key")), mode="clip"))
-
-    def _slots(self, table: pl.DataFrame) -> Codes:
-        codes = self._coder(table)
-        return scattered_slots(codes, self._bits) if self._bits else codes

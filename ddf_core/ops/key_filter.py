@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
-from ddf_core.kernels.key_index import KeySet
+from ddf_core.kernels.key_set import KeySet
 from ddf_core.ops.join_tasks import built_once
 from ddf_core.ops.node import Node
 from ddf_core.ops.sifting import Sifting

@@ -9,7 +9,8 @@ import pytest
 
 from ddf_core.kernels.joining import LEFT, RIGHT, Joiner
 from ddf_core.kernels.key_codes import Hashing
-from ddf_core.kernels.key_index import KeyIndex, KeySet
+from ddf_core.kernels.key_index import KeyIndex
+from ddf_core.kernels.key_set import KeySet
 from ddf_core.tables import concat, slices, to_arrow
 from ddf_core.testing.oracle import sql
 
@@ -92,3 +93,12 @@ def test_a_key_set_holds_all_its_keys_and_few_others(dtype, most_bytes):
     passes = keys.may_hold(pl.Series(numbers).cast(dtype)).to_numpy()
     assert passes[::20].all()
     assert passes.mean() < 0.15
+
+
+@pytest.mark.parametrize("dtype", [pl.Int32, pl.UInt64, pl.Date, pl.Datetime("us"), pl.Float64, pl.String])
+@pytest.mark.parametrize("most_bytes", [10, 10**6])
+def test_a_key_set_errs_alike_as_a_function_and_as_an_expression(dtype, most_bytes):
+    values = pl.Series("value", [*range(5000), None]).cast(dtype)
+    keys = KeySet(values[2000:3000:20], most_bytes)
+    passing = values.to_frame().filter(keys.condition(pl.col("value")))["value"]
+    assert values.filter(keys.may_hold(values)).equals(passing)
