@@ -9,7 +9,7 @@ from ddf_core.errors import PlanError, Site
 from ddf_core.expr.compiler import type_of
 from ddf_core.expr.functions.casting import CAST
 from ddf_core.expr.functions.logic import COALESCE
-from ddf_core.expr.terms import Call, Column, Term, with_columns_renamed
+from ddf_core.expr.terms import Call, Column, Function, Term, with_columns_renamed
 from ddf_core.kernels.joining import How
 from ddf_core.ops.join import Join
 from ddf_core.ops.join_strategies import Strategy
@@ -69,7 +69,7 @@ def joined(
     return select(join, terms, site)
 
 
-def comparable(left: Node, right: Node, mine: Term, theirs: Term) -> tuple[Term, Term]:
+def comparable(left: Node, right: Node, mine: Term, theirs: Term, cast: Function = CAST) -> tuple[Term, Term]:
     types = type_of(mine, left.schema), type_of(theirs, right.schema)
     common = common_type(*types, exact=True)
     if common is None:
@@ -78,7 +78,7 @@ def comparable(left: Node, right: Node, mine: Term, theirs: Term) -> tuple[Term,
             "compared exactly. Cast one of them."
         )
     first, second = (
-        term if dtype == common else Call(CAST, (term,), {"dtype": common})
+        term if dtype == common else Call(cast, (term,), {"dtype": common})
         for term, dtype in zip((mine, theirs), types, strict=True)
     )
     return first, second

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from ddf_core.ops.node import Node
 from ddf_core.optimizer.columns import prune_columns
@@ -20,7 +20,13 @@ from ddf_core.runtime.settings import Tuning
 
 
 def optimize(roots: Sequence[Node], tuning: Tuning) -> Sequence[Node]:
-    for rule in (
+    for rule in rules(tuning):
+        roots = rule(roots)
+    return roots
+
+
+def rules(tuning: Tuning) -> Sequence[Callable[[Sequence[Node]], Sequence[Node]]]:
+    return (
         split_shared_scans,
         push_filters,
         find_join_keys,
@@ -31,6 +37,4 @@ def optimize(roots: Sequence[Node], tuning: Tuning) -> Sequence[Node]:
         sift_in_readers,
         push_text_functions,
         prune_columns,
-    ):
-        roots = rule(roots)
-    return roots
+    )

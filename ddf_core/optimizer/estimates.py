@@ -25,6 +25,9 @@ from ddf_core.optimizer.selectivity import Extent, cut_by, selectivity
 from ddf_core.tables import concat
 from ddf_core.traversal import bottom_up
 
+# Hundreds of joins can multiply an estimate past what a float holds.
+_MOST_ROWS = 1e18
+
 
 class Holder(NamedTuple):
     """A column of a node."""
@@ -34,8 +37,7 @@ class Holder(NamedTuple):
     rows: float
 
 
-@dataclass(frozen=True)
-class Values:
+class Values(NamedTuple):
     """Of one column."""
 
     domain: float
@@ -47,9 +49,10 @@ class Values:
 
     def thinned(self, rows: float, share: float) -> Values:
         """After all but a random share of the rows are dropped."""
-        return replace(
-            self, distinct=self.distinct * (1 - (1 - min(share, 1)) ** max(rows / max(self.distinct, 1), 1))
-        )
+        if share >= 1:
+            return self
+        kept = 1 - (1 - share) ** max(rows / max(self.distinct, 1), 1)
+        return Values(self.domain, self.distinct * kept, self.extent, self.holder)
 
 
 @dataclass(frozen=True)
@@ -78,17 +81,18 @@ def estimate(roots: Sequence[Node]) -> dict[Node, Estimate]:
     found: dict[Node, Estimate] = {}
     for node in order:
         own = _estimate(node, [found[child] for child in node.inputs], watched)
-        values = {
-            name: _held(own.of(name), Holder(node, name, own.rows)) for name in watched & node.schema.keys()
-        }
-        most_rows = max([own.rows, *(found[child].most_rows for child in node.inputs)])
-        found[node] = replace(own, values=values, most_rows=most_rows)
+        rows, unfiltered = (float(min(each, _MOST_ROWS)) for each in (own.rows, own.unfiltered))
+        own = Estimate(rows, unfiltered, own.values)
+        values = {name: _held(own.of(name), node, name, rows) for name in watched & node.schema.keys()}
+        most_rows = max([rows, *(found[child].most_rows for child in node.inputs)])
+        found[node] = Estimate(rows, unfiltered, values, most_rows)
     return found
 
 
-def _held(values: Values, here: Holder) -> Values:
-    is_better = values.holder is None or here.rows <= values.holder.rows
-    return replace(values, holder=here) if is_better else values
+def _held(values: Values, node: Node, name: str, rows: float) -> Values:
+    if values.holder and values.holder.rows < rows:
+        return values
+    return Values(values.domain, values.distinct, values.extent, Holder(node, name, rows))
 
 
 def _watched_columns(order: Sequence[Node]) -> set[str]:
@@ -140,7 +144,7 @@ def _estimate(node: Node, inputs: Sequence[Estimate], watched: Set[str]) -> Esti
 
 
 def _table(rows: int, extents: Mapping[str, Extent]) -> Estimate:
-    counts = {name: min(rows, extent.integers or rows) for name, extent in extents.items()}
+    counts = {name: float(min(rows, extent.integers or rows)) for name, extent in extents.items()}
     return Estimate(rows, rows, {name: Values(count, count, extents[name]) for name, count in counts.items()})
 
 
@@ -157,7 +161,7 @@ def _filtered(before: Estimate, conditions: Sequence[Term]) -> Estimate:
         after = before.thinned(selectivity(term, extents))
         if cut := cut_by(term, extents):
             name, extent, share = cut
-            values = replace(before.of(name), distinct=before.of(name).distinct * share, extent=extent)
+            values = before.of(name)._replace(distinct=before.of(name).distinct * share, extent=extent)
             after = replace(after, values={**after.values, name: values})
         before = after
     return before
@@ -180,5 +184,5 @@ def estimate_join(join: Join, sides: Sequence[Estimate]) -> Estimate:
         for mine, its in zip(join.keys[side], join.keys[1 - side], strict=True):
             own, other = values.get(mine) or sides[side].of(mine), sides[1 - side].of(its)
             holder = min(filter(None, (own.holder, other.holder)), key=lambda each: each.rows, default=None)
-            values[mine] = replace(own, distinct=min(own.distinct, other.distinct), holder=holder)
+            values[mine] = own._replace(distinct=min(own.distinct, other.distinct), holder=holder)
     return Estimate(rows, max(side.unfiltered for side in sides), values)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ddf_core.expr.compiler import compile_terms
+from ddf_core.expr.functions.casting import TRY_CAST
 from ddf_core.expr.functions.logic import EQUAL
 from ddf_core.expr.terms import Call, Column, Term, columns_of
 from ddf_core.kernels.joining import LEFT, RIGHT
@@ -28,7 +29,8 @@ def _keyed(join: Join) -> Join:
     if not found:
         return join
     left, right = join.inputs
-    pairs = [comparable(left, right, *pair) for pair in found.values()]
+    # One side always fits the common type, so a value of the other that does not has no partner.
+    pairs = [comparable(left, right, *pair, TRY_CAST) for pair in found.values()]
     mine, theirs = (
         [*map(Column, join.keys[side]), *(pair[side] for pair in pairs)] for side in (LEFT, RIGHT)
     )

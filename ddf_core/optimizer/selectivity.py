@@ -21,7 +21,7 @@ class Extent(NamedTuple):
 
     @property
     def integers(self) -> int | None:
-        return self.high - self.low + 1 if isinstance(self.low, int) else None
+        return int(self.high - self.low) + 1 if isinstance(self.low, int) else None
 
 
 def selectivity(term: Term, extents: Mapping[str, Extent]) -> float:

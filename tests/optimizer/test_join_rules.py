@@ -1,5 +1,8 @@
 """What each rule about joins makes of a plan, and where it must not fire."""
 
+import datetime as dt
+from decimal import Decimal
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -129,6 +132,31 @@ def test_a_filtered_cross_join_gets_keys(read):
     assert shape(pairs.filter(col("price") == col("id"))) == "inner(sales, items; [price == id])"
 
 
+@pytest.mark.parametrize(
+    ("wide", "fine"),
+    [
+        (pa.array([dt.datetime(1970, 1, 1), dt.datetime(9999, 12, 31)]), pa.timestamp("ns")),
+        (pa.array([dt.date(1970, 1, 1), dt.date(9999, 12, 31)]), pa.timestamp("ns")),
+        (pa.array([0, 2**62], pa.duration("ms")), pa.duration("ns")),
+        (pa.array([0, 10**37], pa.decimal128(38, 0)), pa.decimal128(10, 5)),
+        (pa.array([0, 2**62]), pa.decimal128(38, 30)),
+    ],
+)
+def test_a_value_that_the_other_sides_type_cannot_hold_has_no_partner(wide, fine):
+    left = ddf.from_arrow(pa.table({"a": wide, "n": [0, 1]}))
+    right = ddf.from_arrow(pa.table({"b": pa.array([0, None], fine), "m": [0, 1]}))
+    joined = left.join(right, how="full", where=col("a") == col("b"))
+    assert "no keys" not in joined.explain()
+    assert_same(joined.select("n", "m"), {"n": [0, 1, None], "m": [0, None, 1]})
+
+
+@pytest.mark.parametrize(("how", "least", "rows"), [("semi", 0, 1), ("semi", 10**6, 0), ("anti", 0, 0)])
+def test_a_semi_or_anti_join_on_one_sides_condition_makes_no_pairs(session, how, least, rows):
+    others = ddf.range(10**6).select(other=col("id"))
+    session.tuning = Tuning()
+    assert ddf.range(10**6).join(others, how=how, where=col("other") >= least).count() == rows * 10**6
+
+
 def test_a_condition_that_can_fail_sees_only_pairs(read):
     sales = read("sales").filter(col("item") > 0)
     number = col("code").cast(int)
@@ -198,6 +226,18 @@ def test_a_key_filter_stops_at_a_limit_and_at_a_shared_frame(read):
     assert shared.join(few, left_on="item", right_on="id", how="semi").union(shared).count() == 4400
 
 
+def test_a_bloom_filter_errs_alike_in_a_reader_and_after_it(tmp_path, session):
+    keys = ROWS * 10**12
+    pq.write_table(pa.table({"key": keys[:-1]}), tmp_path / "faulty.parquet")
+    rows = ddf.from_dict({"key": keys, "text": ["x"] * 3999 + ["1"]})
+    sound = rows.join(ddf.read.parquet(tmp_path / "faulty.parquet"), on="key", how="anti")
+    frame = sound.with_columns(number=col("text").cast(int)).join(
+        ddf.from_dict({"key": keys[-15:]}), on="key"
+    )
+    assert frame.to_dict()["number"] == [1]
+    assert "key filter" in session.last_run.strategies
+
+
 def test_a_key_filter_is_dropped_if_its_source_measures_large(sold, session):
     most = sold().filter(col("code").str.contains("[0-9]"))
     assert "{item in" in shape(most)
@@ -253,6 +293,18 @@ def test_a_long_chain_of_joins_runs(read):
     for index in range(400):
         frame = frame.join(items, on="item", how="semi" if index % 2 else "inner")
     assert frame.filter(col("price") < 1).count() == 8
+
+
+def test_estimates_survive_hundreds_of_joins_that_could_multiply():
+    frame, other = ddf.from_dict({"key": [1] * 50}), ddf.from_dict({"key": [0] * 49 + [1]})
+    for _ in range(250):
+        frame = frame.join(other, on="key")
+    assert frame.count() == 50
+
+
+@pytest.mark.parametrize("bound", [Decimal("5.5"), 5.5, float("inf"), float("nan")])
+def test_estimates_take_any_number_as_a_bound_on_integers(sold, bound):
+    assert sold().filter(col("item") < bound, col("item") == 3).count() == 40
 
 
 @pytest.mark.parametrize("name", ["^a.*$", "*", ""])

@@ -1,6 +1,7 @@
 """Random trees of joins, filters and groups give DuckDB's answer, with the optimizer and without."""
 
 import itertools
+from collections import Counter
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -20,6 +21,7 @@ TUNINGS = [
     Tuning(partition_bytes=1500, batch_rows=32, bucket_rows=16),
     Tuning(partition_bytes=4000, bucket_rows=16, slice_reads=False, max_outputs=2),
 ]
+SEEDS = range(120)
 KINDS = ["inner", "inner", "inner", "left", "left", "right", "full", "semi", "anti"]
 
 
@@ -88,11 +90,38 @@ class Trees:
         results = f"{function}({value})::bigint {result}, count(*) {rows}"
         return Query(frame, f"(select {key}, {results} from {query.sql} group by {key})")
 
+    def reshaped(self, query):
+        """An operator that filters may pass only in part, or not at all."""
+        frame, text = query
+        key, value, new = self.pick(frame.columns), self.pick(frame.columns), next(self.names)
+        condition, test = self.condition(frame.columns)
+        some, in_order, names = frame.filter(condition), frame.sort(*frame.columns), ", ".join(frame.columns)
+        frame, text = self.pick(
+            [
+                (frame.distinct(), f"select distinct * from {text}"),
+                (frame.cache(), f"from {text}"),
+                (frame.union(some), f"from {text} union all from {text} where {test}"),
+                (frame.except_all(some), f"from {text} except all from {text} where {test}"),
+                (in_order.limit(25), f"from {text} order by all limit 25"),
+                (
+                    in_order.with_row_index(new).select(*frame.columns, new),
+                    f"select *, row_number() over (order by {names}) - 1 {new} from {text}",
+                ),
+                (
+                    frame.with_columns(**{new: col(value).count().over(key)}),
+                    f"select *, count({value}) over (partition by {key}) {new} from {text}",
+                ),
+            ]
+        )
+        return Query(frame, f"({text})")
+
     def tree(self, joins):
         on_left = int(self.rng.integers(max(joins, 1)))
         query = self.joined(self.tree(on_left), self.tree(joins - 1 - on_left)) if joins else self.leaf()
         if self.rng.random() < 0.25:
             query = self.grouped(query)
+        if self.rng.random() < 0.2:
+            query = self.reshaped(query)
         if self.rng.random() < 0.45:
             condition, test = self.condition(query.frame.columns)
             query = Query(query.frame.filter(condition), f"(from {query.sql} where {test})")
@@ -100,14 +129,34 @@ class Trees:
         return query
 
 
-@pytest.mark.parametrize("seed", range(120))
-def test_random_joins_agree_with_duckdb(seed, tmp_path, monkeypatch):
+def random_joins(seed, folder, monkeypatch):
+    """A frame, DuckDB's answer to it, and the settings to run it with."""
     if seed % 7 < 4:  # Tables this small would seldom repay these rules.
         monkeypatch.setattr(join_order, "_LEAST_GAIN", 0)
         monkeypatch.setattr(early_aggregates, "_WORTHWHILE_SHARE", 10**6)
-    trees = Trees(np.random.default_rng(seed), tmp_path, KINDS if seed < 90 else ["inner"])
+    trees = Trees(np.random.default_rng(seed), folder, KINDS if seed < 90 else ["inner"])
     frame, query = trees.tree(1 + seed % 4)
+    return (
+        frame,
+        lambda: sql(f"from {query}", **trees.tables),
+        replace(TUNINGS[seed % 3], optimize=seed % 10 > 0),
+    )
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_random_joins_agree_with_duckdb(seed, tmp_path, monkeypatch):
+    frame, answer, tuning = random_joins(seed, tmp_path, monkeypatch)
     with ddf.Session("local", workers=2) as session:
-        session.tuning = replace(TUNINGS[seed % 3], optimize=seed % 10 > 0)
+        session.tuning = tuning
         assert frame.explain().startswith(("Stage 1", "*"))
-        assert_same(frame, sql(f"from {query}", **trees.tables))
+        assert_same(frame, answer())
+
+
+def test_the_random_joins_reach_every_rule_about_joins(tmp_path, rules_that_change):
+    fired = Counter()
+    for seed in SEEDS:
+        with pytest.MonkeyPatch.context() as monkeypatch:
+            frame, _, tuning = random_joins(seed, tmp_path, monkeypatch)
+            fired.update(rules_that_change(frame, tuning))
+    for rule in ("split_shared_scans", "find_join_keys", "order_joins", "aggregate_early", "add_key_filters"):
+        assert fired[rule] >= 3, fired

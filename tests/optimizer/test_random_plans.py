@@ -1,5 +1,6 @@
 """Random chains of operators give DuckDB's answer, whatever the optimizer and the strategies do."""
 
+from collections import Counter
 from dataclasses import replace
 
 import numpy as np
@@ -12,6 +13,7 @@ from ddf_core.testing.data import random_split, random_table
 from ddf_core.testing.oracle import assert_same, sql
 from ddf_core.testing.plugin import STRATEGIES
 
+SEEDS = range(120)
 COLUMNS = "key, word, number"
 
 
@@ -35,6 +37,10 @@ def random_step(rng, frame, query, earlier):
             frame.rename({"key": "number", "number": "key"}).select("key", "word", "number"),
             f"select number as key, word, key as number from {query}",
         ),
+        (
+            frame.with_columns(word=col("word").str.slice(0, n)),
+            f"select key, left(word, {n}) word, number from {query}",
+        ),
         (frame.distinct(), f"select distinct * from {query}"),
         (frame.repartition(n), f"from {query}"),
         (frame.sort("word"), f"from {query}"),
@@ -54,18 +60,32 @@ def random_step(rng, frame, query, earlier):
     return steps[rng.integers(len(steps))]
 
 
-@pytest.mark.parametrize("seed", range(120))
-def test_random_plans_agree_with_duckdb(seed, tmp_path):
+def random_plan(seed, folder):
+    """A frame, DuckDB's answer to it, and the settings to run it with."""
     rng = np.random.default_rng(seed)
     table = random_table(rng, 300).select(COLUMNS.split(", "))
-    pq.write_table(table.sort_by("key"), tmp_path / "t.parquet", row_group_size=40)
-    source = ddf.read.parquet(tmp_path / "t.parquet") if seed % 3 else random_split(table, rng)
+    pq.write_table(table.sort_by("key"), folder / "t.parquet", row_group_size=40)
+    source = ddf.read.parquet(folder / "t.parquet") if seed % 3 else random_split(table, rng)
     frames, definitions = [(source, "t")], []
     for index in range(7):
         frame, query = random_step(rng, *frames[-1], frames)
         frames.append((frame, f"q{index}"))
         definitions.append(f"q{index} as materialized ({query})")
+    tuning = replace(list(STRATEGIES.values())[seed % 4], optimize=seed % 5 > 0)
+    return frame, lambda: sql(f"with {', '.join(definitions)} from q{index}", t=table), tuning
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_random_plans_agree_with_duckdb(seed, tmp_path):
+    frame, answer, tuning = random_plan(seed, tmp_path)
     with ddf.Session(workers=2) as session:
-        session.tuning = replace(list(STRATEGIES.values())[seed % 4], optimize=seed % 5 > 0)
+        session.tuning = tuning
         assert frame.explain().startswith(("Stage 1", "*"))
-        assert_same(frame, sql(f"with {', '.join(definitions)} from q{index}", t=table))
+        assert_same(frame, answer())
+
+
+def test_the_random_plans_reach_the_rules_for_one_table(tmp_path, rules_that_change):
+    plans = (random_plan(seed, tmp_path) for seed in SEEDS)
+    fired = Counter(rule for frame, _, tuning in plans for rule in rules_that_change(frame, tuning))
+    for rule in ("push_filters", "push_limits", "sift_in_readers", "push_text_functions", "prune_columns"):
+        assert fired[rule] >= 3, fired
