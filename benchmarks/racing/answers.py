@@ -13,11 +13,10 @@ import numpy as np
 import polars as pl
 
 from racing import runner
-from racing.course import QUERIES, suite
+from racing.course import ORDERS, QUERIES, suite
 from racing.engines.base import CLUSTERS, matrices
 from racing.field import ENGINES, MODELS
 
-_ORDERS = {"sort": ["a", "b"], "people_paths": ["card", "day"]}
 # Engines add up in their own order, so these columns are compared with a tolerance.
 _COMPUTED = {
     "group": ["value"],
@@ -47,7 +46,7 @@ def difference(workload: str, data: Path, output: Path) -> str:
     wanted = expected(workload, data)
     try:
         found = _summary(workload, data, output)
-        if workload in _ORDERS and not _is_sorted(output, _ORDERS[workload]):
+        if workload in ORDERS and not _is_sorted(output, ORDERS[workload]):
             return "The rows are out of order."
     except (duckdb.Error, pl.exceptions.PolarsError, ValueError) as error:
         return f"The answer cannot be read: {error}"

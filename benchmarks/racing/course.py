@@ -23,6 +23,8 @@ TITLES = {
     "logistic": "logistic regression",
     "tpch": "TPC-H, 22 queries",
 }
+ORDERS = {"sort": ["a", "b"], "people_paths": ["card", "day"]}
+"""The keys of the answers that are sorted."""
 TPCH_ROWS = 6_000_000
 """In `lineitem`, at TPC-H's scale factor 1."""
 _LEAST_ROWS = 2000

@@ -101,7 +101,8 @@ ENGINES = {
         (*_TABULAR, "pagerank", "tpch"),
         ("pysail", "pyspark-client"),
         "`local-cluster`, join reordering, no shuffle compression, Arrow UDFs. "
-        "Distinct is a group with `min_by`, which is quicker than its `dropDuplicates`.",
+        "Distinct is a group with `min_by`, which is quicker than its `dropDuplicates`. "
+        "Sorted rows are written with `partitionBy` on a constant, without which its files overlap.",
         ("pysail==0.7.*", "pyspark-client==4.1.*", *_GEOGRAPHY),
     ),
     "polars": Entrant(

@@ -49,6 +49,16 @@ def test_a_wrong_answer_is_noticed(tmp_path, spoil, complaint):
     assert answers.difference("sort", data, tmp_path).partition(" [")[0] == complaint
 
 
+@pytest.mark.parametrize(("length", "complaint"), [(0.5, ""), (0.25, "The rows are out of order.")])
+def test_sorted_files_may_have_any_names_but_must_not_overlap(tmp_path, length, complaint):
+    data = folder_of(TABLES.scaled(SCALE), tmp_path)
+    rows = pl.read_parquet(data / "wide").sort("a", "b")
+    is_first = pl.int_range(pl.len()) // int(length * rows.height) % 2 == 0
+    rows.filter(is_first).write_parquet(tmp_path / "z.parquet")
+    rows.filter(~is_first).write_parquet(tmp_path / "a.parquet")
+    assert answers.difference("sort", data, tmp_path) == complaint
+
+
 def test_the_race_goes_on_after_a_failure_and_a_cut_off(tmp_path, monkeypatch):
     data = TABLES.scaled(SCALE)
     trials = [course.Trial("polars", workload, data, data, 1, 0) for workload in ("titanic", "sort", "join")]

@@ -8,6 +8,7 @@ import pandas as pd
 from pyspark.sql import SparkSession
 from pyspark.sql import functions as f
 
+from racing.course import ORDERS
 from racing.engines import base, sql
 
 _PASSENGERS = (
@@ -173,6 +174,18 @@ class Sail(Spark):
         self.spark.conf.set("spark.sql.session.timeZone", "UTC")
         self.cached = []
         running.callback(self.spark.stop)
+
+    def prepared(self, workload, data, output):
+        if workload not in ORDERS:
+            return super().prepared(workload, data, output)
+        return lambda: self.save_in_order(getattr(self, workload)(data), output)
+
+    def save_in_order(self, frame, output):
+        """Its writer deals batches out to four files in turn, except that each partition value gets one."""
+        whole = frame.withColumn("part", f.lit(0))
+        whole.write.parquet(str(output), partitionBy="part", compression="snappy")
+        for path in list(output.glob("part=0/*")):
+            path.rename(output / path.name)
 
     def keep(self, frame):
         return frame.localCheckpoint()  # Its `cache` does nothing.
