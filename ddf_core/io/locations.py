@@ -7,6 +7,7 @@ import fnmatch
 import itertools
 import os
 import re
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -50,6 +51,7 @@ class InputFile:
         if not self.modified:
             raise Unfingerprintable(f"{self}, whose storage keeps no time of modification")
         changed = os.stat(self.location.path).st_ctime_ns if self.location.is_local else None
+        _outwait(changed or self.modified)
         return str(self), self.size, self.modified, changed, self.folders
 
     def require_unchanged(self) -> None:
@@ -99,6 +101,13 @@ class Inputs:
     @property
     def is_local(self) -> bool:
         return all(file.location.is_local for file in self.files)
+
+
+def _outwait(stamp: int) -> None:
+    """S3 and Lustre keep whole seconds, so a file could change unseen until its second is over."""
+    left = stamp / 10**9 + 1 - time.time()
+    if not stamp % 10**9 and 0 < left <= 1:
+        time.sleep(left)
 
 
 def require_narrow(columns: int, file: InputFile) -> None:
