@@ -60,12 +60,9 @@ def _join_below(node: Node, uses: Counter[Node]) -> tuple[Join, dict[str, str]] 
         if None in copies.values():
             return None
         sources, below = {name: str(source) for name, source in copies.items()}, below.input
-    is_plain = isinstance(below, Join) and below.keys[LEFT] and not below.conditions and uses[below] == 1
-    return (
-        (below, sources)
-        if isinstance(below, Join) and is_plain and below.how not in ("semi", "anti")
-        else None
-    )
+    if not isinstance(below, Join) or below.how in ("semi", "anti") or uses[below] > 1:
+        return None
+    return (below, sources) if below.keys[LEFT] and not below.conditions else None
 
 
 def _early_keys(node: Aggregate, join: Join, sources: Mapping[str, str], side: int) -> list[str] | None:

@@ -1,6 +1,7 @@
 """What each rule about joins makes of a plan, and where it must not fire."""
 
 import datetime as dt
+from dataclasses import replace
 from decimal import Decimal
 
 import numpy as np
@@ -18,7 +19,7 @@ from ddf_core.ops.key_filter import KeyFilter
 from ddf_core.optimizer import optimize
 from ddf_core.runtime.settings import Tuning
 from ddf_core.testing.oracle import assert_same, sql
-from ddf_core.traversal import fold
+from ddf_core.traversal import bottom_up, fold
 
 TUNING = Tuning(bucket_rows=500)
 ROWS = np.arange(4000)
@@ -224,6 +225,40 @@ def test_a_key_filter_stops_at_a_limit_and_at_a_shared_frame(read):
     assert first.count() == 200
     shared = read("sales").with_columns(units=col("units") + 1)
     assert shared.join(few, left_on="item", right_on="id", how="semi").union(shared).count() == 4400
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        lambda sales: sales.sample(fraction=0.5, seed=1),
+        lambda sales: sales.with_row_index("position"),
+        lambda sales: sales.with_columns(before=col("price").shift(1)),
+        lambda sales: sales.with_columns(rows=col("units").count().over("shop")),
+        lambda sales: sales.distinct("price"),
+        lambda sales: sales.group_by("price").agg(item=col("item").max()),
+        lambda sales: sales.with_columns(item=col("item") // 2),
+        lambda sales: sales.cache(),
+    ],
+)
+def test_no_filter_passes_an_operator_that_it_would_change(read, session, step):
+    few = read("items").filter(col("size") == 1)
+    frame = step(read("sales")).join(few, left_on="item", right_on="id").filter(col("item") > 20)
+    assert " in items[size == 1]" in shape(frame)
+    plan = optimize([frame._plan], TUNING)
+    [scan] = (node for node in bottom_up(plan) if isinstance(node, Scan) and "item" in node.schema)
+    readers = [node for node in bottom_up(plan) if scan in node.inputs]
+    assert not (scan.conditions or any(isinstance(node, KeyFilter | Filter) for node in readers))
+    session.tuning = replace(TUNING, optimize=False)
+    plain = frame.to_arrow()
+    session.tuning = TUNING
+    assert_same(frame, plain)
+
+
+def test_a_reader_tests_only_conditions_that_cannot_fail(read):
+    frame = read("items").filter(col("id") > 0, col("code").cast(int) > 5)
+    scan, rest = bottom_up(optimize([frame._plan], TUNING))
+    assert (str(scan.conditions), str(rest.conditions)) == ("((id > 0),)", "((cast(code) > 5),)")
+    assert frame.count() == 113
 
 
 def test_a_bloom_filter_errs_alike_in_a_reader_and_after_it(tmp_path, session):
