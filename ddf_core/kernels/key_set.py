@@ -8,6 +8,7 @@ import polars as pl
 from ddf_core.kernels.key_codes import Codes, Hashing, Packing, scattered_slots
 
 _FLAGS_PER_KEY = 16
+_MOST_DIRECT = 2**26
 
 
 class KeySet:
@@ -16,6 +17,10 @@ class KeySet:
     def __init__(self, keys: pl.Series, most_bytes: int) -> None:
         table = keys.alias("key").drop_nulls().to_frame()
         packing = Packing.of(table)
+        # A bitmap from zero is indexed by the values themselves, which counts over a reader's small batches.
+        low, high = packing.ranges[0] if packing else (0, 0)
+        self._is_direct = keys.dtype.is_signed_integer() and 0 < low <= high <= min(most_bytes, _MOST_DIRECT)
+        packing = Packing(((1, high),)) if self._is_direct else packing
         self._coder = packing or Hashing(1)
         if packing and packing.span <= most_bytes:
             self._bits, self._flags = 0, np.zeros(packing.span + 2, bool)
@@ -36,7 +41,9 @@ class KeySet:
         return values.alias("key").is_between(*self._range) & passes if self._range and self._bits else passes
 
     def _is_flagged(self, values: pl.Series) -> pl.Series:
-        return pl.Series(self._flags.take(self._slots(values.to_frame("key")), mode="clip"))
+        is_direct = self._is_direct and not values.null_count()
+        slots = values.to_numpy() if is_direct else self._slots(values.to_frame("key"))
+        return pl.Series(self._flags.take(slots, mode="clip"))
 
     def _slots(self, table: pl.DataFrame) -> Codes:
         codes = self._coder(table)

@@ -102,3 +102,13 @@ def test_a_key_set_errs_alike_as_a_function_and_as_an_expression(dtype, most_byt
     keys = KeySet(values[2000:3000:20], most_bytes)
     passing = values.to_frame().filter(keys.condition(pl.col("value")))["value"]
     assert values.filter(keys.may_hold(values)).equals(passing)
+
+
+@pytest.mark.parametrize("dtype", [pl.Int8, pl.Int32, pl.Int64])
+@pytest.mark.parametrize("listed", [[1, 5], [3, 127], [0, 5], [-5, 5], []])
+@pytest.mark.parametrize("nulls", [[], [None]])
+def test_a_bitmap_holds_exactly_its_keys(dtype, listed, nulls):
+    limits = pl.select(low=dtype.min(), high=dtype.max()).row(0)
+    values = pl.Series([*range(-7, 8), 126, *limits, *nulls], dtype=dtype)
+    passes = KeySet(pl.Series([*listed, None], dtype=dtype), 1000).may_hold(values)
+    assert passes.to_list() == [value in listed for value in values]
