@@ -96,7 +96,9 @@ def _in_zone(value: dt.date, dtype: pl.Datetime) -> Literal:
     moment = pl.Series([value])
     if getattr(value, "tzinfo", None) is None:
         moment = moment.cast(pl.Datetime("us")).dt.replace_time_zone(dtype.time_zone)
-    return Literal(moment.item(), pl.Datetime("us", dtype.time_zone))
+    return Literal(
+        moment.dt.convert_time_zone(str(dtype.time_zone)).item(), pl.Datetime("us", dtype.time_zone)
+    )
 
 
 def _parse_moment(text: str, dtype: pl.DataType) -> Any:

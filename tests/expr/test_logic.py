@@ -4,6 +4,7 @@ import datetime as dt
 import itertools
 import operator
 from decimal import Decimal
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import pyarrow as pa
@@ -209,3 +210,13 @@ def test_a_nanosecond_literal_keeps_its_nanoseconds(computed):
 def test_an_expression_has_no_truth_value():
     with pytest.raises(ddf.PlanError, match="no truth value"):
         assert 0 < x < 1
+
+
+@pytest.mark.parametrize("zone", ["UTC", "Asia/Tokyo", "America/New_York"])
+def test_a_moment_in_any_zone_compares_by_its_instant(computed, zone):
+    # The last two are both 01:30 in New York.
+    moments = [dt.datetime(2020, 11, 1, hour, 30, tzinfo=dt.UTC) for hour in (4, 5, 6)]
+    x, last = pa.array(moments, pa.timestamp("us", "America/New_York")), moments[2].astimezone(ZoneInfo(zone))
+    assert computed(col("x") < last, x=x) == [True, True, False]
+    assert computed(col("x").is_in([last]), x=x) == [False, False, True]
+    assert computed(col("x") == last.isoformat(), x=x) == [False, False, True]
