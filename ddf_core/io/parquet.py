@@ -184,9 +184,16 @@ class ParquetDataset(FileDataset):
             group.column(leaves[footer.columns]).statistics if footer.columns in leaves else None
             for footer, _, group in groups
         )
-        pairs = [(each.min, each.max) if each and each.has_min_max else (None, None) for each in statistics]
+        pairs = list(map(_extremes, statistics))
         low, high = (pl.Series([pair[end] for pair in pairs], dtype=dtype, strict=False) for end in (0, 1))
         return low, high
+
+
+def _extremes(statistics: pq.Statistics | None) -> tuple[Any, Any]:
+    try:
+        return (statistics.min, statistics.max) if statistics and statistics.has_min_max else (None, None)
+    except OverflowError:  # Python's years end at 9999.
+        return None, None
 
 
 def write_parquet(batches: Batches, stream: pa.NativeFile, compression: str = "snappy") -> None:

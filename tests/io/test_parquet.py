@@ -1,3 +1,4 @@
+import datetime as dt
 import os
 
 import polars as pl
@@ -47,6 +48,14 @@ def test_footers_give_estimates(tmp_path):
     write_files(tmp_path, 40)
     dataset = ddf.read.parquet(tmp_path)._plan.dataset
     assert (dataset.expected_rows(), dataset.value_range("x")) == (400, (0, 399))
+
+
+@pytest.mark.parametrize(("dtype", "last"), [(pa.date32(), 2**31 - 1), (pa.timestamp("us"), 2**62)])
+def test_statistics_may_reach_past_the_year_9999(tmp_path, dtype, last):
+    pq.write_table(pa.table({"until": pa.array([-last, 0, last], dtype)}), tmp_path / "t.parquet")
+    frame = ddf.read.parquet(tmp_path)
+    assert frame.filter(col("until") > dt.date(2000, 1, 1)).count() == 1
+    assert frame.join(frame, on="until").count() == 3
 
 
 def damage(path):
