@@ -30,6 +30,7 @@ from ddf_core.types import Schema, from_arrow_schema, to_arrow_schema
 _ROW_GROUP_ROWS = 2**19
 _SHORT_INTEGER = 2**40
 _SAMPLED_GROUPS = 16
+_FOOTER_BYTES_WORTH_KEEPING = range(2**13, 2**20)
 _PARTITIONS_FETCHED, _LEAST_HUGE_BYTES = 3, 16 * 2**20
 
 
@@ -99,16 +100,15 @@ def _footers(inputs: Inputs) -> list[_Footer]:
 class _Sizer:
     """Makes pieces of the row groups of files with the same columns."""
 
-    def __init__(
-        self, columns: _Columns, schema: Schema, derived: Mapping[str, Derivation], job: Job
-    ) -> None:
+    def __init__(self, columns: _Columns, schema: Schema, decoder: Decoder, job: Job) -> None:
+        derived = decoder.derived
         widths = {name: fixed_width(dtype) for name, dtype in schema.items()}
         sources = {name: derived[name].source if name in derived else name for name in schema}
         self._row_bytes = sum(width or VIEW_BYTES for width in widths.values())
         self._leaves = [
             (leaf, widths[name]) for name in schema for leaf in columns.leaves.get(sources[name], ())
         ]
-        self._decoder, self._suits_polars = Decoder(derived), columns.suits_polars
+        self._decoder, self._suits_polars = decoder, columns.suits_polars
         self._most_fetched = max(_PARTITIONS_FETCHED * job.partition_bytes, _LEAST_HUGE_BYTES)
 
     def piece(self, file: InputFile, start: int, group: Any) -> Rows:
@@ -164,7 +164,9 @@ class ParquetDataset(FileDataset):
         wanted = (
             may_match(scan.filters, len(groups), functools.partial(self._bounds, groups)) if groups else []
         )
-        sizers = {columns: _Sizer(columns, scan.schema, self._derived, job) for columns in self._kinds}
+        largest_footer = max((footer.metadata.serialized_size for footer in footers), default=0)
+        decoder = Decoder(self._derived, keeps_footers=largest_footer in _FOOTER_BYTES_WORTH_KEEPING)
+        sizers = {columns: _Sizer(columns, scan.schema, decoder, job) for columns in self._kinds}
         pieces = [
             sizers[footer.columns].piece(footer.file, start, group)
             for footer, start, group in itertools.compress(groups, wanted)

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import bisect
+import functools
 import itertools
+import os
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -18,6 +20,7 @@ from ddf_core.io.scan import Derivation
 from ddf_core.io.selection import Rowset
 from ddf_core.tables import from_arrow
 
+_FOOTERS_KEPT = 8
 _ARROW_BATCH_BYTES = 8 * 2**20
 _ARROW_BUFFER_BYTES = 2**20
 
@@ -35,10 +38,15 @@ def row_edges(groups: Iterable[Any]) -> list[int]:
 @dataclass(frozen=True, eq=False)
 class Decoder:
     derived: Mapping[str, Derivation]
+    keeps_footers: bool = False
 
     def by_polars(self, piece: Rows, names: Sequence[str]) -> Iterator[pl.LazyFrame]:
         piece.file.require_unchanged()
-        yield self._with_derived(_scan([piece.file]).slice(piece.start, piece.size.rows), names)
+        rows = _scan([piece.file])
+        if self.keeps_footers:
+            now = os.stat(piece.file.location.path)
+            rows = _parsed(piece.file, (now.st_ino, now.st_size, now.st_ctime_ns))
+        yield self._with_derived(rows.slice(piece.start, piece.size.rows), names)
 
     def whole_files(self, files: Sequence[InputFile], names: Sequence[str]) -> pl.LazyFrame:
         return self._with_derived(_scan(files), names)
@@ -57,6 +65,14 @@ def _scan(files: Sequence[InputFile]) -> pl.LazyFrame:
     # Statistics were used when the pieces were chosen, and with care for NaN.
     paths = [file.location.path for file in files]
     return pl.scan_parquet(paths, glob=False, hive_partitioning=False, use_statistics=False)
+
+
+@functools.lru_cache(_FOOTERS_KEPT)
+def _parsed(file: InputFile, version: object) -> pl.LazyFrame:
+    """A scan that holds its file's footer, which each piece would else parse again."""
+    rows = _scan([file])
+    rows.collect_schema()
+    return rows
 
 
 def _tables(piece: Rows, names: Collection[str]) -> Iterator[pl.DataFrame]:

@@ -118,3 +118,13 @@ def test_arrow_types_read_alike_by_either_decoder(tmp_path, partitions):
     feather.write_feather(pa.table(columns), tmp_path / "t.arrow")
     found = ddf.read.arrow(tmp_path / "t.arrow", partitions=partitions).to_arrow()
     assert found == ddf.from_arrow(pa.table(columns)).to_arrow()
+
+
+def test_a_file_rewritten_with_its_size_and_time_gets_its_footer_parsed_again(tmp_path):
+    path, sizes = tmp_path / "t.parquet", []
+    for name in "xy":
+        pq.write_table(pa.table({name: range(1000)}), path, row_group_size=5)
+        os.utime(path, (10**9, 10**9))
+        sizes.append(path.stat().st_size)
+        assert ddf.read.parquet(path, partitions=3).to_dict() == {name: list(range(1000))}
+    assert sizes[0] == sizes[1]
