@@ -15,7 +15,6 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ddf_core.errors import DataError, first_line
-from ddf_core.expr.functions.declaring import magnitude
 from ddf_core.io.dataset import FileDataset, Piece
 from ddf_core.io.locations import InputFile, Inputs
 from ddf_core.io.parquet_decoding import Decoder, opened, row_edges
@@ -28,7 +27,6 @@ from ddf_core.tables import Batches, gathered, to_large_arrow
 from ddf_core.types import Schema, from_arrow_schema, to_arrow_schema
 
 _ROW_GROUP_ROWS = 2**19
-_SHORT_INTEGER = 2**40
 _SAMPLED_GROUPS = 16
 _FOOTER_BYTES_WORTH_KEEPING = range(2**13, 2**20)
 _PARTITIONS_FETCHED, _LEAST_HUGE_BYTES = 3, 16 * 2**20
@@ -201,7 +199,7 @@ def _extremes(statistics: pq.Statistics | None) -> tuple[Any, Any]:
 def write_parquet(batches: Batches, stream: pa.NativeFile, compression: str = "snappy") -> None:
     tables = gathered(batches, _ROW_GROUP_ROWS)
     first = next(tables)
-    options = {"compression": compression, "store_schema": False, **_encodings(first)}
+    options = {"compression": compression, "use_dictionary": _repetitive(first), "store_schema": False}
     with pq.ParquetWriter(stream, to_large_arrow(first.clear()).schema, **options) as writer:
         # Parquet is the same for either width of offsets, so the columns need no cast to be declared narrow.
         declared = to_arrow_schema(first.schema).serialize()
@@ -210,20 +208,8 @@ def write_parquet(batches: Batches, stream: pa.NativeFile, compression: str = "s
             writer.write_table(to_large_arrow(table), row_group_size=2 * _ROW_GROUP_ROWS)
 
 
-def _encodings(table: pl.DataFrame) -> dict[str, Any]:
-    """Trying a dictionary on a column that seldom repeats costs a third of the time to write it.
-
-    Of those columns, integers that use few of their bits are quicker to write and to read as differences.
-    """
+def _repetitive(table: pl.DataFrame) -> list[str]:
+    """The columns worth a dictionary. Trying one on the others costs a third of the time to write them."""
     sample = table.gather_every(max(1, table.height // 4096))
-    flat = [values for values in sample if not values.dtype.is_nested() and values.dtype != pl.Null]
-    repetitive = {values.name for values in flat if values.n_unique() < 0.8 * values.len()}
-    # Arrow would take a name with a dot for a path into a struct.
-    integers = (values for values in flat if values.dtype == pl.Int64 and "." not in values.name)
-    short = (
-        each.name for each in integers if each.name not in repetitive and magnitude(each) < _SHORT_INTEGER
-    )
-    return {
-        "use_dictionary": sorted(repetitive),
-        "column_encoding": dict.fromkeys(short, "DELTA_BINARY_PACKED"),
-    }
+    flat = (values for values in sample if not values.dtype.is_nested() and values.dtype != pl.Null)
+    return [values.name for values in flat if values.n_unique() < 0.8 * values.len()]

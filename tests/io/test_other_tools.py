@@ -126,15 +126,8 @@ def test_arrow_reads_the_declared_types_from_parquet(tmp_path):
     assert pq.read_table(tmp_path / "out") == table
 
 
-def test_they_read_integers_that_are_stored_as_differences(tmp_path):
-    numbers = [*range(9001)]
-    numbers[1::2000], numbers[3::2000], numbers[5] = [2**63 - 1] * 5, [-(2**63)] * 5, None
-    table = pa.table({"n": numbers, "a.b": range(9001), "same": [1] * 9001})
-    ddf.from_arrow(table).save.parquet(tmp_path / "t.parquet", single_file=True)
-    assert "DELTA_BINARY_PACKED" in pq.read_metadata(tmp_path / "t.parquet").row_group(0).column(0).encodings
-    assert duckdb.read_parquet(str(tmp_path / "t.parquet")).to_arrow_table() == table
-    assert pq.read_table(tmp_path / "t.parquet") == table
-    frame = ddf.read.parquet(tmp_path / "t.parquet", partitions=3)
-    assert frame.to_arrow() == table
-    assert frame.filter(ddf.col("a.b") % 2000 == 3).to_dict()["n"] == [-(2**63)] * 5
-    assert frame.filter(ddf.col("a.b").is_in([4, 5, 8003])).to_dict()["n"] == [4, None, -(2**63)]
+def test_parquet_has_only_the_encodings_that_every_reader_knows(tmp_path):
+    """fastparquet misreads delta-encoded integers in silence, and Spark before 3.3 refuses them."""
+    ddf.from_dict({"n": list(range(9001)), "same": [1] * 9001}).save.parquet(tmp_path / "t", single_file=True)
+    group = pq.read_metadata(tmp_path / "t").row_group(0)
+    assert {*group.column(0).encodings, *group.column(1).encodings} <= {"PLAIN", "RLE", "RLE_DICTIONARY"}
