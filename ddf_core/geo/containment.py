@@ -16,6 +16,7 @@ from ddf_core.expr.terms import Column, Term, columns_of
 from ddf_core.frame import DDF
 from ddf_core.frame.base import plan_of
 from ddf_core.geo.crs import Coordinates, crs_of, parse_shapes, same_crs, stated_crs
+from ddf_core.geo.tiles import Tiles
 from ddf_core.ops.node import UNNAMED, Node
 from ddf_core.ops.project import choose, select
 from ddf_core.runtime.files import batches_of
@@ -124,18 +125,23 @@ class _Index:
         self._shapes = parse_shapes(name, table[_GEOMETRY])
         shapely.prepare(self._shapes)
         self._tree = shapely.STRtree(self._shapes)
-        bounds = np.abs(shapely.bounds(self._tree.geometries))
+        self._bounds = shapely.bounds(self._shapes).T.copy()
+        bounds = np.abs(self._bounds.T)
         known = bounds[~np.isnan(bounds[:, 0])]
         is_near = self._tree.query(shapely.box(-1000, -1000, 1000, 1000)).size
         self.is_far_from_origin = bool(len(known) and not is_near and (known.max(axis=1) > _METRES).all())
         self.could_be_degrees = bool(len(known) and (known <= (*_DEGREES, *_DEGREES)).all())
 
-    def pairs(self, points: Coordinates, objects: Any) -> tuple[Any, Any]:
-        """The rows of points, and of the shapes that cover them."""
-        # The tree's own predicates would prepare the points; it is the polygons that gain from it.
-        point, shape = self._tree.query(objects)
-        covered = shapely.intersects_xy(self._shapes[shape], points[point, 0], points[point, 1])
-        return point[covered], shape[covered]
+    def pairs(self, tiles: Tiles) -> tuple[Any, Any]:
+        """The rows of points, and of the shapes that cover them, in that order."""
+        # The tree's own predicates would prepare the tiles; it is the polygons that gain from it.
+        tile, shape = self._tree.query(tiles.extents)
+        x, y = tiles.x[tile], tiles.y[tile]
+        west, south, east, north = self._bounds[:, shape, None]
+        is_near = (x >= west) & (x <= east) & (y >= south) & (y <= north)
+        point, shape = tiles.rows[tile][is_near], shape.repeat(is_near.sum(axis=1))
+        covered = shapely.intersects_xy(self._shapes[shape], x[is_near], y[is_near])
+        return np.divmod(np.sort((point * len(self._shapes) + shape)[covered]), len(self._shapes))
 
 
 @dataclass(frozen=True)
@@ -165,16 +171,15 @@ class _Matcher:
             yield self._matched(concat(batches), indexes())
 
     def _matched(self, batch: pl.DataFrame, indexes: Iterator[_Index]) -> pl.DataFrame:
-        points = np.column_stack([batch[name].cast(pl.Float64).to_numpy() for name in (self.lon, self.lat)])
-        objects = np.where(np.isfinite(points).all(axis=1), shapely.points(points), None)
-        rows, found = [], []
+        points = np.array([batch[name].cast(pl.Float64).to_numpy() for name in (self.lon, self.lat)]).T
+        rows, found, tiles = [], [], None
         for index in indexes:
             if self.units:
                 self.units.check(points, index)
-            point, shape = index.pairs(points, objects)
-            in_order = np.lexsort((shape, point))
-            rows.append(point[in_order])
-            found.append(index.attributes[shape[in_order]])
+            tiles = tiles or Tiles(points, index.attributes.height)
+            point, shape = index.pairs(tiles)
+            rows.append(point)
+            found.append(index.attributes[shape])
         if self.keeps_unmatched:
             rows.append(np.flatnonzero(np.bincount(np.concatenate(rows), minlength=batch.height) == 0))
             found.append(found[0].clear(len(rows[-1])))
@@ -189,10 +194,6 @@ class _Within(Node):
 
     matcher: _Matcher
 
-    @property
-    def runs_python(self) -> bool:
-        return True
-
     def derive_schema(self) -> Schema:
         points, shapes = (node.schema for node in self.inputs)
         return {**points, **{name: dtype for name, dtype in shapes.items() if name != _GEOMETRY}}
@@ -202,7 +203,7 @@ class _Within(Node):
         job.decide(self.site, "broadcast", f"each task indexes the shapes: {shapes.size}")
         at_once = max(1, shapes.size.rows * job.partition_bytes // max(shapes.size.bytes, 1))
         files = broadcast(job, shapes, half(self.site, "broadcast"))
-        step = Step.stream(self.site, functools.partial(self.matcher, at_once), python=True, files=files)
+        step = Step.stream(self.site, functools.partial(self.matcher, at_once), files=files)
         return points.then(step, "multiplied")
 
     def needs(self, wanted: Set[str]) -> Sequence[Set[str]]:
