@@ -52,6 +52,7 @@ ZONED = Takes(
 
 _PERIOD = r"(\d{1,18}(ns|us|ms|s|m|h|d|w|mo|q|y))+"
 _SHORTER_THAN_A_DAY = r"[sh]|m(?!o)"
+_FIXED_PLACES = r"(?:%[YmdHMS]|[^%])*"
 _DAY_IN_MILLISECONDS = 86_400_000
 _IN_A_DAY: dict[str, float] = {**TICKS_IN_A_DAY, "s": 86_400, "m": 1440, "h": 24, "d": 1, "w": 1 / 7}
 _IN_A_DAY |= {"mo": 1 / 31, "q": 1 / 92, "y": 1 / 366}
@@ -228,19 +229,22 @@ FUNCTIONS = by_name(
 
 
 def _parsed(format: str, dtype: pl.DataType, text: pl.Series) -> pl.Series:
+    # Polars reads digits at fixed places quicker than it looks a text up among those that it has read.
+    options: dict[str, Any] = {"strict": False, "cache": not re.fullmatch(_FIXED_PLACES, format)}
     if not isinstance(dtype, pl.Datetime):
-        result = text.str.strptime(pl.Date if dtype == pl.Date else pl.Time, format, strict=False)
+        result = text.str.strptime(pl.Date if dtype == pl.Date else pl.Time, format, **options)
     else:
-        result = text.str.to_datetime(format, time_unit=dtype.time_unit, strict=False)
+        result = text.str.to_datetime(format, time_unit=dtype.time_unit, **options)
         if dtype.time_zone and _zone(result.dtype):
             result = result.dt.convert_time_zone(dtype.time_zone)
         elif dtype.time_zone:
             result = result.dt.replace_time_zone(dtype.time_zone, ambiguous="null", non_existent="null")
         if dtype.time_unit == "ns":
             # Polars wraps around where nanoseconds end.
-            coarse = text.str.to_datetime(format, time_unit="us", strict=False).dt.replace_time_zone(None)
+            coarse = text.str.to_datetime(format, time_unit="us", **options).dt.replace_time_zone(None)
             result = result.set(coarse.cast(pl.Datetime("ns"), strict=False).is_null(), None)
-    if dtype != pl.Time and result.to_frame().min().to_series().dt.year().lt(1000).any():
+    earliest = result.slice(result.to_physical().arg_min() or 0, 1)
+    if dtype != pl.Time and earliest.dt.year().lt(1000).any():
         # Polars lets %Y take "17" for the year 17.
         year = result.dt.year()
         is_in_full = evaluate(
