@@ -1,4 +1,4 @@
-"""JSON files: parsed by Arrow where the values have the expected types, else record by record."""
+"""JSON files: cut into columns or parsed by Arrow where values have their types, else record by record."""
 
 from __future__ import annotations
 
@@ -15,6 +15,7 @@ from ddf_core.expr.functions.declaring import magnitude
 from ddf_core.io.dataset import leaves_of, table_of
 from ddf_core.io.hive import folder_values
 from ddf_core.io.inference import Conventions, declared_types, misfit
+from ddf_core.io.json_flat import flat_table
 from ddf_core.io.json_grammar import fits
 from ddf_core.io.json_records import as_text, framed, object_stream, records, too_deep
 from ddf_core.io.json_shapes import EXACT_IN_A_FLOAT, Shape, fitted, is_rounded, wire_type
@@ -26,6 +27,7 @@ from ddf_core.tables import from_arrow, keep, to_arrow
 from ddf_core.types import Schema, TypeLike, to_arrow_schema, to_arrow_type, type_name
 
 MOST_KEYS = 10_000
+CHECKED_REGULAR_BYTES = 4 * 2**30
 _CHECKED_BLOCK_BYTES = 2**19
 
 
@@ -39,7 +41,7 @@ class _JsonParser:
 
     def __call__(self, block: Block, schema: Schema) -> pl.DataFrame:
         stream = object_stream(block)
-        table = keep(self.values(stream), schema)
+        table = keep(self.values(stream, schema), schema)
         self._require_unrounded(stream, table)
         columns = [self._converted(stream, values, schema[values.name]) for values in table]
         return table_of(columns, table.height)
@@ -52,13 +54,15 @@ class _JsonParser:
                     if is_rounded(value := record.get(values.name), values.dtype):
                         raise misfit(stream.where(start), values.name, as_text(value), values.dtype)
 
-    def values(self, stream: Block) -> pl.DataFrame:
-        table = self.strictly(stream)
+    def values(self, stream: Block, wanted: Collection[str]) -> pl.DataFrame:
+        table = self.strictly(stream, wanted)
         return self._leniently(stream) if table is None else table
 
-    def strictly(self, stream: Block) -> pl.DataFrame | None:
-        """None unless every key is known and every value has exactly its type."""
+    def strictly(self, stream: Block, wanted: Collection[str] = ()) -> pl.DataFrame | None:
+        """None unless every key is known and every value has exactly its type. It may omit unwanted text."""
         text = stream.utf8()
+        if (table := flat_table(text, self.wire, wanted)) is not None:
+            return table
         read = arrow_json.ReadOptions(use_threads=False, block_size=len(text) + 1)
         parse = arrow_json.ParseOptions(to_arrow_schema(self.wire), unexpected_field_behavior="error")
         try:
@@ -126,8 +130,10 @@ def open_json(
     saved = inputs.manifest.schema if inputs.manifest else {}
     survey = _Survey({**saved, **declared_types(schema, ())})
     length, is_whole = corpus.sample(survey.sample)
-    if not is_whole and not saved and corpus.length <= checked_bytes(inputs):
-        survey.check(corpus, checked_bytes(inputs))
+    if not is_whole and not saved:
+        is_quick = inputs.is_local and survey.is_regular()
+        if corpus.length <= (budget := CHECKED_REGULAR_BYTES if is_quick else checked_bytes(inputs)):
+            survey.check(corpus, budget)
     declared = declared_types(schema, list(survey.shape.fields))
     survey.declared = {**saved, **declared}
 
@@ -137,7 +143,7 @@ def open_json(
         raise DataError(f"{inputs.files[0]} has no keys to take the columns from. Give schema=.")
     own = {name: survey.declared.get(name, dtype) for name, dtype in wire.items()}
     parser = _JsonParser(wire)
-    tables = [parser.values(stream) for stream in survey.streams]
+    tables = [parser.values(stream, wire) for stream in survey.streams]
     sample = pl.concat([pl.DataFrame(schema=wire), *tables])
 
     def locate(name: str, value: str) -> str:
@@ -167,6 +173,11 @@ class _Survey:
         stream = object_stream(block)
         self._learn(stream)
         self.streams.append(stream)
+
+    def is_regular(self) -> bool:
+        """Whether the samples can be read strictly. Going record by record is thirty times slower."""
+        parser = _JsonParser(self.wire(pl.Null()))
+        return all(parser.strictly(stream) is not None for stream in self.streams)
 
     def check(self, corpus: Corpus, budget: int) -> None:
         """Learn from every block that the types so far do not read, or that has a key's first long number."""

@@ -112,16 +112,23 @@ def test_late_keys_and_fractions_widen_the_schema(read):
     assert read(with_late(json.dumps(row)))[30_003] == row
 
 
+def test_only_values_of_mixed_kinds_are_left_unchecked_early(read, monkeypatch):
+    monkeypatch.setattr(text, "CHECKED_BYTES", 1000)
+    assert read(with_late('{"x":2.5}'))[30_003]["x"] == 2.5
+    with pytest.raises(ddf.DDFError, match="line 30005"):
+        read('{"x":"n/a"}\n' + with_late('{"x":2.5}'))
+
+
 @pytest.mark.parametrize("row", ['{"x":2.5}', '{"y":1}', '{"s":{"q":1}}', '{"x":1', '{"x":"a'])
 def test_past_the_checked_size_they_are_refused_not_dropped(read, monkeypatch, row):
-    monkeypatch.setattr(text, "CHECKED_BYTES", 1000)
+    monkeypatch.setattr("ddf_core.io.json.CHECKED_REGULAR_BYTES", 1000)
     with pytest.raises(ddf.DDFError, match=r"t\.json, line 3000[45]"):
         read(with_late(row))
 
 
 @pytest.mark.parametrize("form", ["{}", '[{{"b":{}}}]'])
 def test_past_the_checked_size_a_long_integer_is_refused_not_rounded(tmp_path, monkeypatch, form):
-    monkeypatch.setattr(text, "CHECKED_BYTES", 1000)
+    monkeypatch.setattr("ddf_core.io.json.CHECKED_REGULAR_BYTES", 1000)
     values = ["1.5"] * 100_000
     values[20_003], values[50_003] = "1e30", "9007199254740993"
     (tmp_path / "t.json").write_text("".join(f'{{"a":{form.format(value)}}}\n' for value in values))
