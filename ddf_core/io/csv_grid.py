@@ -45,7 +45,7 @@ class Grid:
         self.rows = int(np.bitwise_count(feeds).sum())
         fields = np.bitwise_count(self.delimiters).sum()
         self.is_plain &= bool(
-            fields == self.rows * width and not (b"\r" in text and (after(returns) & ~feeds).any())
+            fields == self.rows * width and not (returns.max() and (after(returns) & ~feeds).any())
         )
 
     def has_uneven_rows(self) -> bool:

@@ -43,6 +43,8 @@ def _fields(grid: Grid, marks: list[str | None]) -> dict[str, Bits] | None:
     starts[word] ^= np.uint64(1 << bit)
     spans: dict[str, Bits] = {}
     for number, mark in enumerate(marks, 1):
+        if number == len(marks) and mark is None:
+            break
         span = through(starts, inside)
         if mark is not None:
             spans[mark] = spans[mark] | span if mark in spans else span
@@ -58,7 +60,8 @@ def _odd_bytes(marker: Marker, fields: Mapping[str, Bits]) -> Bits:
     """A byte in or just after each number that is more than a sign, 15 digits or fewer, and a fraction."""
     numbers, digits = functools.reduce(operator.or_, fields.values()), marker.digits()
     firsts, odd = numbers & ~after(numbers), numbers & ~digits
-    if (signs := firsts & marker.equal("-")).max():
+    if (firsts & odd).max():
+        signs = firsts & marker.equal("-")
         firsts ^= signs | after(signs)
         odd ^= signs
     whole = through(firsts, digits)

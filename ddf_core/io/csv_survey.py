@@ -203,7 +203,9 @@ def _examine(
     texts = [block.utf8() for _, block in run]
     if test.pattern and test.marks is not None:
         texts = [doubtful_rows(text, test.parser.dialect, test.marks) for text in texts]
-    matches = match_whole(test.pattern, texts) if test.pattern else [False] * len(run)
+    matches = (
+        match_whole(test.pattern, texts) if test.pattern and any(texts) else [bool(test.pattern)] * len(run)
+    )
     findings = []
     for (position, block), is_match in zip(run, matches, strict=True):
         names = test.unproven if is_match else test.columns
