@@ -2,6 +2,7 @@
 
 import datetime as dt
 import math
+from decimal import Decimal
 
 import numpy as np
 import pyarrow as pa
@@ -133,3 +134,20 @@ def test_a_udfs_result_does_not_become_infinite(computed, batch):
     assert computed(same(X), x=[0.5, math.inf, None])[:2] == [0.5, math.inf]
     with pytest.raises(ddf.DDFError, match=r"cannot hold 1e\+300"):
         computed(same(X), x=[0.5, 1e300])
+
+
+@pytest.mark.parametrize("keys", [[], ["k"]])
+@pytest.mark.parametrize("partitions", [1, 4])
+@pytest.mark.parametrize("sign", ["", "-"])
+def test_a_sum_of_decimals_is_exact_or_raises(keys, partitions, sign):
+    def frame(*digits):
+        values = pa.array([Decimal(f"{sign}{each}.25") for each in digits], pa.decimal128(38, 2))
+        return ddf.from_arrow(pa.table({"x": values, "k": [1] * len(digits)}), partitions=partitions)
+
+    for total in (X.sum(), X.cum_sum(), X.rolling_sum(4)):
+        total = total.over(*keys) if keys else total
+        found = frame(*["2" * 36] * 4).select(total=total).to_dict()["total"][-1]
+        assert found == Decimal(f"{sign}{'8' * 35}9")
+        # Four of these wrap 128 bits to a number that would fit.
+        with pytest.raises(ddf.DDFError, match="Decimal overflow"):
+            frame(*["9" * 36] * 4).select(total=total).to_dict()

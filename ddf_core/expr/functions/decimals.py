@@ -62,3 +62,16 @@ def checked_decimals(
             f"Decimal overflow: {operands(a, symbol, b, row)} does not fit in "
             f"{type_name(dtype)}. Cast to float64 first."
         ) from None
+
+
+def unless_wrapped(exact: pl.Expr, rough: pl.Expr) -> pl.Expr:
+    """A sum in 128 bits, or one too long for a decimal if the same sum in floats shows that it wrapped."""
+    too_long = 10**MAX_PRECISION
+    return pl.when(rough.abs() > 1.5 * too_long).then(pl.lit(too_long, pl.Int128)).otherwise(exact)
+
+
+def as_decimals(dtype: pl.DataType, digits: pl.Series) -> pl.Series:
+    """Unscaled sums in their type."""
+    if magnitude(digits) >= 10**MAX_PRECISION:
+        raise DataError(f"Decimal overflow: a sum does not fit in {type_name(dtype)}. Cast to float64 first.")
+    return digits.cast(pl.Int128).reinterpret(dtype=dtype)

@@ -15,6 +15,8 @@ import numpy as np
 import numpy.typing as npt
 import polars as pl
 
+from ddf_core.expr.functions.decimals import as_decimals, unless_wrapped
+from ddf_core.expr.functions.declaring import magnitude
 from ddf_core.types import MAX_PRECISION
 
 Array: TypeAlias = npt.NDArray[Any]
@@ -132,20 +134,16 @@ def plain_total(groups: Grouping, values: pl.Series) -> list[pl.Series]:
     return [groups.column(groups.reduce(np.add, _array(numbers)))]
 
 
-def _sums_fit(integers: pl.Series) -> bool:
-    """Whether no sum of any of them can leave 64 bits."""
-    extremes: list[Any] = [integers.min(), integers.max()]
-    return bool(max(abs(extreme or 0) for extreme in extremes) * integers.len() < 2**63)
-
-
 def exact_total(groups: Grouping, values: pl.Series) -> list[pl.Series]:
     """Of integers or decimals. Arrow has no 128-bit integer, so that state travels as a decimal."""
     dtype = pl.Decimal(MAX_PRECISION, values.dtype.scale if isinstance(values.dtype, pl.Decimal) else 0)
     digits = values.to_physical()
-    if not _sums_fit(digits):
-        return groups.by_polars(values.to_frame("x"), x=pl.col("x").cast(dtype).sum()).get_columns()
-    [totals] = plain_total(groups, digits.cast(pl.Int64, wrap_numerical=True))
-    return [totals.cast(pl.Int128).reinterpret(dtype=dtype)]
+    if magnitude(digits) * digits.len() < 2**63:
+        [totals] = plain_total(groups, digits.cast(pl.Int64, wrap_numerical=True))
+    else:
+        total = unless_wrapped(pl.col("x").cast(pl.Int128).sum(), pl.col("x").cast(pl.Float64).sum())
+        [totals] = groups.by_polars(digits.to_frame("x"), x=total)
+    return [as_decimals(dtype, totals)]
 
 
 def extreme(groups: Grouping, values: pl.Series, *, highest: bool) -> list[pl.Series]:

@@ -12,6 +12,8 @@ import numpy.typing as npt
 import polars as pl
 
 from ddf_core.expr.coercion import as_type, require, require_numbers
+from ddf_core.expr.functions.decimals import unless_wrapped
+from ddf_core.expr.functions.declaring import magnitude
 from ddf_core.expr.functions.sketches import between
 from ddf_core.expr.functions.windows import (
     VALUE,
@@ -109,7 +111,14 @@ def _floats(value: Typed) -> pl.Expr:
 def _sum(value: Typed, span: _Span) -> Scan:
     if value.dtype.is_float():
         return summed(value, functools.partial(span.float_total, averaged=False))
-    return summed(value, lambda _, groups: span.roll(pl.Expr.rolling_sum, groups))
+
+    def compute(digits: pl.Series, groups: Groups) -> pl.Expr:
+        exact = span.roll(pl.Expr.rolling_sum, groups)
+        if not value.dtype.is_decimal() or magnitude(digits) * span.size < 2**127:
+            return exact
+        return unless_wrapped(exact, span.float_total(digits.cast(pl.Float64), groups, averaged=False))
+
+    return summed(value, compute)
 
 
 def _mean(value: Typed, span: _Span) -> Scan:

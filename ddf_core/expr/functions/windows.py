@@ -12,10 +12,11 @@ import polars as pl
 
 from ddf_core.expr.coercion import as_type, require_numbers
 from ddf_core.expr.functions.aggregates import comparable, narrowed
+from ddf_core.expr.functions.decimals import as_decimals
 from ddf_core.expr.functions.folds import Grouping, exact_total
 from ddf_core.expr.terms import Call, Column, Function, Kernel, Kind, Term, Typed, spans_rows
 from ddf_core.traversal import fold
-from ddf_core.types import MAX_PRECISION, to_arrow_type
+from ddf_core.types import MAX_PRECISION
 
 Carry: TypeAlias = pl.Expr | Callable[[Grouping, pl.Series], pl.Series]
 """From VALUE, a few values that stand for all of a group's rows, to a scan of the rows beside them."""
@@ -196,11 +197,7 @@ def summed(value: Typed, compute: Callable[[pl.Series, Groups], pl.Expr]) -> Sca
 
 
 def restoring(dtype: pl.DataType) -> Callable[[Typed], Kernel]:
-    def as_decimal(digits: pl.Series) -> pl.Series:
-        unscaled = digits.cast(pl.Decimal(MAX_PRECISION, 0)).to_arrow()
-        return pl.Series(unscaled.view(to_arrow_type(dtype)))
-
-    restore = as_decimal if dtype.is_decimal() else functools.partial(narrowed, dtype)
+    restore = functools.partial(as_decimals if dtype.is_decimal() else narrowed, dtype)
     return lambda result: Kernel(restore, [result.expr], dtype)
 
 
