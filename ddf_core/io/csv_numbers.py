@@ -29,7 +29,7 @@ def doubtful_rows(text: bytes, dialect: Dialect, marks: Mapping[str, str]) -> by
     fields = _fields(grid, [marks.get(name) for name in dialect.names]) if grid.is_plain else None
     if fields is None:
         return text
-    doubts = np.flatnonzero(_odd_bytes(grid.marker, fields) != 0) if fields else np.empty(0)
+    doubts = np.flatnonzero(_odd_bytes(grid.marker, fields) != 0) if fields else np.empty(0, np.intp)
     if len(doubts) > _MOST_DOUBTS:
         return text
     return _records_around(text, grid.feeds, doubts.tolist()) if len(doubts) else b""
