@@ -18,7 +18,7 @@ from ddf_core.ops.node import Node
 from ddf_core.ops.project import choose
 from ddf_core.runtime.files import Sink, batches_of
 from ddf_core.runtime.flow import Context
-from ddf_core.runtime.primitives import store, storing
+from ddf_core.runtime.primitives import handing_over, store
 from ddf_core.runtime.session import current_session
 from ddf_core.runtime.stage import Ending, make_task
 from ddf_core.tables import Batches, concat, to_arrow, to_pandas
@@ -82,7 +82,7 @@ class Actions(FrameBase):
         >>> sum(batch.num_rows for batch in ddf.range(7, partitions=3).iter_batches())
         7
         """
-        ending, driver = storing(Site.here("iter_batches")), current_session().driver
+        ending, driver = handing_over(Site.here("iter_batches")), current_session().driver
         with (
             running(self._plan) as (job, [flow]),
             contextlib.closing(job.run(flow, ending, 2 * job.slots)) as stage,

@@ -7,6 +7,7 @@ of those lists has. Both lists end with an entry for the end.
 from __future__ import annotations
 
 import numpy as np
+import polars as pl
 import pyarrow as pa
 
 # Smaller blocks cost more to describe than to read.
@@ -39,18 +40,23 @@ class Blocks:
         first, last = rows.searchsorted((start, stop - 1), "right").tolist()
         self._wanted = range(first - 1, last) if stop > start else range(0)
         self._buffer, self._skipped, self._rows = buffer, start - int(rows[first - 1]), stop - start
+        self._table: pa.Table | None = None
 
     @property
-    def span(self) -> tuple[int, int]:
-        """Their first byte, and their length."""
+    def spans(self) -> list[tuple[int, int]]:
+        """The first byte and the length of each range that holds them."""
         first = int(self._places[self._wanted.start])
-        return first, int(self._places[self._wanted.stop]) - first
+        return [(first, int(self._places[self._wanted.stop]) - first)]
 
-    def table(self) -> pa.Table:
+    def piece(self, start: int, stop: int) -> pa.Table | pl.DataFrame:
+        table = self._table = self._read() if self._table is None else self._table
+        return table.slice(start, stop - start) if table.num_columns else pl.DataFrame(height=stop - start)
+
+    def _read(self) -> pa.Table:
         source = pa.BufferReader(self._buffer)
         reader = pa.ipc.open_stream(source)
         if self._wanted.start:
             reader.read_next_batch()  # Any dictionaries come with the first block.
-            source.seek(self.span[0])
+            source.seek(int(self._places[self._wanted.start]))
         blocks = [reader.read_next_batch() for _ in self._wanted]
         return pa.Table.from_batches(blocks, reader.schema).slice(self._skipped, self._rows)

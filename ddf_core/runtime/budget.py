@@ -44,14 +44,16 @@ class Room:
 
     def __init__(self, memory: int, slots: int, folder: str) -> None:
         self._left = memory - slots * _PARTITIONS_AT_WORK * partition_bytes(memory, slots)
-        self._folder = folder
         self.folder_is_memory = is_in_memory(folder)
+        # Half of this is the output of the tasks at work, which their share allows for.
+        self._loan = 0 if self.folder_is_memory else 2 * slots * partition_bytes(memory, slots)
+        self._folder = folder
         self._lock = threading.RLock()
 
-    def reserve(self, count: int) -> bool:
-        """Take room if there is enough."""
+    def reserve(self, count: int, *, briefly: bool = False) -> bool:
+        """Take room if there is enough. For a short while there is a little more."""
         with self._lock:
-            if fits := count <= self._left:
+            if fits := count <= self._left + briefly * self._loan:
                 self._left -= count
             return fits
 
@@ -62,7 +64,7 @@ class Room:
 
     @property
     def overdrawn(self) -> bool:
-        return self._left < 0
+        return self.folder_is_memory and self._left < 0
 
     def refusal(self) -> BackendError:
         return BackendError(

@@ -1,6 +1,6 @@
 """FILEs: immutable runs of rows in indexed segments, in memory or on disk.
 
-On disk a FILE is the `blocks` of each run, then an index of 64-bit integers with one row for
+On disk a FILE is each run as `blocks` or `records`, then an index of 64-bit integers with one row for
 each run (its byte range, then its segments' row offsets), then the index's shape and `_MAGIC`.
 """
 
@@ -20,15 +20,18 @@ import pyarrow as pa
 from ddf_core.errors import DataError
 from ddf_core.runtime.blocks import Blocks, write_blocks
 from ddf_core.runtime.pages import expect_slices, prefetch
+from ddf_core.runtime.records import Records, holds_records, suits_records, tables_of, write_records
 from ddf_core.tables import compacted, memory_of, to_large_arrow
 
 Offsets: TypeAlias = npt.NDArray[np.int64]
 Piece: TypeAlias = Any
-"""Some rows of a run, as a Polars or an Arrow table."""
+"""Some rows of a run, as a Polars table, an Arrow table or a `RecordSlice`."""
 
-_MAGIC = b"DDFFILE2"
+_MAGIC = b"DDFFILE3"
 _WRITE_BUFFER_BYTES = 2**19
 _ROWS_WORTH_A_CHUNK = 2**14
+_MOST_ROWS_FOR_RECORDS = 2**12
+"""In a segment. Larger ones are read from blocks with fewer copies."""
 _TRAILER = struct.Struct("<qq8s")
 
 
@@ -69,32 +72,31 @@ class Run:
 
 @dataclass
 class EncodedRun:
-    """A run as IPC bytes. Only the rows that are asked for are touched."""
+    """A run as bytes. Only the rows that are asked for are touched."""
 
     buffer: pa.Buffer
     offsets: Offsets
     skipped: int = 0
     """The buffer's rows that come before this run's."""
-    _table: pa.Table | None = None
+    _rows: Blocks | Records | None = None
 
     @property
     def nbytes(self) -> int:
         return int(self.buffer.size)
 
     @property
-    def blocks(self) -> Blocks:
-        return Blocks(self.buffer, self.skipped, self.skipped + int(self.offsets[-1]))
+    def rows(self) -> Blocks | Records:
+        if self._rows is None:
+            layout = Records if holds_records(self.buffer) else Blocks
+            self._rows = layout(self.buffer, self.skipped, self.skipped + int(self.offsets[-1]))
+        return self._rows
 
     def segments(self, start: int = 0, stop: int | None = None) -> EncodedRun:
         offsets = self.offsets[start : None if stop is None else stop + 1]
         return EncodedRun(self.buffer, offsets - offsets[0], self.skipped + int(offsets[0]))
 
     def piece(self, start: int, stop: int) -> Piece:
-        if self._table is None:
-            self._table = self.blocks.table()
-        if not self._table.num_columns:
-            return pl.DataFrame(height=stop - start)
-        return self._table.slice(start, stop - start)
+        return self.rows.piece(start, stop)
 
     def decoded(self) -> Run:
         [frame] = frames_of([self.piece(0, int(self.offsets[-1]))])
@@ -110,7 +112,7 @@ def frames_of(pieces: Iterable[Piece]) -> Iterator[pl.DataFrame]:
         if schema is None:
             yield from alike
             continue
-        table = pa.concat_tables(alike)
+        table = pa.concat_tables(tables_of(alike))
         if table.num_rows < _ROWS_WORTH_A_CHUNK * table.column(0).num_chunks:
             table = table.combine_chunks()
         frame: pl.DataFrame = pl.from_arrow(table, rechunk=False)  # type: ignore[assignment]
@@ -139,6 +141,10 @@ class Sink(Protocol):
     spilled_bytes: int = 0
 
     def write(self, run: Run) -> None: ...
+
+    def hand_over(self, run: Run) -> None:
+        """Write rows that will be read and dropped at once, and so are not worth spilling."""
+        self.write(run)
 
 
 class MemoryFile(Source, Sink):
@@ -178,7 +184,8 @@ class DiskFile(Source):
         ]
         for run in runs:
             if stop is not None and run.offsets[-1]:
-                prefetch(run.buffer, *run.blocks.span)
+                for span in run.rows.spans:
+                    prefetch(run.buffer, *span)
         return runs
 
     def _index(self, content: pa.Buffer) -> Offsets:
@@ -197,8 +204,12 @@ class DiskSink(Sink):
         self._index: list[Offsets] = []
 
     def write(self, run: Run) -> None:
-        first = self._stream.tell()
-        write_blocks(to_large_arrow(run.frame), self._stream, small=len(run.offsets) > 2)
+        first, table = self._stream.tell(), to_large_arrow(run.frame)
+        filled = np.count_nonzero(np.diff(run.offsets))
+        if filled > 1 and table.num_rows < filled * _MOST_ROWS_FOR_RECORDS and suits_records(table):
+            write_records(table, self._stream)
+        else:
+            write_blocks(table, self._stream, small=len(run.offsets) > 2)
         self._index.append(np.concatenate([[first, self._stream.tell()], run.offsets]))
 
     def close(self) -> None:

@@ -24,7 +24,7 @@ from ddf_core.runtime.primitives import check_rows
 from ddf_core.runtime.scattered import Group, Scattered, balanced_edges, even_edges, groups_of
 from ddf_core.runtime.splitting import BUCKET, Router, Split
 from ddf_core.runtime.stage import Ending
-from ddf_core.tables import Batches
+from ddf_core.tables import Batches, concat
 
 # Finding a slice takes as long as writing and reading about this much again.
 _SMALLEST_SLICE_BYTES = 2**15
@@ -157,6 +157,9 @@ def _read_with_buckets(origin: int, first: int, stop: int, context: Context) -> 
 def _with_buckets(runs: Sequence[Run | EncodedRun], first: int) -> Batches:
     numbers = np.arange(first, first + len(runs[0].offsets) - 1, dtype=np.uint32)
     buckets = np.concatenate([numbers.repeat(np.diff(run.offsets)) for run in runs])
-    for frame in frames_of(run.piece(0, int(run.offsets[-1])) for run in runs):
+    frames = frames_of(run.piece(0, int(run.offsets[-1])) for run in runs)
+    # Batches decide where runs end, and so the order of rows. They must not depend on where the FILEs were.
+    for _, alike in itertools.groupby(frames, lambda frame: frame.schema):
+        frame = concat(alike)
         yield frame.with_columns(pl.Series(BUCKET, buckets[: frame.height]))
         buckets = buckets[frame.height :]

@@ -66,6 +66,16 @@ def storing(site: Site) -> Ending:
     return Ending(site, _Store(None), outputs=1)
 
 
+def handing_over(site: Site) -> Ending:
+    """Like `storing`, for a stage that runs only a little ahead of the driver, which drops each FILE."""
+
+    def finish(batches: Batches, sinks: Sequence[Sink], context: Context) -> None:
+        for batch in batches:
+            sinks[0].hand_over(Run.whole(batch))
+
+    return Ending(site, finish, outputs=1)
+
+
 def store(job: Job, flow: Flow, site: Site, watch: Callable[[Size], None] = lambda size: None) -> Flow:
     """Run the partitions that are still recipes, so that all are FILEs of measured size.
 

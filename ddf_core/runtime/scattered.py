@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 import polars as pl
@@ -14,6 +15,8 @@ from ddf_core.runtime.files import EncodedRun, Offsets, Piece, Run, Source, fram
 from ddf_core.runtime.flow import Flow, Size
 from ddf_core.runtime.primitives import check_rows, stored_partition
 from ddf_core.tables import concat
+
+Span: TypeAlias = tuple[Run | EncodedRun, int, int]
 
 
 @dataclass(frozen=True)
@@ -46,7 +49,7 @@ class Slices:
     """Each group's first bucket, stop bucket and number of FILEs."""
     rows: int
     share: tuple[int, int] = (0, 1)
-    """Of each piece, which one of how many even slices to take."""
+    """Of the rows in map order, which one of how many even parts to take."""
 
     @property
     def file_count(self) -> int:
@@ -57,7 +60,8 @@ class Slices:
         runs = self._runs(sources)
         filled = [(run, cuts) for run, cuts in runs if cuts[-1]]
         for index in range(len(self.cuts) - 1):
-            spans = ((run, *self._own(cuts[index], cuts[index + 1])) for run, cuts in filled)
+            spans = [(run, cuts[index], cuts[index + 1]) for run, cuts in filled]
+            spans = spans if self.share[1] == 1 else list(self._own(spans))
             yield Spans([span for span in spans if span[1] < span[2]] or [(runs[0][0], 0, 0)])
 
     def _runs(self, sources: Sequence[Source]) -> list[tuple[Run | EncodedRun, list[int]]]:
@@ -72,16 +76,20 @@ class Slices:
         check_rows(sum(cuts[-1] for _, cuts in runs), self.rows)
         return runs
 
-    def _own(self, start: int, stop: int) -> tuple[int, int]:
-        index, count = self.share
-        return start + (stop - start) * index // count, start + (stop - start) * (index + 1) // count
+    def _own(self, spans: Sequence[Span]) -> Iterator[Span]:
+        """The parts do not depend on where runs end, so they fit together even if a map task is run again."""
+        (index, count), total = self.share, sum(stop - start for _, start, stop in spans)
+        low, high = total * index // count, total * (index + 1) // count
+        for run, start, stop in spans:
+            yield run, start + max(low, 0), min(start + high, stop)
+            low, high = low - (stop - start), high - (stop - start)
 
 
 @dataclass(frozen=True)
 class Spans:
     """Some buckets' rows in each run, in map order. They can be read in portions, and more than once."""
 
-    spans: Sequence[tuple[Run | EncodedRun, int, int]]
+    spans: Sequence[Span]
 
     def portions(self, most_rows: int) -> Iterator[list[pl.DataFrame]]:
         """Lists of pieces, at least one. Neighbouring pieces that have one schema may come joined."""

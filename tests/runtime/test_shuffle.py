@@ -1,5 +1,7 @@
 """What the shuffle moves, in each transport."""
 
+import itertools
+
 import numpy as np
 import polars as pl
 import pyarrow as pa
@@ -9,6 +11,9 @@ import ddf_core as ddf
 from ddf_core import col
 from ddf_core.errors import DataError
 from ddf_core.runtime.files import DiskFile, DiskSink, MemoryFile, Run, write_to_disk
+from ddf_core.runtime.flow import Context
+from ddf_core.runtime.merge_levels import _read_with_buckets
+from ddf_core.runtime.scattered import Slices
 from ddf_core.runtime.settings import Tuning
 
 
@@ -135,3 +140,22 @@ def test_any_segments_of_a_file_in_blocks_can_be_read(tmp_path):
         runs = list(file.read(start, stop))
         assert [run.frame.equals(frame[offsets[start] : offsets[stop]]) for run in runs] == [True, True]
         assert runs[1].offsets.tolist() == (offsets[start : stop + 1] - offsets[start]).tolist()
+
+
+def test_shares_of_a_bucket_fit_together_however_its_runs_were_cut():
+    rows = pl.DataFrame({"id": np.arange(100)})
+    found = []
+    for share, cuts in enumerate([(0, 100), (0, 7, 50, 100), (0, 99, 100)]):
+        file = MemoryFile(Run.whole(rows[start:stop]) for start, stop in itertools.pairwise(cuts))
+        [spans] = Slices((0, 1), ((0, 1, 1),), 100, (share, 3)).spans([file])
+        found += spans.batches(10)
+    assert pl.concat(found).equals(rows)
+
+
+def test_a_merge_level_reads_the_same_batches_wherever_its_files_are():
+    runs = [Run(pl.DataFrame({"id": [n, n + 1]}), np.arange(3)) for n in range(5)]
+    here, fetched = (
+        [batch.rows() for batch in _read_with_buckets(0, 0, 2, Context(0, 16, [MemoryFile(each)]))]
+        for each in (runs, [run.encoded() for run in runs])
+    )
+    assert here == fetched

@@ -70,9 +70,12 @@ class LocalFile(Source, Sink):
         self._users = 1
         self._lock = threading.RLock()
 
-    def write(self, run: Run) -> None:
+    def hand_over(self, run: Run) -> None:
+        self.write(run, briefly=True)
+
+    def write(self, run: Run, *, briefly: bool = False) -> None:
         size = run.nbytes
-        if self._memory is not None and not self._on_disk and self._store.room.reserve(size):
+        if self._memory is not None and not self._on_disk and self._store.room.reserve(size, briefly=briefly):
             self._reserved += size
             self._memory.write(run)
             return
