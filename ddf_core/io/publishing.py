@@ -11,7 +11,6 @@ import contextlib
 import json
 import os
 import random
-import shutil
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -20,7 +19,7 @@ from dataclasses import dataclass
 from pyarrow import fs
 
 from ddf_core.errors import DataError, first_line
-from ddf_core.io.renaming import EXCHANGE, renamed
+from ddf_core.io.renaming import EXCHANGE, keep_access, renamed
 from ddf_core.io.staging import CLAIM, COMMITTED, discard, has_ended, idle_seconds, staging_of, tags_in
 from ddf_core.io.storage import Location
 
@@ -185,7 +184,7 @@ def _swap_in(folder: Location, staging: Location, moves: Moves, exchange: bool) 
     for name, staged in moves.new.items():
         _move(staging / staged, new / name)
     if exchange:
-        shutil.copymode(folder.path, new.path)
+        keep_access(folder.path, new.path)
         if renamed(new.path, folder.path, EXCHANGE):
             return True
     else:

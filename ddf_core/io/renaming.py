@@ -1,10 +1,14 @@
-"""Linux's renames with a condition, which Python does not offer."""
+"""Putting one local path in the place of another, with Linux's conditional renames, which Python lacks."""
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import errno
 import os
+import shutil
+import stat
+from pathlib import Path
 
 NO_REPLACE, EXCHANGE = 1, 2
 _FROM_CURRENT_FOLDER = -100
@@ -20,3 +24,14 @@ def renamed(source: str, target: str, how: int) -> bool:
     if (code := ctypes.get_errno()) in (errno.EINVAL, errno.ENOSYS, errno.EOPNOTSUPP, errno.EXDEV):
         return False
     raise OSError(code, os.strerror(code), target)
+
+
+def keep_access(old: str, new: str) -> None:
+    """Give the group and the mode of a file or folder to the one that is about to replace it."""
+    about = os.stat(old)
+    inside = Path(new).rglob("*") if about.st_mode & stat.S_ISGID else ()
+    with contextlib.suppress(OSError):  # Only a member may give a group, and not on every file system.
+        for path in (new, *inside):
+            os.chown(path, -1, about.st_gid)
+    with contextlib.suppress(PermissionError):
+        shutil.copymode(old, new)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import itertools
 import os
 import re
 import secrets
@@ -21,7 +22,7 @@ from ddf_core.io.listing import Listing
 from ddf_core.io.locations import Inputs, inputs_under, is_hidden
 from ddf_core.io.manifest import ANY_PART, MANIFEST, Manifest
 from ddf_core.io.publishing import Moves, finish_others, publish
-from ddf_core.io.renaming import NO_REPLACE, renamed
+from ddf_core.io.renaming import NO_REPLACE, keep_access, renamed
 from ddf_core.io.staging import CLAIM, COMMITTED, STAGING, staging_in, staging_of, sweep, tags_in
 from ddf_core.io.storage import Location
 from ddf_core.runtime.files import Sink
@@ -220,6 +221,8 @@ class Destination:
                     return
             except FileExistsError:
                 raise _exists_already(self.location) from None
+        if staged.is_local and self.location.info().is_file:
+            keep_access(self.location.path, staged.path)
         staged.move_to(self.location)
 
     def _moves(self, parts: Sequence[tuple[str, str]]) -> Moves | None:
@@ -277,6 +280,9 @@ def _files_in(folder: Location, seen: Listing) -> dict[str, fs.FileInfo]:
 def _require_only_a_dataset(folder: Location, names: Iterable[str], action: str) -> None:
     for name in names:
         *folders, base = name.split("/")
+        above = itertools.accumulate(folders, os.path.join) if folder.is_local else ()
+        if link := next((each for each in above if os.path.islink((folder / each).path)), None):
+            raise DataError(f"Refusing to {action} {folder}: {link} links to another folder. Unlink it.")
         if not (
             all("=" in each for each in folders) and (ANY_PART.fullmatch(base) or _MARKER.fullmatch(base))
         ):

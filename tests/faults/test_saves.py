@@ -218,3 +218,24 @@ def test_writers_that_meet_leave_whole_saves_and_a_reader_sees_no_other(place, m
         assert sum(start < 2000 for start in starts) == 1
     else:
         assert len(starts) == (1 if "error" in modes else 15)
+
+
+@pytest.mark.parametrize(("single_file", "mode"), [(True, 0o600), (False, 0o2770)])
+def test_an_overwrite_keeps_who_may_read(tmp_path, single_file, mode):
+    path, group = tmp_path / "saved", 1234 if os.getuid() == 0 else os.getgroups()[-1]
+    ddf.range(2).save.parquet(path, single_file=single_file)
+    os.chown(path, -1, group)
+    path.chmod(mode)
+    ddf.range(3).save.parquet(path, "overwrite", single_file=single_file)
+    assert path.stat().st_mode & 0o7777 == mode
+    assert {each.stat().st_gid for each in (path, *path.glob("*"))} == {group}
+
+
+def test_an_overwrite_deletes_nothing_behind_a_link(tmp_path, monkeypatch):
+    for name in ("archive", "saved"):
+        ddf.range(2).save.parquet(tmp_path / name)
+    (tmp_path / "saved/k=1").symlink_to(tmp_path / "archive")
+    monkeypatch.chdir(tmp_path / "saved")
+    with pytest.raises(ddf.DataError, match="k=1 links to another folder"):
+        ddf.range(1).save.parquet(".", "overwrite")
+    assert ddf.read.parquet(tmp_path / "archive").count() == 2
