@@ -120,8 +120,9 @@ def _packed(path: Path, held: Held, assigned: Set[str]) -> Iterator[_Sent]:
         for step, value in _contents(held.value) if len(path) < _LONGEST_PATH else ():
             yield from _packed((*path, step), Held(value, _digest(value)), assigned)
         return
-    if len(payload) > _LARGE_BYTES and path not in _as_imported:
-        _as_imported[path] = _digest_in_new_process(path)
+    with _lock:  # Tasks are pickled on several threads, and one new process is enough.
+        if len(payload) > _LARGE_BYTES and path not in _as_imported:
+            _as_imported[path] = _digest_in_new_process(path)
     yield _Sent(path, held.digest, None if _as_imported.get(path) == held.digest else payload)
 
 

@@ -92,6 +92,8 @@ class Mentions:
     texts: frozenset[str]
     opens: frozenset[str]
     """Holds "open" if it opens a file with anything but a literal mode for writing."""
+    draws: frozenset[str]
+    """What it takes from a `random` attribute, other than a `default_rng` that it gives a seed."""
 
     @property
     def read(self) -> frozenset[str]:
@@ -109,7 +111,7 @@ def mentions_in(functions: Iterable[FunctionType]) -> Mentions:
 
 @functools.lru_cache(4096)
 def mentions(code: CodeType) -> Mentions:
-    steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
+    steps = [step for step in dis.get_instructions(code) if step.opname not in ("EXTENDED_ARG", "PUSH_NULL")]
 
     def names(*operations: str) -> list[str]:
         return [step.argval for step in steps if step.opname in operations]
@@ -129,9 +131,20 @@ def mentions(code: CodeType) -> Mentions:
         for step, after in itertools.pairwise(steps)
     )
     opens = ["open"] * ((own + attributes).count("open") > writes)
-    found = own, attributes, names("STORE_GLOBAL", "STORE_ATTR"), imports, texts, opens
+    draws = [
+        step.argval
+        for owner, step, after in zip(steps, steps[1:], steps[2:], strict=False)
+        if (owner.opname, owner.argval) == ("LOAD_ATTR", "random")
+        and step.opname in ("LOAD_ATTR", "LOAD_METHOD")
+        and not (step.argval == "default_rng" and _starts_a_value(after))
+    ]
+    found = own, attributes, names("STORE_GLOBAL", "STORE_ATTR"), imports, texts, opens, draws
     inner = (mentions(each) for each in code.co_consts if isinstance(each, CodeType))
     return _merged([Mentions(*map(frozenset, found)), *inner])
+
+
+def _starts_a_value(step: dis.Instruction) -> bool:
+    return step.opname.startswith("LOAD_") and step.argval is not None
 
 
 def _merged(many: Iterable[Mentions]) -> Mentions:

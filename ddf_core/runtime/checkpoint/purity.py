@@ -32,6 +32,7 @@ _OUTSIDE = re.compile(
 )
 _READING_QUERY = re.compile(r"\b(read|scan)_\w+(?=\s*\()", re.IGNORECASE)
 _OUTSIDE_BUILTINS = {"input", "hash", "eval", "exec", "globals", "__import__"}
+_SEEDED = {"default_rng", "random", "shuffle"}
 _CLOCKS = {"time", "strftime", "ctime", "asctime"}
 _OUTSIDE_LIBRARIES = {
     *("random", "secrets", "socket", "subprocess", "glob", "ctypes", "sqlite3", "http", "requests", "httpx"),
@@ -64,6 +65,8 @@ def suspicions(reach: Reach) -> Iterator[str]:
         )
         found |= (used.globals & _OUTSIDE_BUILTINS) - function.__globals__.keys()
         found |= used.attributes & _CLOCKS if ("time",) in foreign else set()
+        if "default_rng" in used.attributes and not used.draws:
+            found -= _SEEDED
         if found and not is_vouched_for(function):
             yield f"the function {function.__qualname__} uses {min(found)}"
     for module, *names in foreign:

@@ -234,3 +234,20 @@ def test_a_fitted_model_that_keeps_its_generator_is_reused_until_it_changes(run)
 
     found = [run(program, label) for label in (1, 1, 2)]
     assert [(each.value[0], bool(each.ran)) for each in found] == [(1, True), (1, False), (2, True)]
+
+
+@pytest.mark.parametrize(
+    ("draw", "is_kept"),
+    [
+        ("np.random.default_rng(n).random()", True),
+        ("np.random.default_rng([n, 7]).normal()", True),
+        ("np.random.default_rng().random()", False),
+        ("np.random.default_rng(None).random()", False),
+        ("np.random.default_rng(n).random() + np.random.normal()", False),
+        ("np.random.default_rng(n).random() + random.random()", False),
+    ],
+)
+def test_only_seeded_draws_are_kept(run, draw, is_kept):
+    function = script(f"import random, numpy as np\ndef f(n): return int(1e9 * ({draw}))")
+    first, second = run(applied, function), run(applied, function)
+    assert (first.value == second.value, not second.ran) == (is_kept, is_kept)
