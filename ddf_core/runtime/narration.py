@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Sequence
 from typing import Self
 
@@ -18,7 +19,7 @@ class StageNarrator:
         self.stage = next(events.numbers)
         self._events, self._action, self._flow, self._ending = events, action, flow, ending
         self._shares: dict[int, Share] = {}
-        self._files: list[Handle] = []
+        self._files: list[weakref.ref[Handle]] = []
         self._tasks = 0
         chains = {tuple({operator: 0 for operator, _ in self._parts(each)}): 0 for each in flow.partitions}
         events.report_freed()
@@ -38,7 +39,7 @@ class StageNarrator:
         for operator, given in rows.items():
             self._shares[operator].rows += given
         counters = {**summary.counters, "retries": retries}
-        self._files += files[:1]
+        self._files += map(weakref.ref, files[:1])
         event = TaskFinished(
             stage=self.stage,
             task=self._tasks,
@@ -62,7 +63,6 @@ class StageNarrator:
         failed = self._culprit(str(error)) if isinstance(error, Exception) else None
         self._events.emit(StageFinished(self.stage, list(self._shares.values()), failed))
         self._events.watch(self.stage, self._files)
-        self._files.clear()
 
     def _culprit(self, message: str) -> int:
         parts = self._parts(self._flow.partitions[min(self._tasks, len(self._flow) - 1)])

@@ -90,10 +90,10 @@ class EventStream:
         while self._weight > _REMEMBERED:
             self._weight -= _weight(self._history.popleft())
 
-    def watch(self, stage: int, files: Iterable[Handle]) -> None:
+    def watch(self, stage: int, files: Iterable[weakref.ref[Handle]]) -> None:
         """Have `report_freed` tell when all these FILEs are gone."""
         with self.lock:
-            if references := [weakref.ref(handle) for handle in files]:
+            if references := list(files):
                 self._held[stage] = references
 
     def report_freed(self) -> None:
