@@ -187,3 +187,9 @@ def test_plans_past_the_limits_are_refused_when_built():
     with pytest.raises(ddf.PlanError, match="At most 20,000 operators"):
         longest.limit(1)
     assert longest.cache().limit(1).columns == ["id"]
+
+
+def test_a_loop_over_batches_neither_keeps_nor_spills_them(tmp_path):
+    with ddf.Session(workers=1, memory="6MB", scratch=str(tmp_path)) as session:
+        assert sum(batch.num_rows for batch in ddf.range(3_000_000).iter_batches()) == 3_000_000
+        assert session.last_run.bytes_spilled == 0
