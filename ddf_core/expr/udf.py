@@ -23,8 +23,8 @@ from ddf_core.tables import conform_column, copied, from_arrow, to_arrow, to_num
 from ddf_core.types import TypeLike, parse_type, type_name
 
 BatchFormat = Literal["pandas", "arrow", "numpy"]
-# Rows that are Python objects at one time.
-_ROWS_AT_ONCE = 2**15
+# Rows that are Python objects at one time: few enough to stay in the processor's cache.
+_ROWS_AT_ONCE = 2**13
 # The name of the arguments' pandas index, which tells it from one that a result took from a look-up table.
 _ROW_LABELS = "index"
 
