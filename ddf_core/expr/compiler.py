@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
@@ -37,7 +38,9 @@ class Program:
         if not self.temporaries and self.copies is None:
             return batch.with_columns(self.outputs) if self.outputs else batch
         names = dict.fromkeys([*batch.columns, *self.types])
-        known, made = batch.to_dict(), []
+        # Taking a column out spells out a constant one, so only those that are read are taken.
+        read = {*itertools.chain(*self.reads.values()), *(self.copies or {}).values()}
+        known, made = {name: batch.get_column(name) for name in batch.columns if name in read}, []
         for name, value in self.temporaries:
             # Polars spends time on every column of a frame, so each temporary sees only those that it reads.
             own = pl.DataFrame(height=batch.height).hstack(

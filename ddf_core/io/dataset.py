@@ -110,7 +110,7 @@ def leaves_of(values: pl.Series) -> Iterator[pl.Series]:
 
 
 def total_size(pieces: Sequence[Piece]) -> Size:
-    return sum((piece.size for piece in pieces), Size(0, 0))
+    return Size.total([piece.size for piece in pieces])
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ import polars as pl
 
 from ddf_core.errors import DataError, PlanError, first_line
 from ddf_core.io.bundles import BUNDLED_FILES, Bundle
-from ddf_core.io.dataset import Piece
+from ddf_core.io.dataset import Piece, total_size
 from ddf_core.io.locations import InputFile, require_narrow
 from ddf_core.io.scan import Scan
 from ddf_core.io.selection import POLARS_FAILURES, Rowset, Selection
@@ -98,7 +98,7 @@ def deal_rows(
         replace(each.size, bytes=min(each.size.bytes, most_bytes)) if each.is_huge else each.size
         for each in pieces
     ]
-    count = scan.partition_count(job, sum(sizes, Size(0, 0)))
+    count = scan.partition_count(job, Size.total(sizes))
     runs = _dealt(pieces, [size.bytes or size.rows for size in sizes], count)
     most_rows = _BATCHES_PER_READ * job.tuning.batch_rows
 
@@ -111,21 +111,23 @@ def deal_rows(
 
 def _joined(pieces: Sequence[Rows], rows: int) -> list[Rows]:
     """Neighbouring row groups as one read of at least `rows` rows."""
-    reads: list[Rows] = []
+    runs: list[list[Rows]] = []
     for piece in pieces:
-        last = reads[-1] if reads else None
         if (
-            last
-            and last.size.rows < rows
+            runs
+            and (last := runs[-1][-1]).file is piece.file
+            and last.start + last.size.rows == piece.start < runs[-1][0].start + rows
             and not (last.is_huge or piece.is_huge)
-            and (last.file, last.start + last.size.rows) == (piece.file, piece.start)
         ):
-            reads[-1] = replace(
-                last, size=last.size + piece.size, stored_bytes=last.stored_bytes + piece.stored_bytes
-            )
+            runs[-1].append(piece)
         else:
-            reads.append(piece)
-    return reads
+            runs.append([piece])
+    return [
+        replace(run[0], size=total_size(run), stored_bytes=sum(piece.stored_bytes for piece in run))
+        if len(run) > 1
+        else run[0]
+        for run in runs
+    ]
 
 
 def _first_rows(pieces: Sequence[Rows], limit: int | None) -> Iterator[Rows]:

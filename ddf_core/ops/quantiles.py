@@ -65,7 +65,8 @@ def quantile_states(
 def sampled(rate: float, batch: pl.DataFrame, position: int, context: Context) -> pl.DataFrame:
     """Each row with this probability, and the same rows on every run."""
     random = np.random.default_rng([context.partition, position])
-    return batch[random.choice(batch.height, random.binomial(batch.height, rate), False, shuffle=False)]
+    rows = random.choice(batch.height, random.binomial(batch.height, rate), False, shuffle=False)
+    return batch[np.sort(rows.astype(np.uint32))]
 
 
 @dataclass(frozen=True)
@@ -163,7 +164,8 @@ def _sift(
     tallies = np.zeros((len(bounds), 5), np.int64)
     for batch in batches:
         inner = []
-        for source, values in enumerate(quantiles.values(batch)):
+        # Chunk by chunk, the values need no copy, and stay in the cache.
+        for source, values in _chunks(quantiles.values(batch)):
             numbers = (values.drop_nulls() if values.has_nulls() else values).to_numpy()
             for pool in np.flatnonzero(quantiles.source_of == source):
                 low, high = bounds[pool]
@@ -177,6 +179,11 @@ def _sift(
                 inner.append((np.full(len(codes), pool), codes))
         sinks[0].write(Run.whole(candidate_table(inner)))
     return tallies
+
+
+def _chunks(table: pl.DataFrame) -> list[tuple[int, pl.Series]]:
+    whole = table.rechunk() if table.n_chunks() * _CACHED_ROWS > table.height else table
+    return [(place, chunk) for place, values in enumerate(whole) for chunk in values.get_chunks()]
 
 
 def _size_inside(tallies: Integers) -> Size:

@@ -33,6 +33,15 @@ class Size:
         exact, may_grow = self.exact and other.exact, self.may_grow or other.may_grow
         return Size(self.rows + other.rows, self.bytes + other.bytes, exact, may_grow)
 
+    @classmethod
+    def total(cls, sizes: Sequence[Size]) -> Size:
+        return cls(
+            sum(size.rows for size in sizes),
+            sum(size.bytes for size in sizes),
+            all(size.exact for size in sizes),
+            any(size.may_grow for size in sizes),
+        )
+
     def cut_to(self, rows: int) -> Size:
         return self if rows >= self.rows else replace(self, rows=rows, bytes=self.bytes * rows // self.rows)
 
@@ -174,7 +183,7 @@ class Flow:
 
     @property
     def size(self) -> Size:
-        return sum((partition.size for partition in self.partitions), Size(0, 0))
+        return Size.total([partition.size for partition in self.partitions])
 
     @property
     def stored(self) -> bool:
