@@ -21,7 +21,7 @@ from ddf_core.errors import DataError
 from ddf_core.runtime.blocks import Blocks, write_blocks
 from ddf_core.runtime.pages import expect_slices, prefetch
 from ddf_core.runtime.records import Records, holds_records, suits_records, tables_of, write_records
-from ddf_core.tables import compacted, memory_of, to_large_arrow
+from ddf_core.tables import compacted, keep, memory_of, to_large_arrow
 
 Offsets: TypeAlias = npt.NDArray[np.int64]
 Piece: TypeAlias = Any
@@ -58,8 +58,8 @@ class Run:
         """The rows from `start` to `stop`, whatever their segments."""
         return self.frame.slice(start, stop - start)
 
-    def decoded(self) -> Run:
-        return self
+    def decoded(self, names: Sequence[str] | None = None) -> Run:
+        return self if names is None else Run(keep(self.frame, names), self.offsets)
 
     def encoded(self) -> EncodedRun:
         table = to_large_arrow(self.frame)
@@ -98,9 +98,11 @@ class EncodedRun:
     def piece(self, start: int, stop: int) -> Piece:
         return self.rows.piece(start, stop)
 
-    def decoded(self) -> Run:
-        [frame] = frames_of([self.piece(0, int(self.offsets[-1]))])
-        return Run(frame, self.offsets)
+    def decoded(self, names: Sequence[str] | None = None) -> Run:
+        """With `names`, the other columns of `blocks` are not read from the disk."""
+        piece = self.piece(0, int(self.offsets[-1]))
+        [frame] = frames_of([piece.select(names) if names and isinstance(piece, pa.Table) else piece])
+        return Run(frame, self.offsets).decoded(names)
 
     def encoded(self) -> EncodedRun:
         return self

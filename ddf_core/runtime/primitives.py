@@ -12,7 +12,7 @@ import polars as pl
 
 from ddf_core.errors import DataError, Site
 from ddf_core.runtime.driver import Handle
-from ddf_core.runtime.files import Run, Sink, batches_of
+from ddf_core.runtime.files import Run, Sink
 from ddf_core.runtime.flow import Context, Flow, Partition, Size, Step
 from ddf_core.runtime.job import Job
 from ddf_core.runtime.stage import Ending, Summary
@@ -35,10 +35,12 @@ def check_rows(found: int, expected: int) -> None:
 @dataclass(frozen=True)
 class _ReadStored:
     rows: int
+    names: tuple[str, ...] | None = None
 
     def __call__(self, context: Context) -> Batches:
         found = 0
-        for batch in gathered(batches_of(context.sources), context.batch_rows // 8):
+        frames = (run.decoded(self.names).frame for source in context.sources for run in source.runs())
+        for batch in gathered(frames, context.batch_rows // 8):
             found += batch.height
             yield from slices(batch, context.batch_rows)
         check_rows(found, self.rows)
@@ -46,6 +48,12 @@ class _ReadStored:
 
 def stored_partition(files: Sequence[Handle], size: Size, site: Site = STORED) -> Partition:
     return Partition(site, _ReadStored(size.rows), size, tuple(files), stored=True)
+
+
+def only_columns(stored: Flow, names: Sequence[str]) -> Flow:
+    """Some columns of a stored flow, without the cost of reading the others."""
+    parts = (replace(p, read=_ReadStored(p.size.rows, tuple(names)), stored=False) for p in stored.partitions)
+    return Flow(tuple(parts))
 
 
 @dataclass(frozen=True)

@@ -52,6 +52,10 @@ def test_rows_are_neither_lost_nor_repeated_nor_misordered(seed):
         assert session.last_run.bytes_spilled
         firsts = rows("select min(row) as row from t group by a, b order by 1")
         assert sorted(frame.distinct("a", "b").to_dict()["row"]) == firsts
+        numbered = frame.with_columns(n=col("row").rank("min").over("a")).to_dict()["n"]
+        assert numbered == rows(
+            "select rank() over (partition by a order by t.row) as row from t order by t.row"
+        )
         other = frame.filter(col("row") % 4000 < 2).select("a", other=col("row"))
         pairs = rows("select t.row from t left join (from t where row % 4000 < 2) u using (a) order by 1")
         assert sorted(frame.join(other, on="a", how="left", strategy="hash").to_dict()["row"]) == pairs
