@@ -16,10 +16,8 @@ from ddf_core.graph.batches import Array, Batch
 from ddf_core.graph.index import NUMBER
 from ddf_core.graph.models import ProgrammableGraph
 from ddf_core.graph.program import ACTIVE, NewState
+from ddf_core.graph.ranges import SHUFFLE
 from ddf_core.types import type_name
-
-# Odd, so multiplying by it shuffles 64-bit numbers without a collision.
-_SHUFFLE = np.uint64(0x9E3779B97F4A7C15)
 
 
 class Graph(ProgrammableGraph):
@@ -83,7 +81,7 @@ class Graph(ProgrammableGraph):
         """
         # With labels in random order, a vertex changes its label only about log(n) times, even on a path.
         labels = self.undirected.pregel(
-            lambda vertices: {"label": vertices[NUMBER].astype(np.uint64) * _SHUFFLE},
+            lambda vertices: {"label": vertices[NUMBER].astype(np.uint64) * SHUFFLE},
             lambda source, *_: source["label"],
             "min",
             lambda vertices, least: {

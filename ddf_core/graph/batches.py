@@ -54,8 +54,10 @@ class Turn:
 class Batch:
     """`batch["name"]` is a read-only array with a value for each of `len(batch)` vertices or edges."""
 
-    def __init__(self, columns: Mapping[str, Array], rows: Array | None, length: int, turn: Turn) -> None:
-        self._columns, self._rows, self._length = columns, rows, length
+    def __init__(
+        self, columns: Mapping[str, Array], rows: Array | slice | None, length: int, turn: Turn
+    ) -> None:
+        self._columns, self._rows, self._length = columns, slice(None) if rows is None else rows, length
         self.used: dict[str, Array] = {}
         self.vertex_count = turn.vertex_count
         """Of the whole graph."""
@@ -69,7 +71,7 @@ class Batch:
             if name not in self._columns:
                 require_columns({key: pl.Null() for key in self._columns if not key.startswith("__")}, [name])
             values = self._columns[name]
-            values = values.view() if self._rows is None else values.take(self._rows, axis=0)
+            values = values[self._rows] if isinstance(self._rows, slice) else values.take(self._rows, axis=0)
             values.flags.writeable = False
             self.used[name] = values
         return self.used[name]

@@ -41,28 +41,15 @@ class Combiner:
             nothing = None if dtype.kind == "O" else getattr(merge, "identity", None) or 0
         return cls(merge, dtype, like.shape[1:], nothing)
 
-    def __call__(
-        self, targets: Array, messages: Array, size: int, hit: Array | None = None
-    ) -> tuple[Array, Array]:
-        """The distinct targets, in order, with one message each. `hit` marks them, if that is known."""
-        if not len(targets):
-            return targets, messages
-        is_plain = self.merge in _NAMED.values() and messages.ndim == 1 and self.dtype.kind in "biuf"
-        if is_plain and len(targets) >= _DENSE_SHARE * size:
-            if hit is None:
-                hit = np.zeros(size, dtype=bool)
-                hit[targets] = True
-            merged = self._dense(targets, messages, size)
-            return (np.arange(size), merged) if hit.all() else (np.flatnonzero(hit), merged[hit])
+    @property
+    def is_plain(self) -> bool:
+        """Whether messages can be merged in place, into an array of `nothing`."""
+        return self.merge in _NAMED.values() and not self.shape and self.dtype.kind in "biuf"
+
+    def __call__(self, targets: Array, messages: Array) -> tuple[Array, Array]:
+        """The distinct targets, in order, with one message each."""
         order = np.argsort(targets, kind="stable")
         return self._sorted(targets[order], messages[order])
-
-    def _dense(self, targets: Array, messages: Array, size: int) -> Array:
-        if self.merge is np.add and self.dtype == np.float64:
-            return np.bincount(targets, messages, size)
-        merged = np.full(size, self.nothing, self.dtype)
-        self.merge.at(merged, targets, messages)  # type: ignore[attr-defined]
-        return merged
 
     def _sorted(self, targets: Array, messages: Array) -> tuple[Array, Array]:
         starts = np.flatnonzero(np.diff(targets, prepend=-1))
@@ -75,6 +62,56 @@ class Combiner:
             messages[first] = self.merge(messages[first], messages[second])
             targets, messages, ranks = targets[~second], messages[~second], ranks[~second] // 2
         return targets, messages
+
+
+class Inbox:
+    """The messages for one range, merged as they come, so that they take about a vertex's room each."""
+
+    def __init__(self, combiner: Combiner, size: int, all_active: bool) -> None:
+        """If `all_active`, a vertex that was sent nothing may be given the combiner's `nothing`."""
+        self._combiner, self._size = combiner, size
+        self._waiting: list[tuple[Array, Array]] = []
+        self._waiting_count = 0
+        self._merged: Array | None = None
+        self._hit = None if all_active else np.zeros(size, dtype=bool)
+
+    def add(self, targets: Array | None, messages: Array) -> None:
+        """Without targets, there is a message for every vertex."""
+        if not len(messages):
+            return
+        self._waiting_count += len(messages)
+        if self._combiner.is_plain and self._waiting_count >= _DENSE_SHARE * self._size:
+            for each in (*self._waiting, (targets, messages)):
+                self._merge_in_place(*each)
+            self._waiting.clear()
+            return
+        # A function may return an array that it reuses.
+        self._waiting.append((np.arange(self._size) if targets is None else targets, messages.copy()))
+        if self._waiting_count > 2 * self._size:
+            self._waiting = [self.merged()]
+            self._waiting_count = len(self._waiting[0][0])
+
+    def _merge_in_place(self, targets: Array | None, messages: Array) -> None:
+        merge: Any = self._combiner.merge
+        if self._merged is None:
+            self._merged = np.full(self._size, self._combiner.nothing, self._combiner.dtype)
+        if targets is None:
+            merge(self._merged, messages, out=self._merged)
+            self._hit = None
+            return
+        merge.at(self._merged, targets, messages)
+        if self._hit is not None:
+            self._hit[targets] = True
+
+    def merged(self) -> tuple[Array, Array]:
+        """The distinct targets, in order, with one message each."""
+        if self._merged is not None:
+            if self._hit is None:
+                return np.arange(self._size), self._merged
+            return np.flatnonzero(self._hit), self._merged[self._hit]
+        if not self._waiting:
+            return np.empty(0, np.intp), np.empty((0, *self._combiner.shape), self._combiner.dtype)
+        return self._combiner(*map(np.concatenate, zip(*self._waiting, strict=True)))
 
 
 def _ends(dtype: np.dtype[Any]) -> tuple[Any, ...]:

@@ -20,7 +20,7 @@ from ddf_core.frame.sources import from_arrow
 from ddf_core.graph import rounds
 from ddf_core.graph.batches import Array, Batch, Columns, Turn, as_column
 from ddf_core.graph.combining import CombineLike, Combiner
-from ddf_core.graph.index import DEGREES, DST, SRC, Index
+from ddf_core.graph.index import DEGREES, Index
 from ddf_core.graph.program import (
     ACTIVE,
     EdgeFunction,
@@ -32,6 +32,7 @@ from ddf_core.graph.program import (
     series,
     summed,
 )
+from ddf_core.graph.tiles import DST, SRC
 from ddf_core.ops.custom import call_user
 from ddf_core.spelling import SpellingChecked
 from ddf_core.tables import empty

@@ -1,4 +1,4 @@
-"""A vertex program, and its two halves on one partition: edges make messages, and vertices take them."""
+"""A vertex program, and the vertices' half of a round: taking messages."""
 
 from __future__ import annotations
 
@@ -11,9 +11,8 @@ import numpy as np
 import polars as pl
 
 from ddf_core.errors import DataError
-from ddf_core.graph.batches import Array, Batch, Columns, EdgeEnd, Turn, as_column
+from ddf_core.graph.batches import Array, Batch, Columns, Turn, as_column
 from ddf_core.graph.combining import Combiner
-from ddf_core.graph.index import DST, SRC
 from ddf_core.ops.custom import call_user
 from ddf_core.tables import conform_column
 from ddf_core.types import Schema, type_name
@@ -47,53 +46,6 @@ class Program:
     aggregate: Totals | None
     until: Callable[[Mapping[str, Any]], bool] | None
     max_iter: int
-
-
-class Edges:
-    """One partition's edges, sorted by source, over vertices numbered from 0."""
-
-    def __init__(self, table: pl.DataFrame, degrees: Mapping[str, Array]) -> None:
-        self._columns, self._count = Columns(table), table.height
-        self._out_degree, self._has_in_edge = degrees["out_degree"], degrees["in_degree"] > 0
-        self._ends: Array | None = None
-
-    def send(
-        self, phase: Phase, vertices: Mapping[str, Array], active: Array | None, turn: Turn
-    ) -> tuple[Array, Array]:
-        """Combined messages, with their destinations. `active` is None if all vertices are."""
-        rows = None if active is None else self._entering(active) if phase.entering else self._leaving(active)
-        sources, targets = (
-            (self._columns[end] if rows is None else self._columns[end][rows]).astype(np.intp, copy=False)
-            for end in (SRC, DST)
-        )
-        count, combiner = len(sources), phase.combiner
-        if not count:
-            return targets, np.empty(0, combiner.dtype)
-        result = call_user(
-            phase.send,
-            EdgeEnd(vertices, sources, turn, phase.source_columns),
-            Batch(self._columns, rows, count, turn),
-            EdgeEnd(vertices, targets, turn, phase.destination_columns),
-        )
-        messages = _checked(result, count, phase.send)
-        if not np.can_cast(messages.dtype, combiner.dtype) or messages.shape[1:] != combiner.shape:
-            messages = _conformed("message", messages, phase.message_type)
-        hit = self._has_in_edge if rows is None else None
-        return combiner(targets, messages.astype(combiner.dtype, copy=False), len(self._out_degree), hit)
-
-    def _leaving(self, active: Array) -> Array:
-        self._ends = self._out_degree.cumsum(dtype=np.intp) if self._ends is None else self._ends
-        counts = self._out_degree[active].astype(np.intp, copy=False)
-        reached = counts.cumsum()
-        rows: Array = np.arange(reached[-1] if len(reached) else 0) + np.repeat(
-            self._ends[active] - reached, counts
-        )
-        return rows
-
-    def _entering(self, active: Array) -> Array:
-        marked = np.zeros(len(self._out_degree), dtype=bool)
-        marked[active] = True
-        return np.flatnonzero(marked[self._columns[DST]])
 
 
 class Vertices:
@@ -141,7 +93,7 @@ class Vertices:
                 f"{unknown[0]!r} is not a column of the state, which has those that initial returns."
             )
         arrays = {
-            name: self._typed(name, _checked(values, count, function)) for name, values in result.items()
+            name: self._typed(name, checked(values, count, function)) for name, values in result.items()
         }
         for name in arrays.keys() - {ACTIVE}:
             if rows is None:
@@ -159,7 +111,7 @@ class Vertices:
             return values.astype(bool, copy=False)
         if values.dtype == self._state[name].dtype and values.ndim == 1:
             return values
-        return _conformed(name, values, self._program.schema[name])
+        return conformed(name, values, self._program.schema[name])
 
     @staticmethod
     def _chosen(rows: Array | None, flags: Array) -> Array | None:
@@ -195,7 +147,7 @@ def series(name: str, values: Array) -> pl.Series:
     return pl.Series(name, values.tolist() if values.dtype == object else values)
 
 
-def _conformed(name: str, values: Array, dtype: pl.DataType) -> Array:
+def conformed(name: str, values: Array, dtype: pl.DataType) -> Array:
     """The same values, in the type that the call on no rows found."""
     column = series(name, values)
     if dtype.is_integer() or dtype == pl.Boolean:
@@ -205,7 +157,7 @@ def _conformed(name: str, values: Array, dtype: pl.DataType) -> Array:
     return conform_column(column, dtype).to_numpy()
 
 
-def _checked(result: Any, count: int, function: Callable[..., Any]) -> Array:
+def checked(result: Any, count: int, function: Callable[..., Any]) -> Array:
     values = as_column(result, count)
     if len(values) != count:
         name = getattr(function, "__name__", function)

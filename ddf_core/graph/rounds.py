@@ -3,29 +3,35 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from ddf_core.dataflow import Partitions, iterate, route
-from ddf_core.graph.batches import Array, Columns, Turn
-from ddf_core.graph.index import DST, PART, POSITION, SLOT, SRC, TARGET, unpacked
-from ddf_core.graph.program import ACTIVE, Edges, Phase, Program, Vertices, series
+from ddf_core.dataflow import Partitions, iterate
+from ddf_core.graph.batches import Columns, Turn
+from ddf_core.graph.combining import Inbox
+from ddf_core.graph.edges import Edges, End
+from ddf_core.graph.index import unpacked
+from ddf_core.graph.program import ACTIVE, Phase, Program, Vertices, series
+from ddf_core.graph.tiles import TARGET, Read, Tile, by_origin, with_ends, with_vertices
 from ddf_core.ops.custom import call_user
-from ddf_core.tables import conform_column
+from ddf_core.runtime.flow import Flow, Partition
+from ddf_core.runtime.primitives import merged
+from ddf_core.tables import Batches, conform_column
 
-_MESSAGE = "__message"
+_POSITION, _MESSAGE = "__position", "__message"
+_FAN_IN = 8
 Sums = Mapping[str, Any]
 
 
 def run(program: Program, index: Partitions) -> Partitions:
     """Each vertex's id and final state."""
-    edges, mirrors, vertices, links = unpacked(index)
-    if len(edges) == 1:
-        return edges.zip(functools.partial(_in_one_task, program), vertices, links)
-    count, start = len(edges), Turn(vertices.size.rows)
+    tiles, vertices, edges = unpacked(index)
+    if len(tiles) == 1:
+        return with_vertices(edges, [vertices.flow.files], functools.partial(_in_one_task, program))
+    start = Turn(vertices.size.rows)
     state = vertices
 
     def stored(new: Partitions, turn: Turn) -> Sums:
@@ -35,11 +41,11 @@ def run(program: Program, index: Partitions) -> Partitions:
         return {name: sum(note[name] for note in notes if name in note) for name in names}
 
     def exchange(phase: Phase, turn: Turn) -> Sums:
-        shipped = route(state.zip(functools.partial(_to_mirrors, phase), vertices, links), TARGET, count)
-        sent = route(shipped.zip(functools.partial(_along_edges, phase, turn), edges, mirrors), TARGET, count)
-        return stored(
-            sent.zip(functools.partial(_at_masters, program, phase, turn), state, vertices, links), turn
-        )
+        shipped = state.zip(functools.partial(_shipped, phase), vertices).stored()
+        sent = with_ends(edges, tiles, shipped, functools.partial(_along_edges, phase, turn))
+        ends = zip(state.flow.files, vertices.flow.files, strict=True)
+        receive = functools.partial(_at_vertices, program, phase, turn)
+        return stored(with_vertices(_delivered(phase, tiles, sent, shipped), list(ends), receive), turn)
 
     first = stored(vertices.zip(lambda fixed: Vertices(program, fixed, None, start).table()), start)
     _repeat(program, start.vertex_count, first, exchange)
@@ -63,87 +69,90 @@ def _repeat(
     iterate(one_round, (1, first), program.max_iter)
 
 
-def _in_one_task(
-    program: Program, table: pl.DataFrame, fixed: pl.DataFrame, links: pl.DataFrame
-) -> pl.DataFrame:
-    """A graph of one partition needs no mirrors, and no round trip for each round."""
+def _in_one_task(program: Program, batches: Batches, read: Read) -> Batches:
+    """A graph of one tile needs no round trip for each round."""
+    fixed, edges = read(0), [Edges(batch) for batch in batches if batch.height]
     start = Turn(fixed.height)
     vertices = Vertices(program, fixed, None, start)
-    edges = Edges(
-        table.with_columns(
-            links[POSITION].cast(pl.Int64).gather(table[end]).alias(end) for end in (SRC, DST)
-        ),
-        Columns(fixed),
-    )
 
     def exchange(phase: Phase, turn: Turn) -> Sums:
-        vertices.receive(phase, *edges.send(phase, vertices.columns, vertices.active, turn), turn)
+        end = End(vertices.columns, fixed.height, vertices.active)
+        inbox = Inbox(phase.combiner, end.size, end.active is None)
+        for each in edges:
+            each.send(phase, turn, end, end, inbox)
+        vertices.receive(phase, *inbox.merged(), turn)
         return vertices.totals(turn)
 
     _repeat(program, fixed.height, vertices.totals(start), exchange)
-    return _result(vertices.table(), fixed)
+    yield _result(vertices.table(), fixed)
 
 
 def _result(state: pl.DataFrame, fixed: pl.DataFrame) -> pl.DataFrame:
     return pl.DataFrame([fixed["id"], *state.drop(ACTIVE)])
 
 
-def _to_mirrors(phase: Phase, state: pl.DataFrame, fixed: pl.DataFrame, links: pl.DataFrame) -> pl.DataFrame:
-    """The columns that the edges will ask for; of the active vertices alone, if they ask for no others'."""
-    if not (phase.entering or phase.destination_columns or state[ACTIVE].all()):
-        links = links.filter(state[ACTIVE].gather(links[POSITION]))
+def _shipped(phase: Phase, state: pl.DataFrame, fixed: pl.DataFrame) -> pl.DataFrame:
+    """The columns that the edges will ask for."""
     names = dict.fromkeys([ACTIVE, *phase.source_columns, *phase.destination_columns])
-    values = pl.DataFrame([(state if name in state.columns else fixed)[name] for name in names])
-    return values[links[POSITION]].with_columns(links[SLOT], links[PART].alias(TARGET))
+    return pl.DataFrame([(state if name in state.columns else fixed)[name] for name in names])
 
 
-class _BySlot(Columns):
-    """The shipped columns, with a place for every mirror."""
-
-    def __init__(self, shipped: pl.DataFrame, slots: int) -> None:
-        super().__init__(shipped)
-        self._slots = slots
-
-    def __getitem__(self, name: str) -> Array:
-        values = super().__getitem__(name)
-        if len(values) == self._slots:
-            return values  # Masters send in the order of the slots.
-        every = np.zeros((self._slots, *values.shape[1:]), values.dtype)
-        every[super().__getitem__(SLOT)] = values
-        return every
+def _end(shipped: pl.DataFrame) -> End:
+    active = None if shipped[ACTIVE].all() else shipped[ACTIVE].arg_true().to_numpy()
+    return End(Columns(shipped), shipped.height, active)
 
 
-def _along_edges(
-    phase: Phase, turn: Turn, shipped: pl.DataFrame, edges: pl.DataFrame, mirrors: pl.DataFrame
-) -> pl.DataFrame:
-    all_active = shipped.height == mirrors.height and shipped[ACTIVE].all()
-    active = None if all_active else shipped[SLOT].filter(shipped[ACTIVE]).to_numpy()
-    slots, messages = Edges(edges, Columns(mirrors)).send(
-        phase, _BySlot(shipped, mirrors.height), active, turn
-    )
-    addresses = mirrors.select(TARGET, PART, SLOT)
-    sent = conform_column(series(_MESSAGE, messages), phase.message_type)
-    return (addresses if len(slots) == mirrors.height else addresses[slots]).with_columns(sent)
+def _along_edges(phase: Phase, turn: Turn, batches: Batches, read: Read) -> Batches:
+    destination = _end(read(TARGET))
+    inbox = Inbox(phase.combiner, destination.size, destination.active is None)
+    for origin, own in by_origin(batches):
+        source = _end(read(origin))
+        for batch in own:
+            Edges(batch).send(phase, turn, source, destination, inbox)
+    yield _packed(phase, inbox, destination.size)
 
 
-def _at_masters(
-    program: Program,
-    phase: Phase,
-    turn: Turn,
-    sent: pl.DataFrame,
-    state: pl.DataFrame,
-    fixed: pl.DataFrame,
-    links: pl.DataFrame,
-) -> pl.DataFrame:
-    vertices = Vertices(program, fixed, state, turn)
-    positions = _positions(Columns(sent), Columns(links)) if sent.height else np.empty(0, np.int64)
-    vertices.receive(phase, *phase.combiner(positions, sent[_MESSAGE].to_numpy(), fixed.height), turn)
-    return vertices.table()
+def _packed(phase: Phase, inbox: Inbox, size: int) -> pl.DataFrame:
+    """With a message for every vertex, the positions are left out."""
+    positions, messages = inbox.merged()
+    if not len(positions):
+        return pl.DataFrame(schema={_MESSAGE: phase.message_type})
+    sent = conform_column(series(_MESSAGE, messages), phase.message_type).to_frame()
+    return sent if sent.height == size else sent.with_columns(pl.Series(_POSITION, positions, pl.UInt32))
 
 
-def _positions(sent: Columns, links: Columns) -> Array:
-    """Each partition's mirrors of these masters have consecutive slots, and consecutive links."""
-    parts = links[PART]
-    firsts = np.searchsorted(parts, np.arange(parts[-1] + 1, dtype=parts.dtype))
-    shifts = firsts - links[SLOT][firsts]
-    return links[POSITION].take(shifts.take(sent[PART]) + sent[SLOT]).astype(np.intp)
+def _unpacked(phase: Phase, sent: Batches, state: pl.DataFrame) -> Inbox:
+    inbox = Inbox(phase.combiner, state.height, bool(state[ACTIVE].all()))
+    for batch in sent:
+        positions = batch[_POSITION].to_numpy().astype(np.intp) if _POSITION in batch.columns else None
+        inbox.add(positions, batch[_MESSAGE].to_numpy())
+    return inbox
+
+
+def _delivered(phase: Phase, tiles: Sequence[Tile], sent: Partitions, shipped: Partitions) -> Partitions:
+    """Each range's messages as one partition. Those of very many tiles are first merged, level by level."""
+    targets = [tile.target for tile in tiles]
+    while True:
+        inboxes: list[list[Partition]] = [[] for _ in range(len(shipped))]
+        for target, part in zip(targets, sent.stored().flow.partitions, strict=True):
+            inboxes[target].append(part)
+        crowded = (Flow(tuple(parts)).size.bytes for parts in inboxes if len(parts) > _FAN_IN)
+        if max(crowded, default=0) <= 2 * sent.job.partition_bytes:
+            return sent.with_flow(Flow(tuple(map(merged, inboxes))))
+        groups = [(n, first) for n, parts in enumerate(inboxes) for first in range(0, len(parts), _FAN_IN)]
+        targets = [n for n, _ in groups]
+        sent = sent.with_flow(Flow(tuple(merged(inboxes[n][first : first + _FAN_IN]) for n, first in groups)))
+        files = shipped.flow.files
+        sent = with_vertices(sent, [[files[n]] for n in targets], functools.partial(_merged, phase))
+
+
+def _merged(phase: Phase, sent: Batches, read: Read) -> Batches:
+    shipped = read(0)
+    yield _packed(phase, _unpacked(phase, sent, shipped), shipped.height)
+
+
+def _at_vertices(program: Program, phase: Phase, turn: Turn, sent: Batches, read: Read) -> Batches:
+    state = read(0)
+    vertices = Vertices(program, read(1), state, turn)
+    vertices.receive(phase, *_unpacked(phase, sent, state).merged(), turn)
+    yield vertices.table()

@@ -2,11 +2,13 @@ import datetime as dt
 
 import networkx as nx
 import numpy as np
+import polars as pl
 import pytest
 
 import ddf_core as ddf
 from ddf_core import col
 from ddf_core.graph import Graph
+from ddf_core.graph.ranges import Ranges
 from ddf_core.runtime.settings import Tuning
 
 PATH = ddf.from_dict({"src": [0, 1, 2], "dst": [1, 2, 3], "w": [1.0, -2.0, 1.0]})
@@ -66,7 +68,7 @@ def test_an_index_that_failed_halfway_leaves_nothing_behind(monkeypatch):
     with ddf.Session(workers=2) as session:
         graph = Graph(ddf.range(40).select(src=col("id") % 7, dst=col("id")))
         with monkeypatch.context() as patch, pytest.raises(ddf.DDFError):
-            patch.setattr("ddf_core.graph.index._links", None)
+            patch.setattr("ddf_core.graph.index._sorted", None)
             graph.pagerank().count()
         session.tuning = Tuning(partition_bytes=200, slice_reads=True)
         assert by_id(graph.shortest_paths(3)) == {n: int(n > 3) for n in range(3, 40, 7)}
@@ -88,6 +90,49 @@ def test_extreme_ids(split, ids):
     graph = Graph(ddf.from_dict({"src": ids[[0, 1] * 5], "dst": ids[[1, 2] * 5]}))
     assert by_id(graph.shortest_paths(a)) == {a: 0, b: 1, c: 2}
     assert by_id(graph.connected_components()) == dict.fromkeys((a, b, c), b)
+
+
+@pytest.mark.parametrize("slice_reads", [True, False])
+def test_a_dense_graph_has_few_ranges_and_shuffles_nothing_in_a_round(rng, slice_reads):
+    src, dst = rng.integers(12, size=(2, 3000)).tolist()
+    expected = nx.MultiDiGraph(list(zip(src, dst, strict=True)))
+    with ddf.Session(workers=2) as session:
+        session.tuning = Tuning(partition_bytes=600, slice_reads=slice_reads)
+        graph = Graph(ddf.from_dict({"src": src, "dst": dst}))
+        assert len(graph.pagerank(max_iter=1).partition_sizes()) == 1
+        ranks = by_id(graph.pagerank(0.2, tol=1e-5))
+        assert not session.last_run.bytes_shuffled
+    assert ranks == pytest.approx(nx.pagerank(expected, 0.2, tol=1e-12), abs=1e-5)
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.int32, np.int64, np.uint16])
+@pytest.mark.parametrize("bits", [0, 3, 9])
+def test_a_range_and_a_key_give_the_id_back(rng, dtype, bits):
+    limits = np.iinfo(dtype)
+    ids = pl.Series(
+        "id", np.array([limits.min, limits.max, *rng.integers(limits.min, limits.max, 40)], dtype)
+    )
+    ranges = Ranges(bits, ids.dtype, ids.dtype)
+    numbers, keys = ranges.split(ids)
+    assert numbers.max() < len(ranges)
+    assert [ranges.ids(number, keys[n : n + 1]).item() for n, number in enumerate(numbers)] == ids.to_list()
+
+
+def test_ids_with_a_stride_fill_the_ranges_evenly():
+    for stride in (1, 16, 1000, 2**20, 2**32, 2**40):
+        numbers, _ = Ranges(4, pl.Int64(), pl.Int64()).split(pl.Series(np.arange(4000) * stride))
+        assert np.bincount(numbers).max() < 400
+
+
+def test_many_calls_of_an_edge_function_with_few_and_many_active(monkeypatch, rng):
+    monkeypatch.setattr("ddf_core.graph.edges._EDGES_PER_CALL", 50)
+    edges = {"src": rng.integers(900, size=3000), "dst": rng.integers(900, size=3000), "w": rng.random(3000)}
+    expected = nx.MultiDiGraph()
+    expected.add_weighted_edges_from(zip(*(each.tolist() for each in edges.values()), strict=True))
+    source = int(edges["src"][0])
+    with ddf.Session(workers=2, partition_size=30_000):
+        found = by_id(Graph(ddf.from_dict(edges), weight="w").shortest_paths(source))
+    assert found == pytest.approx(nx.single_source_dijkstra_path_length(expected, source))
 
 
 def test_negative_weights_and_cycles():

@@ -1,0 +1,143 @@
+"""Edges in a grid, by the ranges of their two ends, and the tiles of it that tasks take."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+import polars as pl
+
+from ddf_core.dataflow import Partitions
+from ddf_core.graph.batches import Array
+from ddf_core.graph.ranges import Ranges
+from ddf_core.runtime.driver import Handle
+from ddf_core.runtime.files import batches_of
+from ddf_core.runtime.flow import Context, Flow, Partition, Shipped, Step
+from ddf_core.runtime.scattered import Scattered, Slices, balanced_edges
+from ddf_core.runtime.shuffle import even_fanout, half, scatter
+from ddf_core.runtime.splitting import BUCKET
+from ddf_core.tables import Batches, concat
+
+SRC, DST = "__src", "__dst"
+ORIGIN = "__origin"
+"""Which of its tile's ranges an edge's source is in. It is the same throughout a batch."""
+# Without shared storage, a task holds the shipped columns of all its ranges at once.
+_MOST_ORIGINS = 8
+# A batch is small enough that indexing it takes the room of about two partitions.
+_BATCH_BYTES_PER_EDGE = 32
+
+Read: TypeAlias = Callable[[int], pl.DataFrame]
+"""Gives one of the tables of vertices that a task was handed."""
+TARGET = -1
+"""The place among those of the range that a tile's edges enter."""
+
+
+class Tile(NamedTuple):
+    """Edges that enter the range `target`, from the ranges from `first` to `stop`."""
+
+    target: int
+    first: int
+    stop: int
+
+
+def scattered_by_bucket(rows: Partitions, buckets: int, reducers: int) -> Scattered:
+    site, fanout = half(rows.site, "shuffle"), even_fanout(buckets, reducers)
+    return scatter(rows.job, rows.flow, site, lambda batch, *_: batch[BUCKET].to_numpy(), fanout)
+
+
+def tiled(edges: Partitions, ranges: Ranges) -> tuple[list[Tile], Partitions]:
+    """The tiles, at least one for each target, and their edges, which have keys in place of ids."""
+    job, side = edges.job, len(ranges)
+    count = job.partition_count(edges.size)
+    # With few ranges, each cell of the grid has several buckets, so that a bucket fits a task.
+    depth = -(-count // side**2)
+    keyed = edges.map(functools.partial(_keyed, ranges, depth))
+    scattered = scattered_by_bucket(keyed, side**2 * depth, count)
+    goal = max(1, scattered.size.bytes // job.partition_count(scattered.size))
+    batch_rows = max(job.partition_bytes // _BATCH_BYTES_PER_EDGE, min(job.tuning.batch_rows, 2**10))
+    tiles, partitions = [], []
+    for target in range(side):
+        corner = target * side * depth
+        weights = scattered.bytes[corner : corner + side * depth]
+        for start, stop in list(_runs(weights, _MOST_ORIGINS * depth, goal)) or [(0, 1)]:
+            inner = range(start // depth * depth + depth, stop, depth)
+            slices, files = scattered.slices([corner + cut for cut in (start, *inner, stop)])
+            size = scattered.size_of(corner + start, corner + stop)
+            shares = max(1, min(round(size.bytes / goal), size.rows))
+            for share in range(shares):
+                read = functools.partial(_read_tile, replace(slices, share=(share, shares)), batch_rows)
+                own = replace(size.cut_to(size.rows // shares), exact=False)
+                partitions.append(Partition(edges.site, read, own, files))
+                tiles.append(Tile(target, start // depth, -(-stop // depth)))
+    return tiles, edges.with_flow(Flow(tuple(partitions)))
+
+
+def _keyed(ranges: Ranges, depth: int, edges: pl.DataFrame) -> pl.DataFrame:
+    (origins, sources), (targets, destinations) = ranges.split(edges[SRC]), ranges.split(edges[DST])
+    buckets = targets * len(ranges) + origins
+    narrow = np.min_scalar_type(len(ranges) ** 2 * depth - 1)
+    if depth > 1:
+        buckets = (
+            buckets * depth
+            + np.arange(depth, dtype=np.uint32).repeat(-(-edges.height // depth))[: edges.height]
+        )
+    return edges.with_columns(sources, destinations, pl.Series(BUCKET, buckets.astype(narrow)))
+
+
+def _runs(weights: Array, longest: int, goal: int) -> Iterator[tuple[int, int]]:
+    """Runs of buckets that are not empty, each of about the goal's weight where single buckets allow."""
+    for first in range(0, len(weights), longest):
+        own = weights[first : first + longest]
+        for start, stop in itertools.pairwise(balanced_edges(own, max(1, round(own.sum() / goal)))):
+            if own[start:stop].any():
+                yield first + start, first + stop
+
+
+def _read_tile(slices: Slices, batch_rows: int, context: Context) -> Batches:
+    for origin, spans in enumerate(slices.spans(context.sources)):
+        for batch in spans.batches(batch_rows):
+            yield batch.with_columns(pl.Series(ORIGIN, np.full(batch.height, origin, np.uint8)))
+
+
+def with_ends(
+    edges: Partitions,
+    tiles: Sequence[Tile],
+    vertices: Partitions,
+    function: Callable[[Batches, Read], Batches],
+) -> Partitions:
+    """Fuse `function` onto each tile. It can read the stored range of any ORIGIN, and the TARGET."""
+    files = vertices.flow.files
+    return with_vertices(
+        edges, [(*files[first:stop], files[target]) for target, first, stop in tiles], function
+    )
+
+
+def with_vertices(
+    rows: Partitions, files: Sequence[Sequence[Handle]], function: Callable[[Batches, Read], Batches]
+) -> Partitions:
+    """Fuse `function` onto each partition, with its own `files`. Stored batches come as they were written."""
+    apply = Shipped(rows.site, functools.partial(_with_vertices, function))
+    parts = (replace(part, read=_read_as_written) if part.stored else part for part in rows.flow.partitions)
+    steps = (Step(rows.site, apply, True, rows.python, tuple(own)) for own in files)
+    return rows.with_flow(
+        Flow(tuple(part.then(step, "changed") for part, step in zip(parts, steps, strict=True)))
+    )
+
+
+def _with_vertices(
+    function: Callable[[Batches, Read], Batches], batches: Batches, context: Context
+) -> Batches:
+    return function(batches, lambda place: concat(batches_of([context.sources[place]])))
+
+
+def _read_as_written(context: Context) -> Batches:
+    return batches_of(context.sources)
+
+
+def by_origin(batches: Batches) -> Iterator[tuple[int, Batches]]:
+    """The batches that have rows."""
+    return itertools.groupby((batch for batch in batches if batch.height), lambda batch: batch[ORIGIN][0])
