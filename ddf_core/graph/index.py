@@ -5,13 +5,13 @@ The index is these partitions, end to end:
 - One that lists the tiles.
 - For each range, its vertices by position, with their degrees and attributes.
 - For each tile, the positions of each edge's ends, and its attributes. Each batch is sorted by source.
+- If the tiles are linked, for each range, the tile and slot of each edge that leaves it, and its position.
 """
 
 from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -31,19 +31,21 @@ from ddf_core.graph.tiles import (
     Read,
     Tile,
     by_origin,
+    pays_to_link,
     scattered_by_bucket,
     tiled,
     with_ends,
 )
 from ddf_core.kernels.packing import SortKey
 from ddf_core.kernels.sorting import sort_rows
-from ddf_core.runtime.flow import Size
+from ddf_core.runtime.flow import Flow, Size
+from ddf_core.runtime.scattered import Scattered
 from ddf_core.runtime.shuffle import gather
 from ddf_core.runtime.splitting import BUCKET
 from ddf_core.tables import Batches, concat
 from ddf_core.types import Schema
 
-NUMBER = "__number"
+NUMBER, TILE, SLOT, POSITION = "__number", "__tile", "__slot", "__position"
 DEGREES: Schema = {"out_degree": pl.Int64(), "in_degree": pl.Int64(), "out_weight": pl.Float64()}
 _RANGE = "__range"
 # Edges of more partitions than this are read twice, which is cheaper than spilling them.
@@ -70,23 +72,36 @@ class Index:
         return cls(parts.cache(), edge_schema, {**listed._plan.schema, **DEGREES, NUMBER: pl.Int64()})
 
 
-def unpacked(parts: Partitions) -> tuple[list[Tile], Partitions, Partitions]:
-    """The tiles, the vertices and the edges."""
+def unpacked(parts: Partitions) -> tuple[list[Tile], Partitions, Partitions, Partitions]:
+    """The tiles, the vertices, the edges and any links."""
     tiles = [Tile(*row) for table in parts.job.open(parts[:1].flow.files) for row in table.rows()]
     # `explain` reads nothing, and shows about as many tiles as ranges.
     tiles = tiles or [Tile(min(n, (len(parts) - 3) // 2), 0, 1) for n in range(len(parts) // 2)]
-    return tiles, parts[1 : -len(tiles)], parts[-len(tiles) :]
+    first = tiles[-1].target + 2
+    return tiles, parts[1:first], parts[first : first + len(tiles)], parts[first + len(tiles) :]
 
 
 def _indexed(id_type: pl.DataType, edges: Partitions, listed: Partitions) -> Partitions:
     if edges.job.partition_count(edges.size) <= _MOST_STORED or not edges.size.exact:
         edges = edges.balanced()
     listed = listed.stored()
-    ranges = _planned(id_type, edges, listed)
-    tiles, edges = tiled(edges, ranges)
-    vertices = _vertices(ranges, tiles, edges, listed).stored()
+    ranges, linked = _planned(id_type, edges, listed)
+    tiles, edges = tiled(edges, ranges, linked)
+    count = len(ranges)
+    own = (
+        edges[n : n + 1].stream(functools.partial(_degrees, ranges, n, tile)) for n, tile in enumerate(tiles)
+    )
+    degrees = scattered_by_bucket(
+        edges.with_flow(Flow(tuple(each.flow.partitions[0] for each in own))), 2 * count, 2 * count
+    )
+    vertices = _vertices(ranges, degrees, listed).stored()
     listing = edges.with_table(pl.DataFrame(np.array(tiles), Tile._fields, orient="row"))
-    return listing + vertices + with_ends(edges, tiles, vertices, functools.partial(_positioned, ranges))
+    positioned = functools.partial(_slotted if linked else _positioned, ranges)
+    index = listing + vertices + with_ends(edges, tiles, vertices, positioned)
+    if not linked:
+        return index
+    leaving = edges.with_flow(gather(edges.job, degrees, edges.site, range(count + 1), oversized="stream"))
+    return index + leaving.zip(functools.partial(_links, ranges), vertices, by_batch=True)
 
 
 class _Survey(NamedTuple):
@@ -96,8 +111,8 @@ class _Survey(NamedTuple):
     """The greatest magnitude among signed ids."""
 
 
-def _planned(id_type: pl.DataType, edges: Partitions, listed: Partitions) -> Ranges:
-    """As many ranges as the vertices need, however many the edges are."""
+def _planned(id_type: pl.DataType, edges: Partitions, listed: Partitions) -> tuple[Ranges, bool]:
+    """As many ranges as the vertices need, however many the edges are; and whether to link the tiles."""
     job = edges.job
     vertex_bytes = _STATE_BYTES + edges.size.bytes // max(edges.size.rows, 1)
     one_in = max(1, min(job.partition_bytes // vertex_bytes, edges.size.rows // 64) // _SAMPLED_PER_RANGE)
@@ -110,7 +125,8 @@ def _planned(id_type: pl.DataType, edges: Partitions, listed: Partitions) -> Ran
     rows = max(survey.hashes.len() * one_in if survey else edges.size.rows // 16, listed.size.rows)
     bits = (job.partition_count(Size(rows, rows * vertex_bytes + listed.size.bytes)) - 1).bit_length()
     is_narrow = survey and id_type == pl.Int64 and survey.largest >> bits < 2**31
-    return Ranges(bits, id_type, pl.Int32() if is_narrow else id_type)
+    ranges = Ranges(bits, id_type, pl.Int32() if is_narrow else id_type)
+    return ranges, pays_to_link(ranges, rows, edges.size.rows)
 
 
 def _ends(edges: pl.DataFrame) -> pl.DataFrame:
@@ -133,42 +149,58 @@ def _surveyed(bound: int, ids: pl.DataFrame) -> _Survey:
     return _Survey(pl.concat(hashes).unique().sort(), max(map(abs, extremes)))
 
 
-def _vertices(ranges: Ranges, tiles: Sequence[Tile], edges: Partitions, listed: Partitions) -> Partitions:
+def _vertices(ranges: Ranges, scattered: Scattered, listed: Partitions) -> Partitions:
     def addressed(batch: pl.DataFrame) -> pl.DataFrame:
         numbers, keys = ranges.split(batch["id"])
         return batch.with_columns(keys, pl.Series(_RANGE, numbers))
 
     count = len(ranges)
-    own = (edges[n : n + 1].stream(functools.partial(_degrees, count, tile)) for n, tile in enumerate(tiles))
-    scattered = scattered_by_bucket(sum(own, edges[:0]), 2 * count, 2 * count)
-    degrees = edges.with_flow(
-        gather(edges.job, scattered, edges.site, range(2 * count + 1), _added, oversized="fold")
+    degrees = listed.with_flow(
+        gather(listed.job, scattered, listed.site, range(2 * count + 1), _added, oversized="fold")
     )
     arrived = route(listed.map(addressed), _RANGE, count)
     return degrees[:count].zip(functools.partial(_range, ranges), degrees[count:], arrived, numbered=True)
 
 
-def _degrees(count: int, tile: Tile, batches: Batches, _: int) -> Batches:
-    """What a tile adds to degrees. Those out go to their range's bucket, and those in to `count` further."""
+def _degrees(ranges: Ranges, number: int, tile: Tile, batches: Batches, _: int) -> Batches:
+    """What a tile adds to degrees: first a bucket for those out of each range, then one for those into each.
 
-    def addressed(degrees: pl.DataFrame, bucket: int) -> pl.DataFrame:
-        buckets = np.full(degrees.height, bucket, np.min_scalar_type(2 * count))
+    A linked tile has a row for each edge that leaves, from which the links are made too.
+    """
+
+    def addressed(degrees: pl.DataFrame, bucket: Array | int) -> pl.DataFrame:
+        buckets = np.full(degrees.height, bucket, np.min_scalar_type(2 * len(ranges)))
         return degrees.with_columns(degrees["count"].cast(pl.UInt32), pl.Series(BUCKET, buckets))
 
     entering: list[pl.DataFrame] = []
+    slots = 0
     for batch in batches:
-        leaving = batch.drop(DST, ORIGIN).rename({SRC: "id"})
         entering.append(tallied(batch[DST].to_frame("id")))
         if len(entering) > _MOST_TALLIES_HELD:
             entering = [_added(entering)]
-        if batch.height:
-            yield addressed(tallied(leaving), tile.first + batch[ORIGIN][0])
-    weights = {"weight": pl.lit(0.0)} if "weight" in leaving.columns else {}
-    yield addressed(_added(entering).with_columns(**weights), count + tile.target)
+        leaving = batch.drop(DST, ORIGIN).rename({SRC: "id"})
+        if tile.stop:
+            sent = addressed(tallied(leaving), tile.first + batch[ORIGIN][0] if batch.height else 0)
+        else:
+            origins, keys = ranges.split(leaving["id"])
+            constants = {"count": pl.lit(1, pl.UInt32), TILE: pl.lit(number, pl.UInt32)}
+            sent = addressed(
+                leaving.with_columns(keys, _counting(SLOT, slots, batch.height), **constants), origins
+            )
+            slots += batch.height
+        yield sent
+    received = addressed(_added(entering), len(ranges) + tile.target)
+    zeros = {name: pl.lit(0, dtype) for name, dtype in sent.schema.items() if name not in received.columns}
+    yield received.with_columns(**zeros)[sent.columns]
+
+
+def _counting(name: str, first: int, count: int) -> pl.Series:
+    return pl.Series(name, np.arange(first, first + count, dtype=np.uint32))
 
 
 def _added(tallies: list[pl.DataFrame]) -> pl.DataFrame:
-    return tallied(concat(each.with_columns(each["count"].cast(pl.Float64)) for each in tallies))
+    floats = (each.with_columns(each["count"].cast(pl.Float64)) for each in tallies)
+    return tallied(concat(each.drop(TILE, SLOT, strict=False) for each in floats))
 
 
 def _range(
@@ -190,6 +222,18 @@ def _range(
     degrees = (pl.Series(name, each).cast(DEGREES[name]) for name, each in zip(DEGREES, sums, strict=True))
     numbers = pl.Series(NUMBER, np.arange(keys.len()) + (number << 32))
     return vertices.with_columns(ranges.ids(number, keys), *degrees, numbers).rechunk()
+
+
+def _links(ranges: Ranges, leaving: pl.DataFrame, vertices: pl.DataFrame) -> pl.DataFrame:
+    positions = places(ranges.keys(vertices["id"]), leaving["id"])
+    return leaving[[TILE, SLOT]].with_columns(pl.Series(POSITION, positions)).rechunk()
+
+
+def _slotted(ranges: Ranges, batches: Batches, read: Read) -> Batches:
+    """In a linked tile, an edge's source is its own slot."""
+    edges = concat(batches).drop(ORIGIN)
+    destinations = places(ranges.keys(read(TARGET)["id"]), edges[DST])
+    yield edges.with_columns(_counting(SRC, 0, edges.height), pl.Series(DST, destinations)).rechunk()
 
 
 def _positioned(ranges: Ranges, batches: Batches, read: Read) -> Batches:

@@ -9,28 +9,28 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from ddf_core.dataflow import Partitions, iterate
-from ddf_core.graph.batches import Columns, Turn
+from ddf_core.dataflow import Partitions, iterate, route
+from ddf_core.graph.batches import Array, Columns, Turn
 from ddf_core.graph.combining import Inbox
 from ddf_core.graph.edges import Edges, End
-from ddf_core.graph.index import unpacked
+from ddf_core.graph.index import POSITION, SLOT, TILE, unpacked
 from ddf_core.graph.program import ACTIVE, Phase, Program, Vertices, series
-from ddf_core.graph.tiles import TARGET, Read, Tile, by_origin, with_ends, with_vertices
+from ddf_core.graph.tiles import TARGET, Read, Tile, by_origin, with_ends, with_tables
 from ddf_core.ops.custom import call_user
 from ddf_core.runtime.flow import Flow, Partition
 from ddf_core.runtime.primitives import merged
-from ddf_core.tables import Batches, conform_column
+from ddf_core.tables import Batches, concat, conform_column
 
-_POSITION, _MESSAGE = "__position", "__message"
+_MESSAGE = "__message"
 _FAN_IN = 8
 Sums = Mapping[str, Any]
 
 
 def run(program: Program, index: Partitions) -> Partitions:
     """Each vertex's id and final state."""
-    tiles, vertices, edges = unpacked(index)
+    tiles, vertices, edges, links = unpacked(index)
     if len(tiles) == 1:
-        return with_vertices(edges, [vertices.flow.files], functools.partial(_in_one_task, program))
+        return with_tables(edges, [vertices.flow.files], functools.partial(_in_one_task, program))
     start = Turn(vertices.size.rows)
     state = vertices
 
@@ -42,10 +42,18 @@ def run(program: Program, index: Partitions) -> Partitions:
 
     def exchange(phase: Phase, turn: Turn) -> Sums:
         shipped = state.zip(functools.partial(_shipped, phase), vertices).stored()
-        sent = with_ends(edges, tiles, shipped, functools.partial(_along_edges, phase, turn))
+        if len(links):
+            sources = route(
+                links.zip(functools.partial(_to_edges, phase), shipped, by_batch=True), TILE, len(tiles)
+            )
+            files = shipped.flow.files
+            own = [(file, files[tile.target]) for file, tile in zip(edges.flow.files, tiles, strict=True)]
+            sent = with_tables(sources, own, functools.partial(_along_linked_edges, phase, turn))
+        else:
+            sent = with_ends(edges, tiles, shipped, functools.partial(_along_edges, phase, turn))
         ends = zip(state.flow.files, vertices.flow.files, strict=True)
         receive = functools.partial(_at_vertices, program, phase, turn)
-        return stored(with_vertices(_delivered(phase, tiles, sent, shipped), list(ends), receive), turn)
+        return stored(with_tables(_delivered(phase, tiles, sent, shipped), list(ends), receive), turn)
 
     first = stored(vertices.zip(lambda fixed: Vertices(program, fixed, None, start).table()), start)
     _repeat(program, start.vertex_count, first, exchange)
@@ -112,19 +120,53 @@ def _along_edges(phase: Phase, turn: Turn, batches: Batches, read: Read) -> Batc
     yield _packed(phase, inbox, destination.size)
 
 
+def _to_edges(phase: Phase, links: pl.DataFrame, shipped: pl.DataFrame) -> pl.DataFrame:
+    """A row for each edge; of the active sources alone, if no others' edges work."""
+    if not (phase.entering or shipped[ACTIVE].all()):
+        links = links.filter(shipped[ACTIVE].gather(links[POSITION]))
+    return links.drop(POSITION).with_columns(
+        shipped[name].gather(links[POSITION]) for name in phase.source_columns
+    )
+
+
+class _BySlot(Columns):
+    """The sources' columns, with a place for every edge."""
+
+    def __init__(self, sources: pl.DataFrame, slots: int) -> None:
+        super().__init__(sources)
+        self._slots, self._placed = slots, dict[str, Array]()
+
+    def __getitem__(self, name: str) -> Array:
+        if name not in self._placed:
+            values = super().__getitem__(name)
+            self._placed[name] = np.zeros((self._slots, *values.shape[1:]), values.dtype)
+            self._placed[name][super().__getitem__(SLOT)] = values
+        return self._placed[name]
+
+
+def _along_linked_edges(phase: Phase, turn: Turn, batches: Batches, read: Read) -> Batches:
+    sources, edges, destination = concat(batches), read(0), _end(read(TARGET))
+    active = None if sources.height == edges.height else sources[SLOT].sort().to_numpy()
+    inbox = Inbox(phase.combiner, destination.size, destination.active is None)
+    Edges(edges).send(
+        phase, turn, End(_BySlot(sources, edges.height), edges.height, active), destination, inbox
+    )
+    yield _packed(phase, inbox, destination.size)
+
+
 def _packed(phase: Phase, inbox: Inbox, size: int) -> pl.DataFrame:
     """With a message for every vertex, the positions are left out."""
     positions, messages = inbox.merged()
     if not len(positions):
         return pl.DataFrame(schema={_MESSAGE: phase.message_type})
     sent = conform_column(series(_MESSAGE, messages), phase.message_type).to_frame()
-    return sent if sent.height == size else sent.with_columns(pl.Series(_POSITION, positions, pl.UInt32))
+    return sent if sent.height == size else sent.with_columns(pl.Series(POSITION, positions, pl.UInt32))
 
 
 def _unpacked(phase: Phase, sent: Batches, state: pl.DataFrame) -> Inbox:
     inbox = Inbox(phase.combiner, state.height, bool(state[ACTIVE].all()))
     for batch in sent:
-        positions = batch[_POSITION].to_numpy().astype(np.intp) if _POSITION in batch.columns else None
+        positions = batch[POSITION].to_numpy().astype(np.intp) if POSITION in batch.columns else None
         inbox.add(positions, batch[_MESSAGE].to_numpy())
     return inbox
 
@@ -143,7 +185,7 @@ def _delivered(phase: Phase, tiles: Sequence[Tile], sent: Partitions, shipped: P
         targets = [n for n, _ in groups]
         sent = sent.with_flow(Flow(tuple(merged(inboxes[n][first : first + _FAN_IN]) for n, first in groups)))
         files = shipped.flow.files
-        sent = with_vertices(sent, [[files[n]] for n in targets], functools.partial(_merged, phase))
+        sent = with_tables(sent, [[files[n]] for n in targets], functools.partial(_merged, phase))
 
 
 def _merged(phase: Phase, sent: Batches, read: Read) -> Batches:

@@ -27,17 +27,21 @@ ORIGIN = "__origin"
 """Which of its tile's ranges an edge's source is in. It is the same throughout a batch."""
 # Without shared storage, a task holds the shipped columns of all its ranges at once.
 _MOST_ORIGINS = 8
+_READS_PER_SHUFFLED_ROW = 4
 # A batch is small enough that indexing it takes the room of about two partitions.
 _BATCH_BYTES_PER_EDGE = 32
 
 Read: TypeAlias = Callable[[int], pl.DataFrame]
-"""Gives one of the tables of vertices that a task was handed."""
+"""Gives one of the tables that a task was handed."""
 TARGET = -1
 """The place among those of the range that a tile's edges enter."""
 
 
 class Tile(NamedTuple):
-    """Edges that enter the range `target`, from the ranges from `first` to `stop`."""
+    """Edges that enter the range `target`, from the ranges from `first` to `stop`.
+
+    A linked tile reads none of those: each of its edges is sent its own source's values.
+    """
 
     target: int
     first: int
@@ -49,18 +53,23 @@ def scattered_by_bucket(rows: Partitions, buckets: int, reducers: int) -> Scatte
     return scatter(rows.job, rows.flow, site, lambda batch, *_: batch[BUCKET].to_numpy(), fanout)
 
 
-def tiled(edges: Partitions, ranges: Ranges) -> tuple[list[Tile], Partitions]:
-    """The tiles, at least one for each target, and their edges, which have keys in place of ids."""
-    job, side = edges.job, len(ranges)
-    count = job.partition_count(edges.size)
+def pays_to_link(ranges: Ranges, vertices: int, edges: int) -> bool:
+    """Whether sending a row to each edge is cheaper than every target's reading all the ranges."""
+    return len(ranges) > _MOST_ORIGINS and len(ranges) * vertices > _READS_PER_SHUFFLED_ROW * edges
+
+
+def tiled(edges: Partitions, ranges: Ranges, linked: bool) -> tuple[list[Tile], Partitions]:
+    """The tiles, at least one for each target, and their edges. Ends that are in the grid become keys."""
+    job, side = edges.job, 1 if linked else len(ranges)
+    count, cells = job.partition_count(edges.size), side * len(ranges)
     # With few ranges, each cell of the grid has several buckets, so that a bucket fits a task.
-    depth = -(-count // side**2)
-    keyed = edges.map(functools.partial(_keyed, ranges, depth))
-    scattered = scattered_by_bucket(keyed, side**2 * depth, count)
+    depth = -(-count // cells)
+    keyed = edges.map(functools.partial(_keyed, ranges, linked, depth))
+    scattered = scattered_by_bucket(keyed, cells * depth, count)
     goal = max(1, scattered.size.bytes // job.partition_count(scattered.size))
     batch_rows = max(job.partition_bytes // _BATCH_BYTES_PER_EDGE, min(job.tuning.batch_rows, 2**10))
     tiles, partitions = [], []
-    for target in range(side):
+    for target in range(len(ranges)):
         corner = target * side * depth
         weights = scattered.bytes[corner : corner + side * depth]
         for start, stop in list(_runs(weights, _MOST_ORIGINS * depth, goal)) or [(0, 1)]:
@@ -72,14 +81,17 @@ def tiled(edges: Partitions, ranges: Ranges) -> tuple[list[Tile], Partitions]:
                 read = functools.partial(_read_tile, replace(slices, share=(share, shares)), batch_rows)
                 own = replace(size.cut_to(size.rows // shares), exact=False)
                 partitions.append(Partition(edges.site, read, own, files))
-                tiles.append(Tile(target, start // depth, -(-stop // depth)))
+                tiles.append(Tile(target, start // depth, 0 if linked else -(-stop // depth)))
     return tiles, edges.with_flow(Flow(tuple(partitions)))
 
 
-def _keyed(ranges: Ranges, depth: int, edges: pl.DataFrame) -> pl.DataFrame:
-    (origins, sources), (targets, destinations) = ranges.split(edges[SRC]), ranges.split(edges[DST])
-    buckets = targets * len(ranges) + origins
-    narrow = np.min_scalar_type(len(ranges) ** 2 * depth - 1)
+def _keyed(ranges: Ranges, linked: bool, depth: int, edges: pl.DataFrame) -> pl.DataFrame:
+    buckets, destinations = ranges.split(edges[DST])
+    sources = edges[SRC]
+    if not linked:
+        origins, sources = ranges.split(sources)
+        buckets = buckets * len(ranges) + origins
+    narrow = np.min_scalar_type(len(ranges) ** (1 if linked else 2) * depth - 1)
     if depth > 1:
         buckets = (
             buckets * depth
@@ -111,16 +123,16 @@ def with_ends(
 ) -> Partitions:
     """Fuse `function` onto each tile. It can read the stored range of any ORIGIN, and the TARGET."""
     files = vertices.flow.files
-    return with_vertices(
+    return with_tables(
         edges, [(*files[first:stop], files[target]) for target, first, stop in tiles], function
     )
 
 
-def with_vertices(
+def with_tables(
     rows: Partitions, files: Sequence[Sequence[Handle]], function: Callable[[Batches, Read], Batches]
 ) -> Partitions:
     """Fuse `function` onto each partition, with its own `files`. Stored batches come as they were written."""
-    apply = Shipped(rows.site, functools.partial(_with_vertices, function))
+    apply = Shipped(rows.site, functools.partial(_with_tables, function))
     parts = (replace(part, read=_read_as_written) if part.stored else part for part in rows.flow.partitions)
     steps = (Step(rows.site, apply, True, rows.python, tuple(own)) for own in files)
     return rows.with_flow(
@@ -128,9 +140,7 @@ def with_vertices(
     )
 
 
-def _with_vertices(
-    function: Callable[[Batches, Read], Batches], batches: Batches, context: Context
-) -> Batches:
+def _with_tables(function: Callable[[Batches, Read], Batches], batches: Batches, context: Context) -> Batches:
     return function(batches, lambda place: concat(batches_of([context.sources[place]])))
 
 

@@ -147,10 +147,12 @@ def test_a_graph_without_edges():
     assert Graph(PATH.limit(0)).connected_components().count() == 0
 
 
-@pytest.fixture(params=[None, 100, 30], ids=["one task", "partitions", "grid"])
-def split(request):
+@pytest.fixture(params=[(None, False), (100, False), (100, True)], ids=["one task", "grid", "linked"])
+def split(request, monkeypatch):
+    partition_bytes, linked = request.param
+    monkeypatch.setattr("ddf_core.graph.index.pays_to_link", lambda *_: linked)
     with ddf.Session(workers=2) as session:
-        session.tuning = Tuning(partition_bytes=request.param, slice_reads=True)
+        session.tuning = Tuning(partition_bytes=partition_bytes, slice_reads=True)
         yield
 
 
