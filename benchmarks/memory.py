@@ -2,7 +2,7 @@
 
     python benchmarks/memory.py [--budget 300MB] [--only sort join] [--engines local daft]
 
-PageRank takes minutes on each backend, so it runs only when it is named: --only pagerank.
+PageRank takes longest, so it runs only when it is named: --only pagerank. The data is kept for the next run.
 
 Each engine runs in a cgroup of its own, and is warmed up on a few rows. What it then holds is "idle". The
 cgroup is limited to that plus 1.25 times the budget, so the kernel kills an engine that takes more.
@@ -129,7 +129,8 @@ def outcomes(
 def rows(options: argparse.Namespace) -> Iterator[list[object]]:
     for name in options.engines:
         workloads = [each for each in options.only if name in OURS or each != "pagerank"]
-        roomy = list(outcomes(name, workloads, options, limited=False))
+        # The first large run in a process pays for fresh pages, which would flatter its ratio.
+        roomy = list(outcomes(name, ["sort", *workloads], options, limited=False))[1:]
         limited = outcomes(name, workloads, options, limited=True)
         for workload, (_, small), (idle, large) in zip(workloads, roomy, limited, strict=True):
             slowdown = "" if small.problem or large.problem else large.seconds / options.times / small.seconds

@@ -58,8 +58,12 @@ with ddf.Session(workers=1, memory="100MB"):
     ],
 )
 def test_four_times_the_budget_passes_through_it(query, rows):
-    # Memory that jemalloc has marked as free for the kernel to take would still count as held.
-    environment = {"_RJEM_MALLOC_CONF": "muzzy_decay_ms:0", "POLARS_MAX_THREADS": "1"}
+    # Otherwise the allocators keep freed memory for a time, and the peak depends on the speed of the machine.
+    environment = {
+        "_RJEM_MALLOC_CONF": "dirty_decay_ms:0,muzzy_decay_ms:0",
+        "ARROW_DEFAULT_MEMORY_POOL": "system",
+        "POLARS_MAX_THREADS": "1",
+    }
     done = subprocess.run(
         [sys.executable, "-c", PEAK, query], env=os.environ | environment, stdout=subprocess.PIPE, check=True
     )
