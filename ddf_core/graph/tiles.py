@@ -66,7 +66,8 @@ def tiled(edges: Partitions, ranges: Ranges, linked: bool) -> tuple[list[Tile], 
     depth = -(-count // cells)
     keyed = edges.map(functools.partial(_keyed, ranges, linked, depth))
     scattered = scattered_by_bucket(keyed, cells * depth, count)
-    goal = max(1, scattered.size.bytes // job.partition_count(scattered.size))
+    # Keys may be narrower than ids. Several partitions still make several tiles, whose rounds can resume.
+    goal = max(1, scattered.size.bytes // max(job.partition_count(scattered.size), min(count, 2)))
     batch_rows = max(job.partition_bytes // _BATCH_BYTES_PER_EDGE, min(job.tuning.batch_rows, 2**10))
     tiles, partitions = [], []
     for target in range(len(ranges)):
