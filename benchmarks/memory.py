@@ -2,7 +2,7 @@
 
     python benchmarks/memory.py [--budget 300MB] [--only sort join] [--engines local daft]
 
-PageRank takes longest, so it runs only when it is named: --only pagerank. The data is kept for the next run.
+The peers have no PageRank. The data is kept for the next run.
 
 Each engine runs in a cgroup of its own, and is warmed up on a few rows. What it then holds is "idle". The
 cgroup is limited to that plus 1.25 times the budget, so the kernel kills an engine that takes more.
@@ -150,7 +150,7 @@ def main() -> None:
     parser.add_argument("--budget", type=lambda text: parse_bytes("--budget", text), default="300MB")
     parser.add_argument("--times", type=int, default=10, help="the data's size, in budgets")
     parser.add_argument("--allowed", type=float, default=_ALLOWED, help="the limit beyond idle, in budgets")
-    parser.add_argument("--only", nargs="+", choices=WORKLOADS, default=WORKLOADS[:-1])
+    parser.add_argument("--only", nargs="+", choices=WORKLOADS, default=WORKLOADS)
     parser.add_argument("--engines", nargs="+", choices=OURS | PEERS, default=[*OURS, *PEERS])
     parser.add_argument("--peer-patience", type=float, default=45, help="seconds until a peer is stopped")
     parser.add_argument("--data", type=Path, default=Path("output/memory"))
