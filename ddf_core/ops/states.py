@@ -103,8 +103,11 @@ class _Reduction:
             yield from zip(names, made, strict=True)
         if others := {names[0]: state for names, state in self.states.items() if isinstance(state, pl.Expr)}:
             yield from groups.by_polars(frame, **others).to_dict().items()
+        ranks_of = functools.cache(lambda ranking: ranking.ranks(frame, groups))
         for ranking, sources in self.picks:
-            rows = groups.row_of_extreme(ranking.ranks(frame, groups), ranking.last)
+            # With `ties`, the first and the last of one order have the same ranks.
+            ranks = ranks_of(ranking._replace(last=False) if ranking.ties else ranking)
+            rows = groups.row_of_extreme(ranks, ranking.last)
             yield from ((name, frame[source].gather(rows)) for name, source in sources.items())
 
 
