@@ -14,7 +14,7 @@ from ddf_core.kernels.arranging import inverse
 from ddf_core.runtime.files import batches_of
 from ddf_core.runtime.flow import Context, Fanout, Flow, Step
 from ddf_core.runtime.job import Job
-from ddf_core.runtime.primitives import store
+from ddf_core.runtime.primitives import only_columns, store
 from ddf_core.runtime.shuffle import Buckets, gather, half, plan_fanout, scatter
 from ddf_core.tables import Batches, concat, keep
 
@@ -33,8 +33,8 @@ def round_trip(
     block_rows = max(1, -(-flow.size.rows // plan_fanout(job, flow.size).buckets))
     blocks = [max(1, -(-partition.size.rows // block_rows)) for partition in flow.partitions]
     edges = (0, *np.cumsum(blocks).tolist())
-    tagged = flow.then(Step.stream(site, functools.partial(_tagged, sent, edges, block_rows)))
-    results = away(tagged.with_layout(None)).then(Step.each(site, lambda batch: keep(batch, [_HOME, *made])))
+    tagged = only_columns(flow, sent).then(Step.stream(site, functools.partial(_tagged, edges, block_rows)))
+    results = away(tagged).then(Step.each(site, lambda batch: keep(batch, [_HOME, *made])))
     job.decide(site, "shuffle back", "the frame keeps its row order")
     scattered = scatter(job, results, half(site, "shuffle back"), _block, Fanout(edges[-1], edges))
     returned = gather(job, scattered, site, edges, _in_place, keeps_rows=True)
@@ -47,14 +47,12 @@ def round_trip(
     return replace(flow, partitions=tuple(partitions))
 
 
-def _tagged(
-    sent: Sequence[str], edges: Sequence[int], block_rows: int, batches: Batches, context: Context
-) -> Batches:
+def _tagged(edges: Sequence[int], block_rows: int, batches: Batches, context: Context) -> Batches:
     position = edges[context.partition] * block_rows
     for batch in batches:
         homes = np.arange(position, position + batch.height)
         homes += homes // block_rows * (2**_OFFSET_BITS - block_rows)
-        yield keep(batch, sent).with_columns(pl.Series(_HOME, homes))
+        yield batch.with_columns(pl.Series(_HOME, homes))
         position += batch.height
 
 
