@@ -13,8 +13,8 @@ from rich.table import Column, Table
 from ddf_core.errors import BackendError
 from ddf_core.runtime.plugins import is_installed, registered_backends
 from ddf_core.runtime.session import Session
+from ddf_core.runtime.shipping.versions import installed_versions
 from ddf_core.runtime.survey import Worker, survey
-from ddf_core.runtime.versions import installed_versions
 
 
 def show_installation() -> None:

@@ -17,8 +17,8 @@ from ddf_core.frame.base import plan_of
 from ddf_core.frame.execution import kept
 from ddf_core.runtime import primitives
 from ddf_core.runtime.flow import Step
-from ddf_core.runtime.pickling import dumps
-from ddf_core.runtime.shuffle import Buckets, even_fanout, gather, half, hash_shuffle, scatter
+from ddf_core.runtime.shipping.pickling import dumps
+from ddf_core.runtime.shuffle.exchange import Buckets, even_fanout, gather, half, hash_shuffle, scatter
 from ddf_core.runtime.stage import Ending
 from ddf_core.tables import Batches, concat
 

@@ -18,8 +18,8 @@ from ddf_core.expr.terms import Call, Column, Term
 from ddf_core.expr.terms import Literal as Constant
 from ddf_core.frame.actions import fetch
 from ddf_core.frame.columns import ColumnMethods, require_mapping
-from ddf_core.ops.aggregate import aggregated
 from ddf_core.ops.filter import Filter
+from ddf_core.ops.grouping.aggregate import aggregated
 from ddf_core.ops.project import assign, choose
 from ddf_core.types import common_type
 

@@ -9,11 +9,11 @@ from ddf_core.errors import PlanError, Site
 from ddf_core.expr.expression import col
 from ddf_core.expr.terms import Column
 from ddf_core.frame.base import ColumnLike, FrameBase, flattened, named_terms
-from ddf_core.ops.aggregate import aggregated, makes_one_row
+from ddf_core.ops.grouping.aggregate import aggregated, makes_one_row
 from ddf_core.ops.positions import RowIndex
 from ddf_core.ops.project import assign, choose, select
 from ddf_core.ops.sort import with_fixed_order
-from ddf_core.ops.window import windowed
+from ddf_core.ops.windows.node import windowed
 from ddf_core.types import TypeLike, require_unique
 
 

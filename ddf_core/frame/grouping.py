@@ -12,11 +12,11 @@ from ddf_core.expr.compiler import compile_terms
 from ddf_core.expr.expression import Expr
 from ddf_core.expr.terms import Column, Term
 from ddf_core.frame.base import ColumnLike, FrameBase, flattened, named_terms
-from ddf_core.ops.aggregate import aggregated
 from ddf_core.ops.custom import MapGroups, TableFormat, TableFunction
-from ddf_core.ops.distinct import Distinct
+from ddf_core.ops.grouping.aggregate import aggregated
+from ddf_core.ops.grouping.distinct import Distinct
 from ddf_core.ops.project import as_columns, assign
-from ddf_core.ops.window import windowed
+from ddf_core.ops.windows.node import windowed
 from ddf_core.spelling import SpellingChecked, no_attribute
 from ddf_core.types import TypeLike, parse_schema
 

@@ -11,8 +11,8 @@ from ddf_core.expr.expression import Expr
 from ddf_core.expr.terms import Column, Term
 from ddf_core.frame.base import ColumnLike, FrameBase, flattened, plan_of
 from ddf_core.kernels.joining import How
-from ddf_core.ops.join_planning import joined
-from ddf_core.ops.join_strategies import Strategy
+from ddf_core.ops.joins.planning import joined
+from ddf_core.ops.joins.strategies import Strategy
 
 Keys = ColumnLike | Sequence[ColumnLike] | None
 

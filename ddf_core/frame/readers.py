@@ -70,9 +70,9 @@ def csv(
     >>> ddf.read.csv(path).to_dict()
     {'item': ['tea', 'rye'], 'price': [1.5, None]}
     """
-    from ddf_core.io.csv import open_csv
-    from ddf_core.io.csv_dialect import CsvOptions
-    from ddf_core.io.inference import Conventions
+    from ddf_core.io.csv.dialect import CsvOptions
+    from ddf_core.io.csv.reader import open_csv
+    from ddf_core.io.text.inference import Conventions
 
     inputs = find_inputs(path, storage_options)
     given = {"sep": sep, "header": header, "backslashes": backslashes, "escape_formulas": escape_formulas}
@@ -108,8 +108,8 @@ def json(
     >>> ddf.read.json(path, schema={"lat": float}).to_dict()
     {'id': [1, 2], 'lat': [-25.43, None]}
     """
-    from ddf_core.io.inference import Conventions
-    from ddf_core.io.json import open_json
+    from ddf_core.io.json.reader import open_json
+    from ddf_core.io.text.inference import Conventions
 
     dataset = open_json(
         find_inputs(path, storage_options), schema, Conventions(decimal, date_format), encoding
@@ -132,7 +132,7 @@ def text(
     >>> ddf.read.text(path).to_dict()
     {'value': ['start', '', 'stop']}
     """
-    from ddf_core.io.text import open_lines
+    from ddf_core.io.text.reader import open_lines
 
     return _scan("read.text", open_lines(find_inputs(path, storage_options), encoding), partitions)
 
@@ -146,7 +146,7 @@ def parquet(path: Paths, *, partitions: int | None = None, storage_options: Stor
     >>> ddf.read.parquet(path).to_dict()
     {'id': [0, 1, 2]}
     """
-    from ddf_core.io.parquet import ParquetDataset
+    from ddf_core.io.columnar.parquet import ParquetDataset
 
     return _scan("read.parquet", ParquetDataset(find_inputs(path, storage_options)), partitions)
 
@@ -160,7 +160,7 @@ def arrow(path: Paths, *, partitions: int | None = None, storage_options: Storag
     >>> ddf.read.arrow(path).to_dict()
     {'id': [0, 1, 2]}
     """
-    from ddf_core.io.arrow import ArrowDataset
+    from ddf_core.io.columnar.arrow import ArrowDataset
 
     return _scan("read.arrow", ArrowDataset(find_inputs(path, storage_options)), partitions)
 

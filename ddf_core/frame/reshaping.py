@@ -15,8 +15,8 @@ from ddf_core.expr.literals import literals
 from ddf_core.expr.terms import Call, Column, columns_of
 from ddf_core.frame.base import ColumnLike, FrameBase, named_terms, plan_of
 from ddf_core.frame.columns import ColumnMethods
-from ddf_core.ops.aggregate import aggregated
 from ddf_core.ops.beside import Beside
+from ddf_core.ops.grouping.aggregate import aggregated
 from ddf_core.ops.project import assign, select
 from ddf_core.ops.reshape import Explode, Spread, Unpivot
 from ddf_core.types import require_columns, require_unique, type_name

@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from ddf_core.errors import Site
 from ddf_core.frame.execution import running
-from ddf_core.io.receipts import ResumableSave
-from ddf_core.io.saving import Destination
+from ddf_core.io.saving.destination import Destination
+from ddf_core.io.saving.receipts import ResumableSave
 from ddf_core.ops.node import Node
 from ddf_core.ops.project import choose
 from ddf_core.runtime.checkpoint.resuming import Checkpoint

@@ -20,7 +20,7 @@ from ddf_core.ops.limit import Limit
 from ddf_core.ops.node import Node
 from ddf_core.ops.project import as_columns, choose
 from ddf_core.ops.sort import Sort
-from ddf_core.ops.window import windowed
+from ddf_core.ops.windows.node import windowed
 
 
 class RowMethods(FrameBase):

@@ -11,10 +11,10 @@ from ddf_core.errors import PlanError, Site, require_option, suggest
 from ddf_core.frame import space
 from ddf_core.frame.base import FrameBase, flattened
 from ddf_core.frame.execution import running
-from ddf_core.io.inference import Conventions
-from ddf_core.io.saving import COMPRESSION_SUFFIXES, Destination, Format, Mode
+from ddf_core.io.saving.destination import COMPRESSION_SUFFIXES, Destination, Format, Mode
+from ddf_core.io.saving.text_writers import require_writable, write_csv, write_json
 from ddf_core.io.storage import Location, PathLike, StorageOptions
-from ddf_core.io.text_writers import require_writable, write_csv, write_json
+from ddf_core.io.text.inference import Conventions
 from ddf_core.ops.node import Node
 from ddf_core.ops.project import choose
 from ddf_core.runtime.session import current_session
@@ -70,7 +70,7 @@ class Saver:
         >>> ddf.read.parquet(path / "odd=1").to_dict()
         {'id': [1, 3]}
         """
-        from ddf_core.io.parquet import ParquetDataset, write_parquet
+        from ddf_core.io.columnar.parquet import ParquetDataset, write_parquet
 
         require_option("compression", compression, ("snappy", "zstd", "gzip", "lz4", "brotli", "none"))
         write = functools.partial(write_parquet, compression=compression)
@@ -95,7 +95,7 @@ class Saver:
         >>> ddf.read.arrow(path).count()
         5
         """
-        from ddf_core.io.arrow import ArrowDataset, write_arrow
+        from ddf_core.io.columnar.arrow import ArrowDataset, write_arrow
 
         require_option("compression", compression, ("lz4", "zstd", None))
         write = functools.partial(write_arrow, compression=compression)
@@ -123,8 +123,8 @@ class Saver:
         "id","note"
         0,'=1+1
         """
-        from ddf_core.io.csv import open_csv
-        from ddf_core.io.csv_dialect import CsvOptions
+        from ddf_core.io.csv.dialect import CsvOptions
+        from ddf_core.io.csv.reader import open_csv
 
         require_writable(self._plan.schema, "CSV", nested=False)
         options = CsvOptions(sep=sep, header=header, escape_formulas=escape_formulas)
@@ -155,7 +155,7 @@ class Saver:
         {"id":0}
         {"id":1}
         """
-        from ddf_core.io.json import open_json
+        from ddf_core.io.json.reader import open_json
 
         require_writable(self._plan.schema, "JSON", nested=True)
         file_format = Format(

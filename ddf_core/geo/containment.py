@@ -23,7 +23,7 @@ from ddf_core.runtime.files import batches_of
 from ddf_core.runtime.flow import Context, Flow, Step
 from ddf_core.runtime.job import Job
 from ddf_core.runtime.primitives import broadcast, store
-from ddf_core.runtime.shuffle import half
+from ddf_core.runtime.shuffle.exchange import half
 from ddf_core.spelling import spelling_checked
 from ddf_core.tables import Batches, concat, gathered, keep, slices
 from ddf_core.types import Schema, require_columns, require_unique, type_name

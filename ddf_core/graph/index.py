@@ -39,9 +39,9 @@ from ddf_core.graph.tiles import (
 from ddf_core.kernels.packing import SortKey
 from ddf_core.kernels.sorting import sort_rows
 from ddf_core.runtime.flow import Flow, Size
-from ddf_core.runtime.scattered import Scattered
-from ddf_core.runtime.shuffle import gather
-from ddf_core.runtime.splitting import BUCKET
+from ddf_core.runtime.shuffle.exchange import gather
+from ddf_core.runtime.shuffle.scattered import Scattered
+from ddf_core.runtime.shuffle.splitting import BUCKET
 from ddf_core.tables import Batches, concat
 from ddf_core.types import Schema
 

@@ -17,9 +17,9 @@ from ddf_core.graph.ranges import Ranges
 from ddf_core.runtime.driver import Handle
 from ddf_core.runtime.files import batches_of
 from ddf_core.runtime.flow import Context, Flow, Partition, Shipped, Step
-from ddf_core.runtime.scattered import Scattered, Slices, balanced_edges
-from ddf_core.runtime.shuffle import even_fanout, half, scatter
-from ddf_core.runtime.splitting import BUCKET
+from ddf_core.runtime.shuffle.exchange import even_fanout, half, scatter
+from ddf_core.runtime.shuffle.scattered import Scattered, Slices, balanced_edges
+from ddf_core.runtime.shuffle.splitting import BUCKET
 from ddf_core.tables import Batches, concat
 
 SRC, DST = "__src", "__dst"

@@ -8,8 +8,8 @@ from collections.abc import Iterable
 
 from pyarrow import fs
 
-from ddf_core.io.publishing import Moves, Unfinishable, moves_are_due, outlasts_its_save, unfinishable
-from ddf_core.io.staging import COMMITTED
+from ddf_core.io.saving.publishing import Moves, Unfinishable, moves_are_due, outlasts_its_save, unfinishable
+from ddf_core.io.saving.staging import COMMITTED
 from ddf_core.io.storage import Location
 
 

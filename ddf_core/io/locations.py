@@ -19,7 +19,7 @@ from pyarrow import fs
 from ddf_core.errors import DataError, PlanError
 from ddf_core.io.listing import Listing
 from ddf_core.io.manifest import MANIFEST, OWN_PART, Manifest
-from ddf_core.io.staging import STAGING
+from ddf_core.io.saving.staging import STAGING
 from ddf_core.io.storage import Location, PathLike, StorageOptions
 from ddf_core.runtime.fingerprint import Unfingerprintable
 

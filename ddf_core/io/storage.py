@@ -113,7 +113,7 @@ class Location:
         if self.filesystem.type_name != "s3" or (self.info().size or 0) <= LARGEST_S3_COPY:
             self.filesystem.move(self.path, target.path)
             return
-        from ddf_core.io.relaying import relay
+        from ddf_core.io.saving.relaying import relay
 
         relay(self.filesystem, self.path, target.path)
         self.remove()

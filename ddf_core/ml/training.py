@@ -27,7 +27,7 @@ from ddf_core.ml.moments import Moments
 from ddf_core.ml.threads import one_blas_thread
 from ddf_core.ml.vectors import Features, Floats, Matrix, csr, is_sparse, numbers
 from ddf_core.ops.project import choose
-from ddf_core.runtime.shuffle import hash_keys
+from ddf_core.runtime.shuffle.exchange import hash_keys
 from ddf_core.tables import Batches, slices
 
 _Value = TypeVar("_Value")

@@ -13,7 +13,7 @@ from ddf_core.ops.sort import range_shuffle
 from ddf_core.runtime.flow import Flow
 from ddf_core.runtime.job import Job
 from ddf_core.runtime.primitives import whole
-from ddf_core.runtime.shuffle import even_fanout, hash_shuffle, shuffle_is_needless
+from ddf_core.runtime.shuffle.exchange import even_fanout, hash_shuffle, shuffle_is_needless
 from ddf_core.tables import concat
 
 # A batch is whole buckets, so few partitions still need many.

@@ -15,7 +15,7 @@ from ddf_core.ops.node import Node
 from ddf_core.runtime.flow import Context, Flow, Step
 from ddf_core.runtime.job import Job
 from ddf_core.runtime.primitives import check_rows, counted
-from ddf_core.runtime.shuffle import Buckets, even_fanout, gather, half, scatter
+from ddf_core.runtime.shuffle.exchange import Buckets, even_fanout, gather, half, scatter
 from ddf_core.tables import Batches
 from ddf_core.types import Schema
 

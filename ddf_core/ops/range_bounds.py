@@ -16,7 +16,7 @@ from ddf_core.kernels.sorting import range_of_rows, sort_rows
 from ddf_core.runtime.flow import Context, Flow, Size
 from ddf_core.runtime.job import Job
 from ddf_core.runtime.primitives import noting, store_noting
-from ddf_core.runtime.shuffle import Buckets
+from ddf_core.runtime.shuffle.exchange import Buckets
 from ddf_core.tables import compacted, concat, keep
 
 POSITION = "__position"

@@ -12,7 +12,7 @@ import polars as pl
 
 from ddf_core.errors import PlanError, listing
 from ddf_core.expr.terms import Term, columns_of
-from ddf_core.ops.distinct import decided_by_keys
+from ddf_core.ops.grouping.distinct import decided_by_keys
 from ddf_core.ops.node import Node
 from ddf_core.ops.partitioning import whole_groups
 from ddf_core.runtime.flow import Context, Flow, Size, Step

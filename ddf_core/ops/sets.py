@@ -11,13 +11,13 @@ import polars as pl
 
 from ddf_core.expr.functions.folds import plain_total, row_count
 from ddf_core.expr.terms import Term
-from ddf_core.ops.distinct import decided_by_keys
+from ddf_core.ops.grouping.distinct import decided_by_keys
+from ddf_core.ops.grouping.reduction import reduce_by_key
+from ddf_core.ops.grouping.states import grouped
 from ddf_core.ops.node import Node
-from ddf_core.ops.reduction import reduce_by_key
-from ddf_core.ops.states import grouped
 from ddf_core.runtime.flow import Context, Flow, Step
 from ddf_core.runtime.job import Job
-from ddf_core.runtime.shuffle import half
+from ddf_core.runtime.shuffle.exchange import half
 from ddf_core.tables import Batches, keep
 
 _IS_RIGHT, _BOTH, _RIGHT = "__is_right", "__in_both", "__in_right"

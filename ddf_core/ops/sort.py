@@ -15,8 +15,16 @@ from ddf_core.ops.range_bounds import POSITION, Sample, route_by_range, sample_a
 from ddf_core.runtime.flow import Context, Fanout, Flow, Layout, Step
 from ddf_core.runtime.job import Job
 from ddf_core.runtime.primitives import resized, single, tree_reduce, whole
-from ddf_core.runtime.scattered import Scattered
-from ddf_core.runtime.shuffle import Combine, Oversized, gather, half, plan_fanout, reducer_edges, scatter
+from ddf_core.runtime.shuffle.exchange import (
+    Combine,
+    Oversized,
+    gather,
+    half,
+    plan_fanout,
+    reducer_edges,
+    scatter,
+)
+from ddf_core.runtime.shuffle.scattered import Scattered
 from ddf_core.tables import Batches, concat
 from ddf_core.types import Schema, require_columns
 

@@ -13,8 +13,8 @@ from ddf_core.expr.functions.logic import COALESCE
 from ddf_core.expr.literals import literal
 from ddf_core.expr.terms import Call, Column, Term, columns_of, with_columns_renamed
 from ddf_core.kernels.joining import LEFT, RIGHT
-from ddf_core.ops.aggregate import Aggregate, aggregated
-from ddf_core.ops.join import Join
+from ddf_core.ops.grouping.aggregate import Aggregate, aggregated
+from ddf_core.ops.joins.node import Join
 from ddf_core.ops.node import Node
 from ddf_core.ops.project import Project
 from ddf_core.optimizer.estimates import Estimate, estimate

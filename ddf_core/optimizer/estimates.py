@@ -12,11 +12,11 @@ import polars as pl
 from ddf_core.expr.terms import Term, columns_of
 from ddf_core.io.scan import Scan
 from ddf_core.kernels.joining import DROPPED, LEFT, RIGHT
-from ddf_core.ops.aggregate import Aggregate
 from ddf_core.ops.cache import Stored
-from ddf_core.ops.distinct import Distinct
 from ddf_core.ops.filter import Filter
-from ddf_core.ops.join import Join
+from ddf_core.ops.grouping.aggregate import Aggregate
+from ddf_core.ops.grouping.distinct import Distinct
+from ddf_core.ops.joins.node import Join
 from ddf_core.ops.limit import Limit
 from ddf_core.ops.memory import Futures, Range, Tables
 from ddf_core.ops.node import Node

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from ddf_core.ops.filter import Filter
-from ddf_core.ops.join import Join
+from ddf_core.ops.joins.node import Join
 from ddf_core.ops.node import Node
 from ddf_core.optimizer.conditions import Condition
 from ddf_core.optimizer.join_conditions import routed_through

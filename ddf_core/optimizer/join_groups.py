@@ -11,7 +11,7 @@ from typing import TypeGuard
 from ddf_core.errors import Site
 from ddf_core.expr.terms import Term, columns_of, with_columns_renamed
 from ddf_core.kernels.joining import LEFT, RIGHT
-from ddf_core.ops.join import Join
+from ddf_core.ops.joins.node import Join
 from ddf_core.ops.node import Node
 from ddf_core.ops.project import Project
 

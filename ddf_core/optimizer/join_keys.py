@@ -9,8 +9,8 @@ from ddf_core.expr.functions.casting import TRY_CAST
 from ddf_core.expr.functions.logic import EQUAL
 from ddf_core.expr.terms import Call, Column, Term, columns_of
 from ddf_core.kernels.joining import LEFT, RIGHT
-from ddf_core.ops.join import Join
-from ddf_core.ops.join_planning import comparable, with_keys
+from ddf_core.ops.joins.node import Join
+from ddf_core.ops.joins.planning import comparable, with_keys
 from ddf_core.ops.node import Node
 from ddf_core.traversal import fold
 from ddf_core.types import common_type

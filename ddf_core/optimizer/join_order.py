@@ -11,8 +11,8 @@ from dataclasses import dataclass, replace
 
 from ddf_core.errors import Site
 from ddf_core.expr.terms import Column
-from ddf_core.ops.join import Join
-from ddf_core.ops.join_planning import with_keys
+from ddf_core.ops.joins.node import Join
+from ddf_core.ops.joins.planning import with_keys
 from ddf_core.ops.node import UNNAMED, Node
 from ddf_core.ops.project import select
 from ddf_core.optimizer.estimates import Estimate, estimate, estimate_join

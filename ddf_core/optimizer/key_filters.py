@@ -12,8 +12,8 @@ from ddf_core.errors import Site
 from ddf_core.expr.terms import Column, columns_of
 from ddf_core.kernels.joining import DROPPED, LEFT, RIGHT
 from ddf_core.ops.filter import Filter
-from ddf_core.ops.join import Join
-from ddf_core.ops.key_filter import KeyFilter
+from ddf_core.ops.joins.key_filter import KeyFilter
+from ddf_core.ops.joins.node import Join
 from ddf_core.ops.node import Node
 from ddf_core.optimizer.columns import wanted_columns
 from ddf_core.optimizer.estimates import Estimate, Holder, estimate

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from ddf_core.io.scan import Scan
 from ddf_core.ops.filter import Filter
-from ddf_core.ops.join import Join
+from ddf_core.ops.joins.node import Join
 from ddf_core.ops.node import Node
 from ddf_core.ops.project import Project
 from ddf_core.traversal import bottom_up, fold, use_counts

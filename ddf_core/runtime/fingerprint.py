@@ -23,7 +23,7 @@ import cloudpickle
 import polars as pl
 
 from ddf_core.errors import Site
-from ddf_core.runtime.user_code import home_of, import_path, mentions, origin_of, sentinel_path
+from ddf_core.runtime.shipping.user_code import home_of, import_path, mentions, origin_of, sentinel_path
 
 Parts: TypeAlias = tuple[Any, Iterable[Any]]
 """A label that `marshal` can write, and the values inside."""

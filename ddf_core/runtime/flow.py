@@ -13,7 +13,7 @@ import polars as pl
 from ddf_core.errors import PlanError, Site
 from ddf_core.runtime.driver import Handle
 from ddf_core.runtime.files import Source
-from ddf_core.runtime.pickling import dumps_for_workers
+from ddf_core.runtime.shipping.pickling import dumps_for_workers
 from ddf_core.tables import Batches
 
 lowering_operator: ContextVar[int] = ContextVar("lowering_operator", default=0)

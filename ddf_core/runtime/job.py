@@ -20,11 +20,11 @@ from ddf_core.runtime.backend import Capabilities, Task
 from ddf_core.runtime.driver import Abandonment, Driver, Handle
 from ddf_core.runtime.files import MemoryFile, Run, batches_of
 from ddf_core.runtime.flow import Flow, Size, lowering_operator
-from ddf_core.runtime.narration import StageNarrator
-from ddf_core.runtime.report import Decision, RunReport, StageReport
+from ddf_core.runtime.reporting.narration import StageNarrator
+from ddf_core.runtime.reporting.report import Decision, RunReport, StageReport
+from ddf_core.runtime.reporting.stream import EventStream
 from ddf_core.runtime.settings import Settings, Tuning
 from ddf_core.runtime.stage import Ending, Summary, make_task, operators, shipped
-from ddf_core.runtime.stream import EventStream
 
 if TYPE_CHECKING:
     from ddf_core.runtime.checkpoint.resuming import Checkpoint

@@ -18,8 +18,8 @@ from ddf_core.rehearsing import REHEARSING
 from ddf_core.runtime.backend import Backend, Body, Submitted, Task, run_in_memory
 from ddf_core.runtime.driver import task_error
 from ddf_core.runtime.files import MemoryFile, Sink, Source
-from ddf_core.runtime.pickling import dumps
 from ddf_core.runtime.relay import Relay
+from ddf_core.runtime.shipping.pickling import dumps
 
 
 class Rehearsal(Relay):

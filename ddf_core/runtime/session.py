@@ -20,13 +20,13 @@ from ddf_core.runtime.backend import Backend, Capabilities
 from ddf_core.runtime.driver import Driver
 from ddf_core.runtime.job import Job
 from ddf_core.runtime.plugins import require_backend, start_backend
-from ddf_core.runtime.progress import Progress
 from ddf_core.runtime.rehearsal import Rehearsal
 from ddf_core.runtime.relay import Relay
-from ddf_core.runtime.report import RunReport
+from ddf_core.runtime.reporting.progress import Progress
+from ddf_core.runtime.reporting.report import RunReport
+from ddf_core.runtime.reporting.stream import EventLog, EventStream
 from ddf_core.runtime.settings import Settings, Tuning
 from ddf_core.runtime.stage import require_outside_task
-from ddf_core.runtime.stream import EventLog, EventStream
 from ddf_core.spelling import SpellingChecked
 
 if TYPE_CHECKING:
@@ -226,7 +226,7 @@ def _start(settings: Settings) -> Backend:
         backend = Rehearsal(backend, strict=True)
     elif settings.backend == "local":
         return backend  # Its workers share the driver's environment, and most tasks are never pickled.
-    from ddf_core.runtime.escort import Escort
+    from ddf_core.runtime.shipping.escort import Escort
 
     return Escort(backend)
 

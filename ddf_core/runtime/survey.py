@@ -17,7 +17,7 @@ from ddf_core.runtime.driver import Driver
 from ddf_core.runtime.files import Sink, Source
 from ddf_core.runtime.resources import usable_cpus, usable_memory
 from ddf_core.runtime.scratch import ScratchFolder
-from ddf_core.runtime.versions import installed_versions
+from ddf_core.runtime.shipping.versions import installed_versions
 
 # No engine is asked to place a task. Each holds its slot instead, for longer in each round.
 _HOLD_SECONDS = (0.05, 0.3, 1.0, 3.0)

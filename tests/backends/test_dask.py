@@ -9,8 +9,8 @@ from targets import dask_address
 import ddf_core as ddf
 from ddf_core import col
 from ddf_core.runtime.settings import Tuning
+from ddf_core.runtime.shipping.versions import installed_versions
 from ddf_core.runtime.survey import survey
-from ddf_core.runtime.versions import installed_versions
 
 
 @pytest.fixture(scope="module")

@@ -11,7 +11,8 @@ import pyarrow.parquet as pq
 
 import ddf_core as ddf
 from ddf_core import col
-from ddf_core.io import publishing, saving
+from ddf_core.io.saving import destination as saving
+from ddf_core.io.saving import publishing
 from ddf_core.io.storage import Location
 
 OLD, NEW, LATER = range(4), range(10, 14), range(20, 22)
@@ -19,7 +20,7 @@ HANG_SECONDS = 120
 # A new interpreter for each step would take most of the time. This one has loaded DDF but never run it.
 _processes = multiprocessing.get_context("forkserver")
 _processes.set_forkserver_preload(
-    ["pytest", "pandas", "pyarrow.csv", "ddf_local", "ddf_core.io.parquet", "ddf_core.io.csv"]
+    ["pytest", "pandas", "pyarrow.csv", "ddf_local", "ddf_core.io.columnar.parquet", "ddf_core.io.csv.reader"]
 )
 
 

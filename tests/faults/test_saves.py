@@ -25,7 +25,8 @@ from faults.saves import (
 
 import ddf_core as ddf
 from ddf_core import col
-from ddf_core.io import publishing, saving, staging
+from ddf_core.io.saving import destination as saving
+from ddf_core.io.saving import publishing, staging
 from ddf_core.io.storage import Location
 
 s3 = minio.s3

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pytest
 
 import ddf_core as ddf
-from ddf_core.io import csv_parser
+from ddf_core.io.csv import parser as csv_parser
 
 PEOPLE = {
     "id": [1, 2, 3],
@@ -318,7 +318,7 @@ def test_a_later_fraction_does_not_round_an_earlier_integer(tmp_path):
     ("usual", "code"), [("10", "+441130000000"), ("1.5", "9007199254740993"), ('"1,5"', "9007199254740993")]
 )
 def test_past_the_checked_size_a_late_code_is_refused_not_rounded(tmp_path, monkeypatch, usual, code):
-    monkeypatch.setattr("ddf_core.io.csv.CHECKED_CSV_BYTES", 1000)
+    monkeypatch.setattr("ddf_core.io.csv.reader.CHECKED_CSV_BYTES", 1000)
     frame = ddf.read.csv(with_late(tmp_path / "t.csv", f"1,{code},", f"1,{usual},"))
     with pytest.raises(ddf.DDFError, match=rf"line 100005, column 'x': '\+?{code.lstrip('+')}'"):
         frame.to_arrow()
@@ -358,7 +358,7 @@ def test_one_files_decimal_mark_does_not_speak_for_another_kind_of_file(tmp_path
 
 @pytest.mark.parametrize("row", ["1,2.5,", "1,007,", "1,2", "1,2,3,4", '1,"2,'])
 def test_past_the_checked_size_a_late_value_is_refused_not_misread(tmp_path, monkeypatch, row):
-    monkeypatch.setattr("ddf_core.io.csv.CHECKED_CSV_BYTES", 1000)
+    monkeypatch.setattr("ddf_core.io.csv.reader.CHECKED_CSV_BYTES", 1000)
     frame = ddf.read.csv(with_late(tmp_path / "t.csv", row), partitions=3).select("x")
     with pytest.raises(ddf.DDFError, match=r"t\.csv, line 100005"):
         frame.to_arrow()
@@ -367,7 +367,7 @@ def test_past_the_checked_size_a_late_value_is_refused_not_misread(tmp_path, mon
 @pytest.mark.parametrize("names", [["n"], ["y"], ["n", "x", "y"]])
 @pytest.mark.parametrize("rows", ["1,2\n1,2,3,4", "1,2,3,4\n1,2", "1,2,3,\n1,2"])
 def test_a_long_and_a_short_row_do_not_hide_each_other(tmp_path, monkeypatch, rows, names):
-    monkeypatch.setattr("ddf_core.io.csv.CHECKED_CSV_BYTES", 1000)
+    monkeypatch.setattr("ddf_core.io.csv.reader.CHECKED_CSV_BYTES", 1000)
     frame = ddf.read.csv(with_late(tmp_path / "t.csv", rows)).select(names)
     with pytest.raises(ddf.DDFError, match=r"line 10000[56]: .* fields, not 3"):
         frame.to_arrow()

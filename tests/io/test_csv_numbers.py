@@ -6,11 +6,11 @@ import polars as pl
 import pytest
 
 import ddf_core as ddf
-from ddf_core.io import csv_numbers
-from ddf_core.io.csv_dialect import Dialect
-from ddf_core.io.csv_grammar import rows_pattern, value_pattern
-from ddf_core.io.grammar import match_whole
-from ddf_core.io.notation import Number
+from ddf_core.io.csv import numbers as csv_numbers
+from ddf_core.io.csv.dialect import Dialect
+from ddf_core.io.csv.grammar import rows_pattern, value_pattern
+from ddf_core.io.text.grammar import match_whole
+from ddf_core.io.text.notation import Number
 
 INTEGERS = ["0", "-7", "10", "", "-0", "9" * 15]
 USUAL = {

@@ -6,10 +6,11 @@ import random
 import pytest
 
 import ddf_core as ddf
-from ddf_core.io import csv_parser, text
-from ddf_core.io.csv_grammar import value_pattern
-from ddf_core.io.grammar import match_whole
-from ddf_core.io.notation import notations
+from ddf_core.io.csv import parser as csv_parser
+from ddf_core.io.csv.grammar import value_pattern
+from ddf_core.io.text import reader as text
+from ddf_core.io.text.grammar import match_whole
+from ddf_core.io.text.notation import notations
 from ddf_core.types import parse_type
 
 USUAL = [

@@ -10,8 +10,8 @@ import pyarrow as pa
 import pytest
 
 import ddf_core as ddf
-from ddf_core.io import text
-from ddf_core.io.json_grammar import fits
+from ddf_core.io.json.grammar import fits
+from ddf_core.io.text import reader as text
 
 ROWS = [
     {"id": 1, "name": 'José "Z" \\', "tags": ["a", "}],"], "at": {"x": 1.5, "y": None}},
@@ -121,14 +121,14 @@ def test_only_values_of_mixed_kinds_are_left_unchecked_early(read, monkeypatch):
 
 @pytest.mark.parametrize("row", ['{"x":2.5}', '{"y":1}', '{"s":{"q":1}}', '{"x":1', '{"x":"a'])
 def test_past_the_checked_size_they_are_refused_not_dropped(read, monkeypatch, row):
-    monkeypatch.setattr("ddf_core.io.json.CHECKED_REGULAR_BYTES", 1000)
+    monkeypatch.setattr("ddf_core.io.json.reader.CHECKED_REGULAR_BYTES", 1000)
     with pytest.raises(ddf.DDFError, match=r"t\.json, line 3000[45]"):
         read(with_late(row))
 
 
 @pytest.mark.parametrize("form", ["{}", '[{{"b":{}}}]'])
 def test_past_the_checked_size_a_long_integer_is_refused_not_rounded(tmp_path, monkeypatch, form):
-    monkeypatch.setattr("ddf_core.io.json.CHECKED_REGULAR_BYTES", 1000)
+    monkeypatch.setattr("ddf_core.io.json.reader.CHECKED_REGULAR_BYTES", 1000)
     values = ["1.5"] * 100_000
     values[20_003], values[50_003] = "1e30", "9007199254740993"
     (tmp_path / "t.json").write_text("".join(f'{{"a":{form.format(value)}}}\n' for value in values))

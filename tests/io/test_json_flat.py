@@ -5,8 +5,8 @@ import polars as pl
 import pytest
 
 import ddf_core as ddf
-from ddf_core.io import json_flat
-from ddf_core.io.json_flat import flat_table
+from ddf_core.io.json import flat as json_flat
+from ddf_core.io.json.flat import flat_table
 
 SCHEMA = {"n": pl.Int64(), "a long kéy": pl.String(), "x": pl.Float64(), "on": pl.Boolean(), "": pl.String()}
 VALUES = {

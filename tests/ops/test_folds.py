@@ -11,7 +11,7 @@ import pytest
 import ddf_core as ddf
 from ddf_core import col
 from ddf_core.expr.functions import folds
-from ddf_core.ops import quantiles
+from ddf_core.ops.grouping import quantiles
 from ddf_core.runtime.settings import Tuning
 from ddf_core.tables import to_arrow
 from ddf_core.testing.data import parts

@@ -5,7 +5,8 @@ import pytest
 import ddf_core as ddf
 from ddf_core import col
 from ddf_core.kernels.key_index import KeyIndex
-from ddf_core.ops import distinct, range_bounds, sort
+from ddf_core.ops import range_bounds, sort
+from ddf_core.ops.grouping import distinct
 from ddf_core.runtime.settings import Tuning
 
 SIDE = 150

@@ -12,7 +12,7 @@ import pytest
 
 import ddf_core as ddf
 from ddf_core import col, udf
-from ddf_core.ops.window_levels import Windows
+from ddf_core.ops.windows.levels import Windows
 from ddf_core.testing.data import parts, random_split
 from ddf_core.testing.oracle import assert_same, sql
 

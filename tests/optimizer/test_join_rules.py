@@ -12,10 +12,10 @@ import pytest
 import ddf_core as ddf
 from ddf_core import col
 from ddf_core.io.scan import Scan
-from ddf_core.ops.aggregate import Aggregate
 from ddf_core.ops.filter import Filter
-from ddf_core.ops.join import Join
-from ddf_core.ops.key_filter import KeyFilter
+from ddf_core.ops.grouping.aggregate import Aggregate
+from ddf_core.ops.joins.key_filter import KeyFilter
+from ddf_core.ops.joins.node import Join
 from ddf_core.optimizer import optimize
 from ddf_core.runtime.settings import Tuning
 from ddf_core.testing.oracle import assert_same, sql

@@ -6,7 +6,7 @@ import pytest
 
 import ddf_core as ddf
 from ddf_core import col, events
-from ddf_core.runtime.stream import EventStream
+from ddf_core.runtime.reporting.stream import EventStream
 
 
 class Recorder:

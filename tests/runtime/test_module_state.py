@@ -129,7 +129,7 @@ SCRIPT = """
         change(value)
         report(value)
 
-    from ddf_core.runtime.pickling import dumps_for_workers
+    from ddf_core.runtime.shipping.pickling import dumps_for_workers
     print("result", len(dumps_for_workers(PROBES["large"])) < 10_000)
     config.connection = threading.Lock()
     report(1)

@@ -7,7 +7,7 @@ import pytest
 
 import ddf_core as ddf
 from ddf_core import events
-from ddf_core.runtime.progress import Progress
+from ddf_core.runtime.reporting.progress import Progress
 
 
 def play(seconds_per_task, tasks=4, name="save.parquet", stage="read.csv > [bold]filter"):
@@ -73,7 +73,7 @@ def test_a_loop_over_batches_is_not_reported_as_slow(capsys):
 
 @pytest.mark.parametrize(("setting", "shown"), [("", True), ("0", False)])
 def test_a_real_action_reports_unless_turned_off(capsys, monkeypatch, setting, shown):
-    monkeypatch.setattr("ddf_core.runtime.progress._QUIET_SECONDS_FOR_LINES", 0)
+    monkeypatch.setattr("ddf_core.runtime.reporting.progress._QUIET_SECONDS_FOR_LINES", 0)
     monkeypatch.setenv("DDF_PROGRESS", setting)
     with ddf.Session("local"):
         ddf.range(5).count()

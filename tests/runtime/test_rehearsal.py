@@ -10,7 +10,7 @@ from backends.scripts import output_of, write_files
 
 import ddf_core as ddf
 from ddf_core import col, udf
-from ddf_core.runtime import user_modules
+from ddf_core.runtime.shipping import user_modules
 
 
 def rehearsed(function, **options):

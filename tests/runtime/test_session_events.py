@@ -5,7 +5,7 @@ import sys
 import pytest
 
 import ddf_core as ddf
-from ddf_core.runtime import progress
+from ddf_core.runtime.reporting import progress
 
 
 @pytest.mark.parametrize(

@@ -12,9 +12,9 @@ from ddf_core import col
 from ddf_core.errors import DataError
 from ddf_core.runtime.files import DiskFile, DiskSink, MemoryFile, Run, write_to_disk
 from ddf_core.runtime.flow import Context
-from ddf_core.runtime.merge_levels import _read_with_buckets
-from ddf_core.runtime.scattered import Slices
 from ddf_core.runtime.settings import Tuning
+from ddf_core.runtime.shuffle.merge_levels import _read_with_buckets
+from ddf_core.runtime.shuffle.scattered import Slices
 
 
 def tasks_of_a_shuffle(monkeypatch, width, **tuning):
@@ -81,7 +81,7 @@ def largest_batch(frame):
 
 
 def test_very_many_small_slices_get_a_merge_level(monkeypatch):
-    monkeypatch.setattr("ddf_core.runtime.merge_levels._FEW_FILES", 8)
+    monkeypatch.setattr("ddf_core.runtime.shuffle.merge_levels._FEW_FILES", 8)
     keys = np.random.default_rng(0).integers(500, size=5000)
     with ddf.Session(partition_size="4kB") as session:
         result = ddf.from_dict({"key": keys, "row": np.arange(5000)}).sort("key").to_dict()

@@ -107,7 +107,7 @@ class _Unwrapping:
 def _attempt(produce: Callable[[], object]) -> Outcome:
     from ddf_core.errors import DDFError
     from ddf_core.runtime.driver import task_error
-    from ddf_core.runtime.pickling import dumps
+    from ddf_core.runtime.shipping.pickling import dumps
 
     try:
         return Outcome(dumps(produce()))

@@ -13,7 +13,7 @@ from ddf_core.runtime.budget import allocator_settings
 from ddf_core.runtime.private_cluster import START_SECONDS, PrivateCluster
 from ddf_core.runtime.resources import thread_budget
 from ddf_core.runtime.settings import Settings
-from ddf_core.runtime.versions import installed_versions, require_same
+from ddf_core.runtime.shipping.versions import installed_versions, require_same
 
 if TYPE_CHECKING:
     from distributed import Client

@@ -15,8 +15,8 @@ from pyarrow import fs
 from ddf_core.runtime.checkpoint import libraries, purity
 from ddf_core.runtime.driver import Driver, Handle
 from ddf_core.runtime.fingerprint import Fingerprinter, Parts, Reach, Unfingerprintable
-from ddf_core.runtime.module_state import reachable_state
-from ddf_core.runtime.user_code import imports_of, is_users
+from ddf_core.runtime.shipping.module_state import reachable_state
+from ddf_core.runtime.shipping.user_code import imports_of, is_users
 
 
 @dataclass(frozen=True)

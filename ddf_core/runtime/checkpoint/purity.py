@@ -14,7 +14,7 @@ from types import CodeType, FrameType, FunctionType
 from typing import Any, TypeAlias
 
 from ddf_core.runtime.fingerprint import Reach
-from ddf_core.runtime.user_code import is_users, mentions
+from ddf_core.runtime.shipping.user_code import is_users, mentions
 
 Place: TypeAlias = tuple[str, str, int]
 """Names a function in every process."""

@@ -22,7 +22,7 @@ from ddf_core.runtime.checkpoint.endings import note_failure
 from ddf_core.runtime.checkpoint.folder import Folder
 from ddf_core.runtime.checkpoint.keys import Keys
 from ddf_core.runtime.checkpoint.replaying import Keyed, Replay, Tally
-from ddf_core.runtime.stream import EventStream
+from ddf_core.runtime.reporting.stream import EventStream
 
 _Value = TypeVar("_Value")
 

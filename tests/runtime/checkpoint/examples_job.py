@@ -11,7 +11,7 @@ import pyarrow as pa
 
 import ddf_core as ddf
 from ddf_core.events import TaskFinished
-from ddf_core.io.save_keys import PlanKeys
+from ddf_core.io.saving.keys import PlanKeys
 from ddf_core.runtime.settings import Tuning
 
 

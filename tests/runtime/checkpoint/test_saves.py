@@ -14,7 +14,7 @@ import pytest
 
 import ddf_core as ddf
 from ddf_core import col, ml, udf
-from ddf_core.io import receipts
+from ddf_core.io.saving import receipts
 
 
 @pytest.fixture

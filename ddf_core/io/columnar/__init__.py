@@ -1,0 +1,1 @@
+"""Reading Parquet and Arrow files, whose row counts are known beforehand."""

@@ -1,0 +1,1 @@
+"""Reading CSV: finding its dialect and types, and parsing blocks of it."""

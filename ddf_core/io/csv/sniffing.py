@@ -1,0 +1,215 @@
+"""Finding a CSV file's separator, what stands above its header, and its columns' names."""
+
+from __future__ import annotations
+
+import contextlib
+import csv
+import itertools
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from ddf_core.errors import DataError
+from ddf_core.io.csv.dialect import CsvOptions, Dialect, Record
+from ddf_core.io.text.files import HEAD_BYTES, TextFile
+from ddf_core.io.text.formulas import unescaped_name
+from ddf_core.io.text.inference import shortened
+from ddf_core.io.text.notation import NULL_SPELLINGS
+from ddf_core.io.text.records import LONGEST_CSV_RECORD
+
+# A comma is the likeliest of them to stand inside the values of a file that has another separator.
+_SEPARATORS = "\t;|,"
+_RECORDS_SNIFFED = 40
+_NUMERIC = re.compile(r'[\s"]*[-+]?[0-9][-0-9.,:/ TZ]*[\s"]*')
+_DECIMAL_COMMA = re.compile(r"\s*([-+]?[0-9.]+(,[0-9]+)?)?\s*")
+
+
+class _Table(NamedTuple):
+    """The head of a file as one separator would have it."""
+
+    dialect: Dialect
+    records: Sequence[Record]
+    """From the header on."""
+
+    @property
+    def fit(self) -> tuple[bool, float]:
+        widths = [len(record.fields) for record in self.records if record.filled] or [1]
+        return widths[0] > 1, widths.count(widths[0]) / len(widths)
+
+
+class Sniffer:
+    """Remembers each plain header, since the files of a folder mostly start with the same one."""
+
+    def __init__(self, options: CsvOptions) -> None:
+        self._options = options
+        self._known: dict[str, Dialect] = {}
+
+    def sniff(self, file: TextFile) -> tuple[TextFile, Dialect, str | None]:
+        """The file from its first row of data on, its dialect, and any warning. An empty one has no names."""
+        text, is_whole = file.head()
+        line = text[: text.find("\n") + 1]
+        has_escapes = f"\\{self._options.quote}" in text
+        if not has_escapes and (known := self._known.get(line)):
+            return replace(file.after(line), framing=known.framing()), known, None
+        rows, dialect, doubt = _sniff(file, text, is_whole, self._options)
+        # A separator at the header's end makes a column or not, depending on the rows below.
+        is_complete = len(dialect.names) > 1 and not line.strip("\r\n ").endswith(dialect.sep)
+        if is_complete and not has_escapes and rows.first == file.after(line).first and self._options.header:
+            self._known[line] = dialect
+        return rows, dialect, doubt
+
+
+def _sniff(
+    file: TextFile, text: str, is_whole: bool, options: CsvOptions
+) -> tuple[TextFile, Dialect, str | None]:
+    size = HEAD_BYTES
+    while not is_whole and size < LONGEST_CSV_RECORD and _line_count(text) < (options.skip_rows or 0) + 4:
+        text, is_whole = file.head(size := size * 4)
+    if hint := re.match(r'"?sep=(.)"?[,;\t]*(\r\n|\r|\n)', text):
+        file, text, options = (
+            file.after(hint[0]),
+            text[hint.end() :],
+            replace(options, sep=options.sep or hint[1]),
+        )
+    table = _best_table(text, is_whole, options)
+    if not table.records:
+        if not is_whole:
+            raise DataError(f"{file.file}: the first record is longer than the limit of 8 MiB.")
+        return file.after(text), table.dialect, None
+    header = table.records[0]
+    try:
+        dialect = _named(table, options)
+    except ValueError as error:
+        raise DataError(
+            f"{file.file}, line {_line_count(text[: header.start]) + 1}: cannot read the name "
+            f"{shortened(error.args[0])}. Correct its quotes, or give quote=None or the right encoding=."
+        ) from None
+    has_title = header.start > 0 and options.header and options.skip_rows is None
+    dialect = replace(
+        dialect, is_decorated=bool(hint or has_title or len(header.fields) > len(dialect.names))
+    )
+    file = file.after(text[: header.end if options.header else header.start])
+    doubt = _doubt_of_title(text[: header.start], table) if has_title else None
+    return replace(file, framing=dialect.framing()), dialect, doubt and f"{file.file}, {doubt}"
+
+
+def _doubt_of_title(above: str, table: _Table) -> str | None:
+    """Several rows above a header that stands only over text could as well be a header and its data."""
+    rows = [row for row in table.records if len(row.fields) == len(table.records[0].fields)]
+    skipped = list(table.dialect.records(above))
+    if sum(bool(row.filled) for row in skipped) < 2 or _stands_over_numbers(rows):
+        return None
+    return (
+        f"line {_line_count(above) + 1}: this is taken for the header, and the rows above it are left out. "
+        f"If they are data, give skip_rows=0; skip_rows={len(skipped)} silences this."
+    )
+
+
+def _line_count(text: str) -> int:
+    return text.count("\n") or text.count("\r")
+
+
+def _best_table(text: str, is_whole: bool, options: CsvOptions) -> _Table:
+    separators = options.sep or [sep for sep in _SEPARATORS if sep in text] or ","
+    tables = {sep: _table(text, is_whole, sep, options) for sep in separators}
+    best = max(table.fit for table in tables.values())
+    if not best[0] and not options.sep:
+        # One column. A comma in it is a decimal mark, or else a fault that reading will report.
+        has_numbers = all(map(_DECIMAL_COMMA.fullmatch, text.splitlines()[1:_RECORDS_SNIFFED]))
+        return _table(text, is_whole, ";" if has_numbers and "," in text else ",", options)
+    fitting = [sep for sep, table in tables.items() if table.fit == best]
+    if len(fitting) > 1:
+        sniffer = csv.Sniffer()
+        sniffer.preferred = fitting
+        start = tables[fitting[0]].records[0].start
+        with contextlib.suppress(csv.Error):
+            return tables[sniffer.sniff(text[start : start + 2048], "".join(fitting)).delimiter]
+    return tables[fitting[0]]
+
+
+def _table(text: str, is_whole: bool, sep: str, options: CsvOptions) -> _Table:
+    def head(dialect: Dialect) -> list[Record]:
+        skipped = options.skip_rows or 0
+        found = itertools.islice(dialect.records(text), skipped, skipped + _RECORDS_SNIFFED)
+        records = [record for record in found if is_whole or record.end < len(text)]
+        if options.header:
+            records = list(itertools.dropwhile(lambda record: not record.filled, records))
+        return records[_title_rows(records) :] if options.header and options.skip_rows is None else records
+
+    dialect = Dialect(sep, options.quote, backslashes=bool(options.quote and options.backslashes))
+    if options.quote and options.backslashes is None and f"\\{options.quote}" in text:
+        escaping = replace(dialect, backslashes=True)
+        whole_lines = text if is_whole else text[: text.rfind("\n")]
+        dialect = escaping if escaping.faults(whole_lines) < dialect.faults(whole_lines) else dialect
+    records = head(dialect)
+    later_fields = records[0].fields[1:] if records else []
+    if later_fields and all(field.startswith(" ") for field in later_fields):
+        dialect = replace(dialect, padded=True)
+        records = head(dialect)
+    return _Table(dialect, records)
+
+
+def _title_rows(records: Sequence[Record]) -> int:
+    """How many records stand above the header. None do unless the header is plainly a later one."""
+    filled = [record for record in records if record.filled]
+    if len(filled) < 2:
+        return 0
+    width = Counter(len(record.fields) for record in reversed(filled)).most_common(1)[0][0]
+    rows = [record for record in filled if len(record.fields) == width]
+    fullest = max(record.filled for record in rows)
+
+    def is_title(record: Record) -> bool:
+        is_sparse = not record.fields[-1].strip() and record.filled <= min((fullest + 1) // 2, fullest - 1)
+        return len(record.fields) != width or is_sparse
+
+    count = len(list(itertools.takewhile(is_title, records)))
+    if not 0 < count < len(records) or width == 1:
+        return 0
+    header = records[count]
+    # Years may name columns, but only under a plain title: else this is data under a short header.
+    may_be_numbers = header.fields[1:] if records[0].filled == 1 else []
+    if any(_NUMERIC.fullmatch(name) for name in header.fields if name not in may_be_numbers):
+        return 0
+    below = [row for row in rows if row.start >= header.start]
+    is_set_apart = not records[count - 1].filled
+    is_brief = all(record.filled < width for record in records[:count])
+    return count if is_set_apart or (is_brief and _stands_over_numbers(below)) else 0
+
+
+def _stands_over_numbers(rows: Sequence[Record]) -> bool:
+    return any(map(_names_numbers, zip(*(row.fields for row in rows), strict=True)))
+
+
+def _names_numbers(column: Sequence[str]) -> bool:
+    name, below = column[0], [field for field in column[1:] if field.strip()]
+    is_word = any(map(str.isalpha, name)) and name.strip().lower() not in NULL_SPELLINGS
+    return is_word and bool(below) and all(map(_NUMERIC.fullmatch, below))
+
+
+def _named(table: _Table, options: CsvOptions) -> Dialect:
+    dialect, (header, *rows) = table
+    fields = list(
+        header.fields if options.header else next((r for r in table.records if r.filled), header).fields
+    )
+    # A separator at the end of every line makes no column.
+    while options.header and len(fields) > 1 and not fields[-1].strip():
+        if any("".join(row.fields[len(fields) - 1 :]).strip() for row in rows):
+            break
+        fields.pop()
+    if not options.header:
+        return replace(dialect, names=tuple(f"column_{n + 1}" for n in range(len(fields))))
+    literal = bool(dialect.quote) and all(field.startswith(dialect.quote or "") for field in fields)
+    names: dict[str, None] = {}
+    for number, field in enumerate(fields, 1):
+        name = dialect.value(field) or ""
+        if re.search("[\udc80-\udcff]", name):
+            raise ValueError(field)
+        if literal and options.escape_formulas:
+            name = unescaped_name(name)
+        name = (name if literal else name.strip()) or f"column_{number}"
+        while name in names:
+            name = f"{name}_{number}"
+        names[name] = None
+    return replace(dialect, names=tuple(names), literal=literal)

@@ -1,0 +1,1 @@
+"""Reading JSON Lines and arrays of objects."""

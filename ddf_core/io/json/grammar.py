@@ -1,0 +1,43 @@
+"""Proving that JSON records hold nothing new for a schema, in a fraction of the time that parsing takes.
+
+Records of a fixed schema are a regular language. The pattern is lax about commas and escapes, which say
+nothing of types, and which the parser reports when the file is read.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import polars as pl
+
+from ddf_core.io.text.grammar import EXPONENT, SHORT_INTEGER, exactly, match_whole
+from ddf_core.types import Schema
+
+# Past this many characters, about twenty keys, building the matcher costs more than parsing a block.
+_LONGEST_PATTERN = 1200
+
+
+def fits(text: bytes, schema: Schema) -> bool:
+    """True only if every key is in the schema and every value plainly has its type."""
+    pattern = rf"(?:\s*{_object(schema)})*\s*"
+    return len(pattern) <= _LONGEST_PATTERN and match_whole(pattern, [text])[0]
+
+
+def _object(fields: Mapping[str, Any]) -> str:
+    members = "|".join(rf'"{exactly(key)}"\s*:\s*{_value(dtype)}' for key, dtype in fields.items())
+    return rf"\{{\s*(?:(?:{members})\s*,?\s*)*\}}"
+
+
+def _value(dtype: Any) -> str:
+    if isinstance(dtype, pl.Struct):
+        plain = _object({each.name: each.dtype for each in dtype.fields})
+    elif isinstance(dtype, pl.List):
+        item = _value(dtype.inner)
+        # Each level of lists doubles the pattern, so stop once it is too long to be used.
+        plain = item if len(item) > _LONGEST_PATTERN else rf"\[(?:\s*{item}\s*,)*\s*(?:{item}\s*)?\]"
+    elif dtype.is_numeric():
+        plain = SHORT_INTEGER + (rf"(?:\.\d+)?{EXPONENT}" if dtype.is_float() else "")
+    else:
+        plain = {pl.String: r'"(?:[^"\\]|\\.)*"', pl.Boolean: "true|false", pl.Null: "null"}[type(dtype)]
+    return f"(?:null|{plain})"

@@ -1,0 +1,219 @@
+"""JSON files: cut into columns or parsed by Arrow where values have their types, else record by record."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import polars as pl
+import pyarrow as pa
+import pyarrow.json as arrow_json
+
+from ddf_core.errors import DataError, first_line
+from ddf_core.expr.functions.declaring import magnitude
+from ddf_core.io.dataset import leaves_of, table_of
+from ddf_core.io.hive import folder_values
+from ddf_core.io.json.flat import flat_table
+from ddf_core.io.json.grammar import fits
+from ddf_core.io.json.records import as_text, framed, object_stream, records, too_deep
+from ddf_core.io.json.shapes import EXACT_IN_A_FLOAT, Shape, fitted, is_rounded, wire_type
+from ddf_core.io.locations import Inputs
+from ddf_core.io.text.files import Block
+from ddf_core.io.text.inference import Conventions, declared_types, misfit
+from ddf_core.io.text.notation import Notation
+from ddf_core.io.text.reader import Corpus, Density, TextDataset, checked_bytes, in_threads, text_opener
+from ddf_core.tables import from_arrow, keep, to_arrow
+from ddf_core.types import Schema, TypeLike, to_arrow_schema, to_arrow_type, type_name
+
+MOST_KEYS = 10_000
+CHECKED_REGULAR_BYTES = 4 * 2**30
+_CHECKED_BLOCK_BYTES = 2**19
+
+
+@dataclass(frozen=True)
+class _JsonParser:
+    wire: Schema
+    """Every key's type as it is parsed."""
+    notations: Mapping[str, Notation] = field(default_factory=dict)
+    guessed: Collection[str] = ()
+    """The columns whose types were not given, and so must not round an integer."""
+
+    def __call__(self, block: Block, schema: Schema) -> pl.DataFrame:
+        stream = object_stream(block)
+        table = keep(self.values(stream, schema), schema)
+        self._require_unrounded(stream, table)
+        columns = [self._converted(stream, values, schema[values.name]) for values in table]
+        return table_of(columns, table.height)
+
+    def _require_unrounded(self, stream: Block, table: pl.DataFrame) -> None:
+        for values in table:
+            floats = (leaf for leaf in leaves_of(values) if leaf.dtype.is_float())
+            if values.name in self.guessed and any(map(_has_long_number, floats)):
+                for start, record in records(stream):
+                    if is_rounded(value := record.get(values.name), values.dtype):
+                        raise misfit(stream.where(start), values.name, as_text(value), values.dtype)
+
+    def values(self, stream: Block, wanted: Collection[str]) -> pl.DataFrame:
+        table = self.strictly(stream, wanted)
+        return self._leniently(stream) if table is None else table
+
+    def strictly(self, stream: Block, wanted: Collection[str] = ()) -> pl.DataFrame | None:
+        """None unless every key is known and every value has exactly its type. It may omit unwanted text."""
+        text = stream.utf8()
+        if (table := flat_table(text, self.wire, wanted)) is not None:
+            return table
+        read = arrow_json.ReadOptions(use_threads=False, block_size=len(text) + 1)
+        parse = arrow_json.ParseOptions(to_arrow_schema(self.wire), unexpected_field_behavior="error")
+        try:
+            return from_arrow(arrow_json.read_json(pa.BufferReader(text), read, parse))
+        except pa.ArrowException:
+            return None
+
+    def _leniently(self, stream: Block) -> pl.DataFrame:
+        columns: dict[str, list[object]] = {name: [] for name in self.wire}
+        for start, record in records(stream):
+            try:
+                for name in self.wire.keys() | record.keys():
+                    columns[name].append(fitted(record.get(name), self.wire[name]))
+            except KeyError as error:
+                raise DataError(
+                    f"{stream.where(start)}, column {name!r}: the key {error} was not in the sample "
+                    f"that the types were taken from. Give the type of {name!r} in schema=."
+                ) from None
+            except ValueError:
+                raise misfit(stream.where(start), name, as_text(record[name]), self.wire[name]) from None
+            except RecursionError:
+                raise too_deep(stream.where(start)) from None
+        try:
+            return pl.DataFrame(columns, schema=dict(self.wire))
+        except UnicodeError as error:
+            raise DataError(f"{stream.source.file} holds half of a surrogate pair: {error}.") from None
+
+    def _converted(self, stream: Block, values: pl.Series, dtype: pl.DataType) -> pl.Series:
+        if values.name in self.notations:
+            converted, row = self.notations[values.name].read(values)
+            if row is not None:
+                raise misfit(_where(stream, row), values.name, values[row], dtype)
+            return converted
+        if values.dtype == dtype:
+            return values
+        try:
+            return from_arrow(
+                to_arrow(values.to_frame()).cast(pa.schema({values.name: to_arrow_type(dtype)}))
+            )[:, 0]
+        except pa.ArrowException as error:
+            raise DataError(
+                f"{stream.source.file}, column {values.name!r} is not {type_name(dtype)}: {first_line(error)}"
+            ) from error
+
+
+def _has_long_number(values: pl.Series) -> bool:
+    """Whether a float might have rounded one of them, or would if their type were widened."""
+    numbers = (leaf for leaf in leaves_of(values) if leaf.dtype.is_numeric())
+    return any(magnitude(each) >= EXACT_IN_A_FLOAT for each in numbers)
+
+
+def _long_keys(table: pl.DataFrame | None) -> set[str] | None:
+    return None if table is None else {each.name for each in table if _has_long_number(each)}
+
+
+def _where(stream: Block, row: int) -> str:
+    return stream.where(next(itertools.islice(records(stream), row, None))[0])
+
+
+def open_json(
+    inputs: Inputs, schema: TypeLike, conventions: Conventions, encoding: str | None
+) -> TextDataset:
+    opened = text_opener(inputs, encoding)
+    corpus = Corpus(inputs.each(lambda file: framed(opened(file))))
+    saved = inputs.manifest.schema if inputs.manifest else {}
+    survey = _Survey({**saved, **declared_types(schema, ())})
+    length, is_whole = corpus.sample(survey.sample)
+    if not is_whole and not saved:
+        is_quick = inputs.is_local and survey.is_regular()
+        if corpus.length <= (budget := CHECKED_REGULAR_BYTES if is_quick else checked_bytes(inputs)):
+            survey.check(corpus, budget)
+    declared = declared_types(schema, list(survey.shape.fields))
+    survey.declared = {**saved, **declared}
+
+    in_folders = {name for file in inputs.files for name in folder_values(file)} - survey.shape.fields.keys()
+    wire = {name: dtype for name, dtype in survey.wire(pl.String()).items() if name not in in_folders}
+    if not wire:
+        raise DataError(f"{inputs.files[0]} has no keys to take the columns from. Give schema=.")
+    own = {name: survey.declared.get(name, dtype) for name, dtype in wire.items()}
+    parser = _JsonParser(wire)
+    tables = [parser.values(stream, wire) for stream in survey.streams]
+    sample = pl.concat([pl.DataFrame(schema=wire), *tables])
+
+    def locate(name: str, value: str) -> str:
+        rows = (table[name].index_of(value) for table in tables)
+        return next(
+            _where(stream, row) for stream, row in zip(survey.streams, rows, strict=True) if row is not None
+        )
+
+    texts = {name: sample[name] for name in wire if wire[name] == pl.String != own[name]}
+    readings = {name: conventions.readings(text, own[name]) for name, text in texts.items()}
+    guessed = wire.keys() - survey.declared.keys()
+    parser = _JsonParser(wire, conventions.settle(texts, readings, own, locate), guessed)
+    varying = {name: sample[name] for name, dtype in own.items() if dtype == pl.String or dtype.is_nested()}
+    density = Density.of(varying, sample.height, length)
+    return TextDataset(inputs, [(file, parser) for file in corpus.files], density, own, declared)
+
+
+class _Survey:
+    """Looks at the records to find each key's type."""
+
+    def __init__(self, declared: Schema) -> None:
+        self.declared = declared
+        self.shape = Shape()
+        self.streams: list[Block] = []
+
+    def sample(self, position: int, block: Block) -> None:
+        stream = object_stream(block)
+        self._learn(stream)
+        self.streams.append(stream)
+
+    def is_regular(self) -> bool:
+        """Whether the samples can be read strictly. Going record by record is thirty times slower."""
+        parser = _JsonParser(self.wire(pl.Null()))
+        return all(parser.strictly(stream) is not None for stream in self.streams)
+
+    def check(self, corpus: Corpus, budget: int) -> None:
+        """Learn from every block that the types so far do not read, or that has a key's first long number."""
+        parser, known_long = _JsonParser(self.wire(pl.Null())), set[str]()
+
+        def look(run: Sequence[tuple[int, Block]]) -> list[tuple[Block, set[str] | None]]:
+            streams = [object_stream(block) for _, block in run]
+            if fits(b"\n".join(stream.utf8() for stream in streams), parser.wire):
+                return []
+            return [(stream, _long_keys(parser.strictly(stream))) for stream in streams]
+
+        runs = ((run,) for run in corpus.runs(budget, _CHECKED_BLOCK_BYTES))
+        for stream, long in itertools.chain.from_iterable(in_threads(look, runs)):
+            if long is None or not long <= known_long:
+                self._learn(stream)
+                parser = _JsonParser(self.wire(pl.Null()))
+                known_long |= long or set()
+
+    def _learn(self, stream: Block) -> None:
+        for start, record in records(stream):
+            try:
+                self.shape.learn(record)
+            except RecursionError:
+                raise too_deep(stream.where(start)) from None
+        inferred: Sequence[Shape] = [
+            shape for key, shape in self.shape.fields.items() if key not in self.declared
+        ]
+        if sum(1 + shape.key_count() for shape in inferred) > MOST_KEYS:
+            raise DataError(
+                f"{stream.source.file} has more than the limit of {MOST_KEYS:,} different keys. If a "
+                "column's keys are data, keep it as JSON text by giving it the type 'string' in schema=."
+            )
+
+    def wire(self, unknown: pl.DataType) -> Schema:
+        types = {key: shape.dtype(unknown) for key, shape in self.shape.fields.items()}
+        for name, dtype in self.declared.items():
+            is_quoted = name in types and "text" in self.shape.fields[name].kinds and not dtype.is_nested()
+            types[name] = pl.String() if is_quoted else wire_type(dtype)
+        return types

@@ -1,0 +1,127 @@
+"""The types of JSON values: finding them, and fitting values to them."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+import polars as pl
+
+from ddf_core.io.json.records import DEEPEST, Numeral, as_text
+from ddf_core.io.text.notation import NOT_FINITE, NULL_SPELLINGS
+from ddf_core.types import integer_range
+
+EXACT_IN_A_FLOAT = 2**53
+_INT64 = integer_range(pl.Int64())
+_NOT_FINITE = re.compile(NOT_FINITE)
+_WHOLE = re.compile(r"(-?[0-9]{1,20})(\.0+)?")
+
+
+@dataclass
+class Shape:
+    """The kinds of value seen at one place in the records."""
+
+    kinds: set[str] = field(default_factory=set)
+    fields: dict[str, Shape] = field(default_factory=dict)
+    item: Shape | None = None
+
+    def learn(self, value: Any, depth: int = 0) -> None:
+        """Raises RecursionError past the deepest nesting allowed."""
+        if depth > DEEPEST:
+            raise RecursionError
+        if isinstance(value, dict):
+            self.kinds.add("object")
+            for key, each in value.items():
+                (self.fields.get(key) or self.fields.setdefault(key, Shape())).learn(each, depth + 1)
+        elif isinstance(value, list):
+            self.kinds.add("array")
+            self.item = self.item or Shape()
+            for each in value:
+                self.item.learn(each, depth + 1)
+        elif value is not None and "text" not in self.kinds:
+            self.kinds.add(_kind(value))
+
+    def dtype(self, unknown: pl.DataType) -> pl.DataType:
+        """Values of mixed kinds are kept as text. `unknown` is the type of those that are always null."""
+        if self.kinds == {"object"} and self.fields:
+            return pl.Struct({key: shape.dtype(unknown) for key, shape in self.fields.items()})
+        if self.kinds == {"array"} and self.item:
+            return pl.List(self.item.dtype(unknown))
+        values = self.kinds - {"missing"}
+        if not values or values == {"object"}:
+            return unknown
+        if values <= {"integer", "long integer"}:
+            return pl.Int64()
+        if values <= {"integer", "float", "not finite"} and values != {"not finite"}:
+            return pl.Float64()
+        return pl.Boolean() if values == {"bool"} else pl.String()
+
+    def key_count(self) -> int:
+        return sum(1 + shape.key_count() for shape in self.fields.values()) + (
+            self.item.key_count() if self.item else 0
+        )
+
+
+def _kind(value: str | bool) -> str:
+    if isinstance(value, bool):
+        return "bool"
+    if not isinstance(value, Numeral):
+        return "missing" if _is_missing(value) else "not finite" if _NOT_FINITE.fullmatch(value) else "text"
+    if not value.lstrip("-").isdigit():
+        return "float"
+    if len(value) > 20 or int(value) not in _INT64:
+        return "text"
+    return "integer" if abs(int(value)) <= EXACT_IN_A_FLOAT else "long integer"
+
+
+def _is_missing(text: str) -> bool:
+    return text.strip().lower() in NULL_SPELLINGS
+
+
+def fitted(value: Any, dtype: Any) -> Any:
+    """A parsed value as Polars takes it for this type. Raises ValueError, or KeyError for a key too many."""
+    if value is None:
+        return None
+    if isinstance(dtype, pl.String):
+        return str(value) if isinstance(value, str) else as_text(value)
+    if isinstance(value, Numeral):
+        if dtype.is_float():
+            return float(value)
+        whole = _WHOLE.fullmatch(value)
+        if dtype.is_integer() and whole and int(whole[1]) in integer_range(dtype):
+            return int(whole[1])
+    elif isinstance(value, str):
+        if _is_missing(value):
+            return None
+        if dtype.is_float() and _NOT_FINITE.fullmatch(value):
+            return float(value)
+    elif isinstance(value, list) and isinstance(dtype, pl.List):
+        return [fitted(each, dtype.inner) for each in value]
+    elif isinstance(value, dict) and isinstance(dtype, pl.Struct):
+        known = {each.name: fitted(value.get(each.name), each.dtype) for each in dtype.fields}
+        if extra := [key for key in value if key not in known]:
+            raise KeyError(extra[0])
+        return known
+    elif isinstance(value, bool) and dtype == pl.Boolean:
+        return value
+    raise ValueError(value)
+
+
+def is_rounded(value: Any, dtype: Any) -> bool:
+    """Whether a parsed value holds an integer that is too long for the float which this type has for it."""
+    if isinstance(value, list) and isinstance(dtype, pl.List):
+        return any(is_rounded(each, dtype.inner) for each in value)
+    if isinstance(value, dict) and isinstance(dtype, pl.Struct):
+        return any(is_rounded(value.get(each.name), each.dtype) for each in dtype.fields)
+    return isinstance(value, Numeral) and dtype.is_float() and _kind(value) in ("long integer", "text")
+
+
+def wire_type(dtype: Any) -> pl.DataType:
+    """The type in which values of `dtype` are parsed: JSON has no dates or decimals, only their text."""
+    if isinstance(dtype, pl.Struct):
+        return pl.Struct({each.name: wire_type(each.dtype) for each in dtype.fields})
+    if isinstance(dtype, pl.List | pl.Array):
+        return pl.List(wire_type(dtype.inner))
+    is_native = dtype.is_integer() or dtype.is_float() or dtype in (pl.Boolean, pl.Null)
+    return dtype if is_native else pl.String()

@@ -1,0 +1,82 @@
+"""Writing CSV and JSON Lines."""
+
+from __future__ import annotations
+
+import json
+from typing import Any
+
+import polars as pl
+import pyarrow as pa
+
+from ddf_core.errors import PlanError
+from ddf_core.io.dataset import leaves_of, table_of
+from ddf_core.io.text.formulas import escaped
+from ddf_core.tables import Batches
+from ddf_core.types import Schema, type_name
+
+_NOT_FINITE = {"NaN": "NaN", "inf": "Infinity", "-inf": "-Infinity"}
+
+
+def require_writable(schema: Schema, kind: str, nested: bool) -> None:
+    for name, dtype in schema.items():
+        leaves = [values.dtype for values in leaves_of(pl.Series(dtype=dtype))]
+        if (dtype.is_nested() and not nested) or any(
+            each in (pl.Binary, pl.Duration, pl.Map) for each in leaves
+        ):
+            raise PlanError(
+                f"{kind} cannot hold {name!r} of type {type_name(dtype)}. Cast it, or save as Parquet."
+            )
+
+
+def write_csv(batches: Batches, stream: pa.NativeFile, sep: str, header: bool, escape_formulas: bool) -> None:
+    for index, batch in enumerate(batches):
+        if header and not index:
+            # In quotes, which tells the reader that a row of empty fields is a row of nulls.
+            names = pl.Series(batch.columns)
+            quoted = '"' + (escaped(names) if escape_formulas else names).str.replace_all('"', '""') + '"'
+            stream.write(f"{sep.join(quoted)}\n".encode())
+        if escape_formulas:
+            batch = table_of(map(_escaped_cells, batch), batch.height)
+        # Other readers skip a blank line. In a column of text, though, quotes would mean the empty string.
+        null = '""' if batch.width == 1 and batch.dtypes[0] != pl.String else ""
+        batch.write_csv(stream, separator=sep, include_header=False, null_value=null)
+
+
+def _escaped_cells(values: pl.Series) -> pl.Series:
+    return escaped(values.alias("text")).alias(values.name) if values.dtype == pl.String else values
+
+
+def write_json(batches: Batches, stream: pa.NativeFile) -> None:
+    for batch in batches:
+        floats = (leaf for values in batch for leaf in leaves_of(values) if leaf.dtype.is_float())
+        if all(values.is_finite().all() for values in floats):
+            batch.write_ndjson(stream)
+            continue
+        # JSON has no NaN or infinity, and Polars would write null. They become strings, as in Spark.
+        spelled = table_of((values.cast(_floats_as_text(values.dtype)) for values in batch), batch.height)
+        lines = (each.write_ndjson().split("\n")[:-1] for each in (batch, spelled))
+        stream.write("".join(f"{_mended_line(*pair)}\n" for pair in zip(*lines, strict=True)).encode())
+
+
+def _floats_as_text(dtype: Any) -> Any:
+    if isinstance(dtype, pl.Struct):
+        return pl.Struct({each.name: _floats_as_text(each.dtype) for each in dtype.fields})
+    if isinstance(dtype, pl.List | pl.Array):
+        return pl.List(_floats_as_text(dtype.inner))
+    return pl.String if dtype.is_float() else dtype
+
+
+def _mended_line(line: str, spelled: str) -> str:
+    if line.count("null") == spelled.count("null"):
+        return line
+    return json.dumps(
+        _mended(json.loads(line), json.loads(spelled)), ensure_ascii=False, separators=(",", ":")
+    )
+
+
+def _mended(value: Any, spelled: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _mended(each, spelled[key]) for key, each in value.items()}
+    if isinstance(value, list):
+        return list(map(_mended, value, spelled))
+    return _NOT_FINITE.get(spelled) if value is None else value

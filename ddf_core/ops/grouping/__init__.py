@@ -1,0 +1,1 @@
+"""Reducing rows by key: aggregates and distinct rows."""

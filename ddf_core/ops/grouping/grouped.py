@@ -1,0 +1,139 @@
+"""From rows to the states of their groups, with no task that has to hold a large group."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import polars as pl
+
+from ddf_core.errors import Site
+from ddf_core.kernels.arranging import looked_up
+from ddf_core.ops.grouping.holistic import GROUP, holistic_states
+from ddf_core.ops.grouping.quantiles import sampled
+from ddf_core.ops.grouping.reduction import reduce_by_key
+from ddf_core.ops.grouping.states import States
+from ddf_core.runtime.flow import Context, Flow, Size, Step
+from ddf_core.runtime.job import Job
+from ddf_core.runtime.primitives import (
+    resized,
+    single,
+    store,
+    store_noting,
+    stored_partition,
+    tree_reduce,
+    whole,
+)
+from ddf_core.runtime.shuffle.exchange import half
+from ddf_core.tables import Batches, columns, concat, empty, keep, size_of
+from ddf_core.types import Schema
+
+_TIMES = "__times"
+_SAMPLE_ROWS = 2**15
+_MOST_LARGE_GROUPS = 2**10
+
+
+def group_states(job: Job, flow: Flow, site: Site, states: States, schema: Schema) -> Flow:
+    """A row of states for each group. Without keys there is one, even of no rows."""
+    if not states.keys:
+        return _of_whole_frame(job, flow, site, states, schema)
+    if states.mergeable or fits_a_task(job, flow) or flow.groups_by(states.keys):
+        return reduce_by_key(job, flow, site, states)
+    flow, sample = sample_keys(job, flow, site, states.keys, schema)
+    if not sample.large.height:
+        return reduce_by_key(job, flow, site, states)
+    others, hot = split_off_large(job, flow, site, sample.large)
+    of_large = _of_large_groups(job, hot, site, states, schema, sample.large.height)
+    return Flow((*reduce_by_key(job, others, site, states).partitions, *of_large.partitions))
+
+
+def split_off_large(job: Job, flow: Flow, site: Site, large: pl.DataFrame) -> tuple[Flow, Flow]:
+    """The rows of the other keys; and those of the `large` ones, with their key's place there in GROUP."""
+    job.decide(site, "split hot keys", f"the sample shows {large.height} groups too large for one task")
+    label = functools.partial(looked_up, keys=large.columns, table=large.with_row_index(GROUP))
+    flow = store(job, flow.then(Step.each(site, label)), half(site, "find large groups"))
+    is_large = pl.col(GROUP).is_not_null()
+    others = flow.then(Step.each(site, lambda batch: batch.filter(~is_large).drop(GROUP)), "changed")
+    return others, flow.then(Step.each(site, lambda batch: batch.filter(is_large)), "changed")
+
+
+def fits_a_task(job: Job, flow: Flow) -> bool:
+    return job.tuning.skip_shuffles and len(flow) == 1 and flow.size.bytes <= job.partition_bytes
+
+
+class KeySample(NamedTuple):
+    large: pl.DataFrame
+    """The keys of groups that are too large for one task."""
+    groups: float
+    """An estimate that errs on the high side."""
+    repeats: bool
+    """Whether keys often repeat within the sample."""
+
+
+def sample_keys(
+    job: Job, flow: Flow, site: Site, keys: Sequence[str], schema: Schema
+) -> tuple[Flow, KeySample]:
+    """The flow, stored, and what a sample says of its groups."""
+    site = half(site, "sample")
+    flow = flow if flow.size.exact else store(job, flow, site)
+    rate = min(1, _SAMPLE_ROWS / max(flow.size.rows, 1))
+
+    def sample(batch: pl.DataFrame, position: int, context: Context) -> pl.DataFrame:
+        return sampled(rate, keep(batch, keys), position, context)
+
+    flow, samples = store_noting(job, flow, site, sample)
+    rows = concat([keep(empty(schema), keys), *samples])
+    found = rows.group_by(columns(keys), maintain_order=True).agg(pl.len().alias(_TIMES))
+    least = max(4 * job.tuning.bucket_rows * rate, rows.height / _MOST_LARGE_GROUPS)
+    # The share of the sample that was seen once is about the share of all rows whose key was not seen.
+    groups = found.height + int((found[_TIMES] == 1).sum()) * (1 / rate - 1)
+    large = found.filter(pl.col(_TIMES) > least).drop(_TIMES)
+    return flow, KeySample(large, groups, found.height < 0.75 * rows.height)
+
+
+def _of_whole_frame(job: Job, flow: Flow, site: Site, states: States, schema: Schema) -> Flow:
+    if states.mergeable:
+        if len(flow) > 1:
+            job.decide(site, "tree reduce", "there are no keys, so each partition reduces to one row")
+        return _tree_reduced(job, flow, site, states, schema, 1)
+    if len(flow) > 1 or flow.size.rows > job.tuning.bucket_rows:
+        flow = store(job, flow, site)
+    if flow.size.rows <= job.tuning.bucket_rows:
+        job.decide(site, "no shuffle", f"{flow.size} make one small partition")
+        return resized(single(job, flow, site).then(whole(site, states.partial), "changed"), 1).with_layout(
+            None
+        )
+    return _of_large_groups(job, flow, site, states, schema, 1)
+
+
+def _of_large_groups(job: Job, flow: Flow, site: Site, states: States, schema: Schema, count: int) -> Flow:
+    """If there are keys, the rows have their group's number in the column GROUP."""
+    numbered = [GROUP] if states.keys else []
+    schema = {**schema, **dict.fromkeys(numbered, pl.UInt32())}
+    table = holistic_states(job, flow, site, states.holistic, schema, count)
+    names = [*states.keys, *states.of_rows.names]
+    rest = states.mergeable_part([*numbered, *states.keys])
+    if not (states.keys or rest.of_rows.names):
+        size = Size(table.height, size_of(table))
+        return Flow((stored_partition([job.put([keep(table, names)])], size),))
+    merged = _tree_reduced(job, flow, site, rest, schema, count)
+    return merged.then(Step.each(site, lambda batch: keep(looked_up(batch, numbered, table), names)))
+
+
+def _tree_reduced(job: Job, flow: Flow, site: Site, states: States, schema: Schema, count: int) -> Flow:
+    """The states of at most `count` groups, in one partition."""
+
+    # No rows give no state, lest it be taken for a first or last row.
+    def merge(pieces: pl.DataFrame) -> pl.DataFrame:
+        return states.merge(pieces) if pieces.height > 1 else pieces
+
+    def reduce(batches: Batches, context: Context) -> Batches:
+        yield merge(concat(states.partial(batch).head(batch.height) for batch in batches))
+
+    def at_least_one(found: pl.DataFrame) -> pl.DataFrame:
+        return found if found.height else states.partial(empty(schema))
+
+    first = Step.stream(half(site, "reduce first") if len(flow) > 1 else site, reduce)
+    flow = tree_reduce(job, resized(flow.then(first, "changed"), count), whole(site, merge))
+    return resized(flow.then(whole(site, at_least_one), "changed"), count).with_layout(None)

@@ -1,0 +1,81 @@
+"""Exact quantiles, distinct counts and modes of a few large groups, whose rows stay spread over the tasks."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import polars as pl
+
+from ddf_core.errors import Site
+from ddf_core.expr.functions.aggregates import ROW_COUNT, Holistic
+from ddf_core.expr.terms import Call
+from ddf_core.kernels.arranging import looked_up
+from ddf_core.ops.grouping.quantiles import quantile_states
+from ddf_core.ops.grouping.radix_selection import Integers, count_cells
+from ddf_core.ops.grouping.reduction import reduce_by_key
+from ddf_core.ops.grouping.states import compile_aggregates
+from ddf_core.runtime.flow import Flow, Step
+from ddf_core.runtime.job import Job
+from ddf_core.runtime.primitives import store, tree_reduce, whole
+from ddf_core.runtime.shuffle.exchange import half
+from ddf_core.tables import concat, empty
+from ddf_core.types import Schema
+
+GROUP = "__group"
+_VALUE, _TIMES = "__value", "__times"
+
+
+def holistic_states(
+    job: Job, flow: Flow, site: Site, wanted: Mapping[tuple[str, ...], Holistic], schema: Schema, groups: int
+) -> pl.DataFrame:
+    """These states, for each number in the column GROUP; or for the whole frame, without that column."""
+    labels = [GROUP] if GROUP in schema else []
+    quantiles = {names: each for names, each in wanted.items() if isinstance(each.statistic, float)}
+    found = (
+        quantile_states(job, flow, site, quantiles, GROUP if labels else None, groups) if quantiles else {}
+    )
+    for names, each in wanted.items():
+        if names not in quantiles:
+            found[names[0]] = _of_distinct_values(job, flow, site, each, schema, groups)
+    return pl.DataFrame(found).with_row_index(GROUP) if labels else pl.DataFrame(found)
+
+
+def _present(batch: pl.DataFrame, values: pl.Expr, labels: Sequence[str]) -> pl.DataFrame:
+    return batch.select(*labels, values.alias(_VALUE)).drop_nulls(_VALUE)
+
+
+def _groups_of(rows: pl.DataFrame) -> Integers:
+    return rows[GROUP].to_numpy().astype(np.int64) if GROUP in rows else np.zeros(rows.height, np.int64)
+
+
+def _of_distinct_values(
+    job: Job, flow: Flow, site: Site, wanted: Holistic, schema: Schema, groups: int
+) -> pl.Series:
+    """In two levels: first by group and value, which spreads the rows, and then by group."""
+    labels = [GROUP] if GROUP in schema else []
+    present = functools.partial(_present, values=wanted.values, labels=labels)
+    no_rows = present(empty(schema))
+    calls = {_TIMES: Call(ROW_COUNT, ())} if wanted.statistic == "mode" else {}
+    states, finish = compile_aggregates(calls, no_rows.columns, no_rows.schema)
+    distinct = reduce_by_key(
+        job, flow.then(Step.each(site, present), "changed").with_layout(None), site, states
+    )
+    if not calls:
+        return pl.Series(
+            count_cells(job, distinct, half(site, "count"), lambda rows: [_groups_of(rows)], groups)
+        )
+
+    def most_frequent(counted: pl.DataFrame) -> pl.DataFrame:
+        counted = counted.select(_TIMES, _VALUE, pl.Series(GROUP, _groups_of(counted)))
+        leaders = counted.filter(pl.col(_TIMES) == pl.col(_TIMES).max().over(GROUP))
+        return leaders.group_by(_TIMES, GROUP, maintain_order=True).agg(pl.col(_VALUE).min())
+
+    candidates = distinct.then(Step.each(site, lambda batch: most_frequent(finish(batch))), "changed")
+    best = tree_reduce(job, candidates, whole(site, most_frequent))
+    modes = no_rows[_VALUE].extend_constant(None, groups)
+    if found := job.open(store(job, best, site).files):
+        leaders = most_frequent(concat(found))
+        return looked_up(pl.select(pl.int_range(groups).alias(GROUP)), [GROUP], leaders)[_VALUE]
+    return modes

@@ -1,0 +1,191 @@
+"""Exact quantiles of a few large groups.
+
+A sample brackets each quantile of the whole frame, and one pass then leaves about a hundredth of the
+values to select from. Groups, many quantiles, and a sample that misled take radix selection of them all.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+import numpy.typing as npt
+import polars as pl
+
+from ddf_core.errors import Site
+from ddf_core.expr.functions.aggregates import Holistic
+from ddf_core.expr.functions.sketches import Codes, float_codes, floats_of
+from ddf_core.ops.grouping.radix_selection import Candidates, Integers, Search, candidate_table, select_stored
+from ddf_core.runtime.files import Run, Sink
+from ddf_core.runtime.flow import Context, Flow, Size
+from ddf_core.runtime.job import Job
+from ddf_core.runtime.primitives import store_noting, stored_partition
+from ddf_core.runtime.shuffle.exchange import half
+from ddf_core.runtime.stage import Ending
+from ddf_core.tables import Batches, concat
+
+_Floats: TypeAlias = npt.NDArray[np.float64]
+
+_VALUE = "__value"
+_CACHED_ROWS = 2**15
+_MOST_BRACKETS_PER_COLUMN = 8
+# A bracket this many standard errors wide on each side misses once in 100,000 times.
+_STANDARD_ERRORS = 4.5
+
+
+def quantile_states(
+    job: Job,
+    flow: Flow,
+    site: Site,
+    wanted: Mapping[tuple[str, ...], Holistic],
+    label: str | None,
+    groups: int,
+) -> dict[str, pl.Series]:
+    """For each quantile, the values on either side of it and the number of values, in each group."""
+    sources = {each.values.meta.serialize(): each.values for each in wanted.values()}
+    quantiles = _Quantiles(
+        list(sources.values()),
+        np.array([list(sources).index(each.values.meta.serialize()) for each in wanted.values()]),
+        np.array([[each.statistic] for each in wanted.values()]),
+    )
+    brackets_pay = label is None and len(wanted) <= _MOST_BRACKETS_PER_COLUMN * len(sources)
+    selected = _by_brackets(job, flow, site, quantiles) if brackets_pay else None
+    sizes, codes = selected or _by_radix(job, flow, site, quantiles, label, groups)
+    found = {}
+    for index, (low, high, count) in enumerate(wanted):
+        found[count] = pl.Series(sizes[index])
+        found[low], found[high] = (floats_of(side[index]).set(found[count] == 0, None) for side in codes)
+    return found
+
+
+def sampled(rate: float, batch: pl.DataFrame, position: int, context: Context) -> pl.DataFrame:
+    """Each row with this probability, and the same rows on every run."""
+    random = np.random.default_rng([context.partition, position])
+    rows = random.choice(batch.height, random.binomial(batch.height, rate), False, shuffle=False)
+    return batch[np.sort(rows.astype(np.uint32))]
+
+
+@dataclass(frozen=True)
+class _Quantiles:
+    sources: Sequence[pl.Expr]
+    source_of: Integers
+    fractions: _Floats
+    """A row for each quantile."""
+
+    def values(self, batch: pl.DataFrame) -> pl.DataFrame:
+        return batch.select_seq(each.alias(str(index)) for index, each in enumerate(self.sources))
+
+    def ranks(self, sizes: Integers) -> Integers:
+        places = (sizes - 1) * self.fractions
+        return np.stack([np.floor(places), np.ceil(places)]).astype(np.int64)
+
+
+class _Selected(NamedTuple):
+    sizes: Integers
+    """By quantile and group."""
+    codes: Codes
+    """By side, quantile and group."""
+
+
+def _by_radix(
+    job: Job, flow: Flow, site: Site, quantiles: _Quantiles, label: str | None, groups: int
+) -> _Selected:
+    job.decide(site, "radix selection", "a quantile's rows are too many for one task")
+
+    # Each group of each column is a pool of candidates.
+    def candidates(batch: pl.DataFrame) -> Candidates:
+        for index, values in enumerate(quantiles.sources):
+            rows = batch.select(*[label] if label else [], values.alias(_VALUE)).drop_nulls(_VALUE)
+            numbers = rows[_VALUE].to_numpy()
+            members = rows[label].to_numpy() if label else None
+            for start in range(0, max(rows.height, 1), _CACHED_ROWS):
+                part = slice(start, start + _CACHED_ROWS)
+                offsets = np.zeros(1, np.int64) if members is None else members[part].astype(np.int64)
+                yield offsets + index * groups, float_codes(numbers[part])
+
+    pools = np.add.outer(quantiles.source_of * groups, np.arange(groups))
+    search = Search(job, half(site, "select"), flow, candidates)
+    sizes = search.count(len(quantiles.sources) * groups)[pools]
+    ranks = quantiles.ranks(sizes)
+    codes = np.zeros(ranks.shape, np.uint64)
+    if (filled := np.broadcast_to(sizes > 0, ranks.shape)).any():
+        codes[filled] = search.find(np.broadcast_to(pools, ranks.shape)[filled], ranks[filled])
+    return _Selected(sizes, codes)
+
+
+def _by_brackets(job: Job, flow: Flow, site: Site, quantiles: _Quantiles) -> _Selected | None:
+    """None if some quantile lies outside its bracket."""
+    job.decide(site, "bracket by a sample", "a quantile's rows are too many for one task")
+    rate = min(1, job.tuning.bucket_rows / flow.size.rows)
+    flow, samples = store_noting(
+        job, flow, half(site, "sample"), lambda *given: quantiles.values(sampled(rate, *given))
+    )
+    bounds = _brackets(quantiles, concat(samples)) if samples else np.zeros((len(quantiles.source_of), 2))
+    site = half(site, "select")
+    done = list(job.run(flow, Ending(site, functools.partial(_sift, quantiles, bounds), outputs=1)))
+    tallies = np.zeros((len(bounds), 5), np.int64)
+    tallies += sum(summary.note for summary, _ in done if summary.note is not None)
+    below, to_low, before_high, to_high, sizes = tallies.T[..., None]
+    ranks = quantiles.ranks(sizes)
+    if (((ranks < below) | (ranks >= to_high)) & (sizes > 0)).any():
+        return None
+    low, high = float_codes(bounds).T[..., None]
+    codes = np.where(ranks < to_low, low, high)
+    if (inside := (to_low <= ranks) & (ranks < before_high)).any():
+        inner = Flow(tuple(stored_partition(files, _size_inside(summary.note)) for summary, files in done))
+        pools = np.nonzero(inside)[1]
+        codes[inside] = select_stored(job, site, inner, pools, (ranks - to_low)[inside], len(bounds))
+    return _Selected(sizes, codes)
+
+
+def _brackets(quantiles: _Quantiles, sample: pl.DataFrame) -> _Floats:
+    """A low and a high value for each quantile."""
+    ordered = [np.sort(values.drop_nulls().to_numpy()) for values in sample]
+    bounds = []
+    for source, [fraction] in zip(quantiles.source_of, quantiles.fractions, strict=True):
+        count = len(ordered[source])
+        margin = _STANDARD_ERRORS * (math.sqrt(count * fraction * (1 - fraction)) + 2)
+        places = np.clip([count * fraction - margin, count * fraction + margin + 1], 0, count + 1)
+        bounds.append(np.concatenate([[-np.inf], ordered[source], [np.inf]])[places.astype(int)])
+    return np.fmin(bounds, np.inf)
+
+
+def _sift(
+    quantiles: _Quantiles, bounds: _Floats, batches: Batches, sinks: Sequence[Sink], _: Context
+) -> Integers:
+    """Writes the values strictly inside each bracket, and counts those up to each of its edges, and all.
+
+    Values that equal a bound are only counted, so ties cost nothing.
+    """
+    tallies = np.zeros((len(bounds), 5), np.int64)
+    for batch in batches:
+        inner = []
+        # Chunk by chunk, the values need no copy, and stay in the cache.
+        for source, values in _chunks(quantiles.values(batch)):
+            numbers = (values.drop_nulls() if values.has_nulls() else values).to_numpy()
+            for pool in np.flatnonzero(quantiles.source_of == source):
+                low, high = bounds[pool]
+                reached = numbers <= high
+                near = numbers.compress(reached & (numbers >= low))
+                to_high = np.count_nonzero(reached)
+                below = to_high - len(near)
+                to_low, before_high = below + np.count_nonzero([near == low, near < high], axis=1)
+                tallies[pool] += below, to_low, max(before_high, to_low), to_high, len(numbers)
+                codes = float_codes(near[(near > low) & (near < high)])
+                inner.append((np.full(len(codes), pool), codes))
+        sinks[0].write(Run.whole(candidate_table(inner)))
+    return tallies
+
+
+def _chunks(table: pl.DataFrame) -> list[tuple[int, pl.Series]]:
+    whole = table.rechunk() if table.n_chunks() * _CACHED_ROWS > table.height else table
+    return [(place, chunk) for place, values in enumerate(whole) for chunk in values.get_chunks()]
+
+
+def _size_inside(tallies: Integers) -> Size:
+    rows = int((tallies[:, 2] - tallies[:, 1]).sum())
+    return Size(rows, 16 * rows)

@@ -1,0 +1,1 @@
+"""Joins: the node, its strategies and tasks, and filters by its keys."""

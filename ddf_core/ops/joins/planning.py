@@ -1,0 +1,94 @@
+"""From a user's join to the `Join` node: names are told apart, and keys are brought to one type."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+
+from ddf_core.errors import PlanError, Site
+from ddf_core.expr.compiler import type_of
+from ddf_core.expr.functions.casting import CAST
+from ddf_core.expr.functions.logic import COALESCE
+from ddf_core.expr.terms import Call, Column, Function, Term, with_columns_renamed
+from ddf_core.kernels.joining import How
+from ddf_core.ops.joins.node import Join
+from ddf_core.ops.joins.strategies import Strategy
+from ddf_core.ops.node import Node
+from ddf_core.ops.project import assign, select
+from ddf_core.types import common_type, type_name
+
+
+def joined(
+    left: Node,
+    right: Node,
+    site: Site,
+    how: How,
+    key_pairs: Sequence[tuple[Term, Term]],
+    merged_keys: Sequence[str] = (),
+    conditions: Sequence[Term] = (),
+    suffix: str = "_right",
+    strategy: Strategy = "auto",
+) -> Node:
+    """`merged_keys` names the leading pairs, which appear once in the result."""
+    if not isinstance(suffix, str):
+        raise PlanError(f"suffix must be a string, not {suffix!r}.")
+    pairs = [comparable(left, right, *pair) for pair in key_pairs]
+    shown = list(left.schema)
+    renamed = {name: name + suffix if name in left.schema else name for name in right.schema}
+    keeps_right = how not in ("semi", "anti")
+    taken = {*left.schema, *right.schema}
+    for name, new in renamed.items():
+        if (new != name and new in taken) or (not suffix and name in left.schema):
+            if keeps_right and name not in merged_keys:
+                raise PlanError(
+                    f"Both frames have a column {name!r}, and {new!r} is taken too. Give another suffix."
+                )
+            renamed[name] = f"__right_{name}"
+    if keeps_right:
+        shown += [new for name, new in renamed.items() if name not in merged_keys]
+    right = select(right, {new: Column(name) for name, new in renamed.items()}, Site("", site.line))
+    left, left_keys = with_keys(left, [term for term, _ in pairs], site, right)
+    right, right_keys = with_keys(
+        right, [with_columns_renamed(term, renamed) for _, term in pairs], site, left
+    )
+    join = Join(
+        site=site,
+        inputs=(left, right),
+        how=how,
+        keys=(left_keys, right_keys),
+        names=(*left.schema, *(right.schema if keeps_right else ())),
+        conditions=tuple(conditions),
+        strategy=strategy,
+    )
+    terms: dict[str, Term] = {name: Column(name) for name in shown}
+    if keeps_right:
+        for name, mine, theirs in zip(
+            merged_keys, map(Column, left_keys), map(Column, right_keys), strict=False
+        ):
+            terms[name] = {"right": theirs, "full": Call(COALESCE, (mine, theirs))}.get(how, mine)
+    return select(join, terms, site)
+
+
+def comparable(left: Node, right: Node, mine: Term, theirs: Term, cast: Function = CAST) -> tuple[Term, Term]:
+    types = type_of(mine, left.schema), type_of(theirs, right.schema)
+    common = common_type(*types, exact=True)
+    if common is None:
+        raise PlanError(
+            f"The keys {mine!r} ({type_name(types[0])}) and {theirs!r} ({type_name(types[1])}) cannot be "
+            "compared exactly. Cast one of them."
+        )
+    first, second = (
+        term if dtype == common else Call(cast, (term,), {"dtype": common})
+        for term, dtype in zip((mine, theirs), types, strict=True)
+    )
+    return first, second
+
+
+def with_keys(node: Node, terms: Sequence[Term], site: Site, other: Node) -> tuple[Node, tuple[str, ...]]:
+    """The node with a column of its own for each key, and their names. New names are not `other`'s."""
+    fresh = (f"__key{index}" for index in itertools.count())
+    unused = (name for name in fresh if name not in node.schema and name not in other.schema)
+    keys: dict[str, Term] = {}
+    for term in terms:
+        keys[term.name if isinstance(term, Column) and term.name not in keys else next(unused)] = term
+    return assign(node, keys, site), tuple(keys)

@@ -1,0 +1,68 @@
+"""A join's share of a task: against a broadcast copy, against the partner partition, or bucket by bucket."""
+
+from __future__ import annotations
+
+import functools
+import threading
+import weakref
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from ddf_core.kernels.joining import LEFT, RIGHT, Joiner
+from ddf_core.runtime.files import Source, batches_of
+from ddf_core.runtime.flow import Context, Reader
+from ddf_core.runtime.shuffle.scattered import Slices
+from ddf_core.tables import Batches
+
+_Built = TypeVar("_Built")
+
+
+@dataclass
+class _Memo:
+    sources: Sequence[Source]
+    """Held, so that no other FILE takes their ids."""
+    lock: threading.Lock = field(default_factory=threading.Lock)
+    value: Any = None
+
+
+_memos: weakref.WeakValueDictionary[Hashable, _Memo] = weakref.WeakValueDictionary()
+_memos_lock = threading.Lock()
+
+
+def built_once(context: Context, purpose: Hashable, build: Callable[[], _Built]) -> tuple[_Built, object]:
+    """What `build` makes of the context's FILEs. Tasks of one process share it while one holds the token."""
+    with _memos_lock:
+        memo = _memos.setdefault((purpose, *map(id, context.sources)), _Memo(context.sources))
+    with memo.lock:
+        if memo.value is None:
+            memo.value = build()
+    return memo.value, memo
+
+
+def join_to_copy(joiner: Joiner, side: int, batches: Batches, context: Context) -> Batches:
+    build = functools.partial(joiner.indexed, 1 - side, functools.partial(batches_of, context.sources))
+    other, _token = built_once(context, ("index", *joiner.keys[1 - side]), build)
+    yield from joiner(side, batches, other)
+
+
+def join_to_partner(joiner: Joiner, side: int, read: Reader, batches: Batches, context: Context) -> Batches:
+    return joiner(side, batches, joiner.indexed(1 - side, functools.partial(read, context)))
+
+
+@dataclass(frozen=True)
+class ReadPairs:
+    """Joins the two sides of a shuffle, a run of buckets at a time."""
+
+    joiner: Joiner
+    sides: Sequence[Slices]
+    indexed: Sequence[int]
+    """For each run, the side to index."""
+
+    def __call__(self, context: Context) -> Batches:
+        split = self.sides[LEFT].file_count
+        lefts = self.sides[LEFT].spans(context.sources[:split])
+        rights = self.sides[RIGHT].spans(context.sources[split:])
+        for side, *spans in zip(self.indexed, lefts, rights, strict=True):
+            other = self.joiner.indexed(side, functools.partial(spans[side].batches, context.batch_rows))
+            yield from self.joiner(1 - side, spans[1 - side].batches(context.batch_rows), other)

@@ -1,0 +1,123 @@
+"""Scans of a few groups that span the partitions. Rows stay, and get the carries of those around them."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import TypeAlias
+
+import polars as pl
+
+from ddf_core.errors import Site
+from ddf_core.expr.functions.windows import SCANNED, Carry, Scan
+from ddf_core.ops.grouping.states import grouped
+from ddf_core.ops.windows.levels import Arrangement
+from ddf_core.runtime.files import Sink
+from ddf_core.runtime.flow import Context, Flow, Step
+from ddf_core.runtime.job import Job
+from ddf_core.runtime.shuffle.exchange import half
+from ddf_core.runtime.stage import Ending
+from ddf_core.tables import Batches, cast_to, columns, concat, gathered, keep, slices
+
+Sides: TypeAlias = tuple[pl.DataFrame, pl.DataFrame]
+"""Carries that go to later rows, and to earlier ones, with their keys."""
+
+_BATCHES_SCANNED_TOGETHER = 2
+
+
+@dataclass(frozen=True)
+class Carrier:
+    name: str
+    scan: Scan
+    keys: Sequence[str]
+
+    def leaving(self, batch: pl.DataFrame) -> Sides:
+        values = self._values(batch)
+        return self.joined([(values, values)])
+
+    def joined(self, runs: Sequence[Sides]) -> Sides:
+        """What leaves consecutive runs of rows, taken together."""
+        onward, back = zip(*runs, strict=True)
+        return self._carried(self.scan.before, *onward), self._carried(self.scan.after, *back)
+
+    def arriving(self, leaving: Sequence[Sides], outer: Sides) -> list[Sides]:
+        """What reaches each of consecutive runs of rows, from the other runs and from outside them."""
+        forward, backward = [outer[0]], [outer[1]]
+        for (onward, _), (_, back) in zip(leaving[:-1], leaving[:0:-1], strict=True):
+            forward.append(self._carried(self.scan.before, forward[-1], onward))
+            backward.append(self._carried(self.scan.after, back, backward[-1]))
+        return list(zip(forward, reversed(backward), strict=True))
+
+    def scanned(self, batches: Sequence[pl.DataFrame], outer: Sides) -> Iterator[pl.Series]:
+        arriving = self.arriving(list(map(self.leaving, batches)), outer) if batches[1:] else [outer]
+        for batch, (before, after) in zip(batches, arriving, strict=True):
+            padded = _padded(before, self._values(batch), after)
+            padded = padded.rechunk() if self.keys else padded
+            results = Arrangement(padded, self.keys, (), ()).scan(self.scan, padded[SCANNED])
+            yield results.slice(before.height, batch.height).alias(self.name)
+
+    def _values(self, batch: pl.DataFrame) -> pl.DataFrame:
+        return keep(batch, self.keys).with_columns(self.scan.read(batch))
+
+    def _carried(self, carry: Carry | None, *runs: pl.DataFrame) -> pl.DataFrame:
+        rows = concat(runs)
+        if carry is None:
+            return rows.clear()
+        if not isinstance(carry, pl.Expr):
+            groups, keys = grouped(rows, self.keys)
+            return keys.hstack([carry(groups, rows[SCANNED]).alias(SCANNED)])
+        if not self.keys:
+            carried = rows.select(carry)
+            # Gathering copies the values, which a slice would leave tied to their whole column.
+            return carried[pl.int_range(carried.height, eager=True)]
+        by_key = rows.lazy().group_by(columns(self.keys), maintain_order=True)
+        carried = by_key.agg(carry).collect(engine="in-memory")
+        return carried.explode(SCANNED) if carried[SCANNED].dtype == pl.List(rows[SCANNED].dtype) else carried
+
+
+def _padded(before: pl.DataFrame, values: pl.DataFrame, after: pl.DataFrame) -> pl.DataFrame:
+    """A carried total is of a wider type than the values, which they take only if it needs that."""
+    runs = [run for run in (before, values, after) if run.height] or [values]
+    dtype = values[SCANNED].dtype
+    for carried in (run[SCANNED] for run in runs if run[SCANNED].dtype != dtype):
+        if carried.cast(dtype, strict=False).null_count() > carried.null_count():
+            dtype = carried.dtype
+    return concat(cast_to(run, {SCANNED: dtype}) for run in runs)
+
+
+def scan_in_place(job: Job, stored: Flow, site: Site, carriers: Sequence[Carrier]) -> Flow:
+    """The flow with a column for each scan."""
+    job.decide(site, "carries", "each partition needs only a few values from the others")
+    ending = Ending(half(site, "carry"), functools.partial(_leaving, carriers))
+    notes = [summary.note for summary, _ in job.run(stored, ending)]
+    arriving = []
+    for carrier, leaving in zip(carriers, zip(*notes, strict=True), strict=True) if job.driver else ():
+        nothing = leaving[0][0].clear()
+        arriving.append(carrier.arriving(leaving, (nothing, nothing)))
+    partitions = []
+    for index, partition in enumerate(stored.partitions):
+        apply = functools.partial(_scanned, carriers, [sides[index] for sides in arriving])
+        partitions.append(partition.then(Step.stream(site, apply), "same"))
+    return replace(stored, partitions=tuple(partitions))
+
+
+def _leaving(
+    carriers: Sequence[Carrier], batches: Batches, _: Sequence[Sink], context: Context
+) -> list[Sides]:
+    by_batch = [[carrier.leaving(batch) for carrier in carriers] for batch in _runs(batches, context)]
+    return list(map(Carrier.joined, carriers, zip(*by_batch, strict=True)))
+
+
+def _scanned(
+    carriers: Sequence[Carrier], outer: Sequence[Sides], batches: Batches, context: Context
+) -> Batches:
+    held = list(_runs(batches, context))
+    results = (carrier.scanned(held, sides) for carrier, sides in zip(carriers, outer, strict=True))
+    for run, *added in zip(held, *results, strict=True):
+        yield from slices(run.hstack(added), context.batch_rows)
+
+
+def _runs(batches: Batches, context: Context) -> Batches:
+    """Passing carries costs the same however few the rows are, so batches are scanned a few at a time."""
+    return gathered(batches, _BATCHES_SCANNED_TOGETHER * context.batch_rows)

@@ -1,0 +1,157 @@
+"""Where windows are computed: in place while the groups are few, and else where a shuffle takes them."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import polars as pl
+
+from ddf_core.errors import Site
+from ddf_core.kernels.arranging import looked_up, sort_order
+from ddf_core.kernels.packing import SortKey
+from ddf_core.ops.grouping.grouped import fits_a_task, group_states, sample_keys, split_off_large
+from ddf_core.ops.grouping.holistic import GROUP
+from ddf_core.ops.sort import range_shuffle
+from ddf_core.ops.windows.carries import Carrier, scan_in_place
+from ddf_core.ops.windows.levels import Aggregates, Level, Windows, reach_of
+from ddf_core.ops.windows.round_trip import round_trip
+from ddf_core.runtime.files import batches_of
+from ddf_core.runtime.flow import Context, Flow, Step
+from ddf_core.runtime.job import Job
+from ddf_core.runtime.primitives import broadcast, store, whole
+from ddf_core.runtime.shuffle.exchange import half, hash_shuffle, shuffle_is_needless
+from ddf_core.tables import Batches, concat, keep
+from ddf_core.types import Schema
+
+
+@dataclass(frozen=True)
+class Placement:
+    job: Job
+    site: Site
+    windows: Windows
+    read: Schema
+    """The input's columns that the windows read."""
+    ordered: bool
+
+    def run(self, flow: Flow) -> Flow:
+        job, keys, levels = self.job, self.windows.keys, self.windows.levels
+        if (keys or fits_a_task(job, flow)) and shuffle_is_needless(job, flow, self.site, keys):
+            return flow.then(whole(self.site, self.windows, self._runs_python))
+        if keys:
+            flow, sample = sample_keys(job, flow, self.site, keys, self.read)
+            few_groups = sample.repeats and sample.groups * reach_of(levels) <= job.tuning.bucket_rows
+            if not sample.large.height and (any(self._orders) or not few_groups):
+                return self._away(flow, self._hashed)
+            if not few_groups:
+                return self._away(flow, functools.partial(self._large_apart, sample.large))
+        if self._one_sort_serves:
+            return self._away(flow, self._sorted)
+        return self._in_place(flow) or self._away(flow, self._hashed)
+
+    @property
+    def _orders(self) -> list[tuple[SortKey, ...]]:
+        return list(dict.fromkeys(order for level in self.windows.levels for order in level.finishes))
+
+    @property
+    def _one_sort_serves(self) -> bool:
+        # Sorting the frame would change what an aggregate takes for its first row.
+        if len(self._orders) != 1 or any(level.aggregates for level in self.windows.levels):
+            return False
+        return any(self._orders) and all(key.name in self.read for key in self._orders[0])
+
+    @property
+    def _runs_python(self) -> bool:
+        return any(level.arguments.python for level in self.windows.levels)
+
+    def _away(self, flow: Flow, compute: Callable[[Flow], Flow]) -> Flow:
+        if not self.ordered:
+            return compute(flow)
+        return round_trip(self.job, flow, self.site, list(self.read), compute, self.windows.outputs)
+
+    def _hashed(self, flow: Flow) -> Flow:
+        self.job.decide(self.site, "hash shuffle", f"a window's rows may be in any of {len(flow)} partitions")
+        groups = hash_shuffle(self.job, flow, self.site, self.windows.keys)
+        return groups.then(Step.each(self.site, self.windows, self._runs_python))
+
+    def _large_apart(self, large: pl.DataFrame, flow: Flow) -> Flow:
+        others, hot = split_off_large(self.job, flow, self.site, large)
+        hot = hot.then(Step.each(self.site, lambda batch: batch.drop(GROUP)))
+        hot = self._sorted(hot) if self._one_sort_serves else self._in_place(hot) or self._hashed(hot)
+        return Flow((*self._hashed(others).partitions, *hot.partitions))
+
+    def _sorted(self, flow: Flow) -> Flow:
+        [order] = self._orders
+        result = self._in_place(self._in_order(flow, order), order)
+        assert result is not None
+        return result
+
+    def _in_order(self, flow: Flow, order: Sequence[SortKey]) -> Flow:
+        others = [SortKey(name) for name in self.windows.ties if name not in {key.name for key in order}]
+
+        def sort(pieces: list[pl.DataFrame]) -> pl.DataFrame:
+            rows = concat(pieces).rechunk()
+            return rows[sort_order(rows, order, others)]
+
+        return range_shuffle(self.job, flow, self.site, [*order, *others], sort)
+
+    def _scanned(self, flow: Flow, level: Level, order: tuple[SortKey, ...], is_sorted: bool) -> Flow:
+        """With the level's scans that go by this order."""
+        job, site = self.job, self.site
+        names = [name for name in level.scans if level.orders[name] == order]
+        carriers = [Carrier(name, level.scans[name], self.windows.keys) for name in names]
+        if is_sorted:
+            scanned = scan_in_place(job, store(job, flow, site), site, carriers)
+            return scanned.then(Step.each(site, level.finishes[order]))
+
+        def away(rows: Flow) -> Flow:
+            return self._scanned(self._in_order(rows, order), level, order, True)
+
+        sent = list(dict.fromkeys([*self._used(level), *self.windows.ties]))
+        return round_trip(job, flow, site, sent, away, names)
+
+    def _in_place(self, flow: Flow, sorted_by: tuple[SortKey, ...] = ()) -> Flow | None:
+        """Rows stay where they are. None if the aggregates of the groups turn out too large to broadcast."""
+        job, site, windows = self.job, self.site, self.windows
+        for level in windows.levels:
+            if level.arguments.types:
+                flow = flow.then(Step.each(site, level.arguments, level.arguments.python))
+            flow = stored = store(job, flow, site)
+            for order in level.finishes:
+                flow = self._scanned(flow, level, order, order in ((), sorted_by))
+            if level.aggregates:
+                if (step := self._broadcast(stored, level, level.aggregates)) is None:
+                    return None
+                flow = flow.then(step)
+        return flow.then(Step.each(site, functools.partial(_only_outputs, self._made, windows.outputs)))
+
+    @property
+    def _made(self) -> set[str]:
+        return {name for level in self.windows.levels for name in (*level.arguments.types, *level.types)}
+
+    def _used(self, level: Level) -> Schema:
+        used = {*self.read, *self._made}
+        return {name: dtype for name, dtype in level.schema.items() if name in used}
+
+    def _broadcast(self, stored: Flow, level: Level, aggregates: Aggregates) -> Step | None:
+        job, site, keys = self.job, half(self.site, "aggregate"), self.windows.keys
+        schema = self._used(level)
+        rows = stored.then(Step.each(site, functools.partial(keep, names=list(schema))))
+        states = group_states(job, rows, site, aggregates.states, schema)
+        results = store(job, states.then(Step.each(site, aggregates.results)), site)
+        if keys and job.driver and results.size.bytes > job.partition_bytes // 2:
+            return None
+        job.decide(self.site, "broadcast", "the groups are few, so their aggregates go to the rows")
+        return Step.stream(
+            self.site, functools.partial(_with_results, keys), files=broadcast(job, results, site)
+        )
+
+
+def _with_results(keys: Sequence[str], batches: Batches, context: Context) -> Batches:
+    results = concat(batches_of(context.sources))
+    return (looked_up(batch, keys, results) for batch in batches)
+
+
+def _only_outputs(made: set[str], outputs: Sequence[str], batch: pl.DataFrame) -> pl.DataFrame:
+    return keep(batch, [*(name for name in batch.columns if name not in made), *outputs])

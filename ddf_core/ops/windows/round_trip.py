@@ -1,0 +1,78 @@
+"""Computing columns wherever a shuffle takes the rows, and bringing just those columns back."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from ddf_core.errors import Site
+from ddf_core.kernels.arranging import inverse
+from ddf_core.runtime.files import batches_of
+from ddf_core.runtime.flow import Context, Fanout, Flow, Step
+from ddf_core.runtime.job import Job
+from ddf_core.runtime.primitives import only_columns, store
+from ddf_core.runtime.shuffle.exchange import Buckets, gather, half, plan_fanout, scatter
+from ddf_core.tables import Batches, concat, keep
+
+_HOME = "__home"
+_OFFSET_BITS = 32
+
+
+def round_trip(
+    job: Job, flow: Flow, site: Site, sent: Sequence[str], away: Callable[[Flow], Flow], made: Sequence[str]
+) -> Flow:
+    """The flow, in its own order and partitions, with the columns that `away` makes from the `sent` ones.
+
+    Each row carries its home: the number of a block of consecutive rows, and its offset in that block.
+    """
+    flow = store(job, flow, site)
+    block_rows = max(1, -(-flow.size.rows // plan_fanout(job, flow.size).buckets))
+    blocks = [max(1, -(-partition.size.rows // block_rows)) for partition in flow.partitions]
+    edges = (0, *np.cumsum(blocks).tolist())
+    tagged = only_columns(flow, sent).then(Step.stream(site, functools.partial(_tagged, edges, block_rows)))
+    results = away(tagged).then(Step.each(site, lambda batch: keep(batch, [_HOME, *made])))
+    job.decide(site, "shuffle back", "the frame keeps its row order")
+    scattered = scatter(job, results, half(site, "shuffle back"), _block, Fanout(edges[-1], edges))
+    returned = gather(job, scattered, site, edges, _in_place, keeps_rows=True)
+    partitions = (
+        replace(back, size=replace(home.size, bytes=home.size.bytes + back.size.bytes)).then(
+            Step.stream(site, _beside_stored, files=home.files), "same"
+        )
+        for back, home in zip(returned.partitions, flow.partitions, strict=True)
+    )
+    return replace(flow, partitions=tuple(partitions))
+
+
+def _tagged(edges: Sequence[int], block_rows: int, batches: Batches, context: Context) -> Batches:
+    position = edges[context.partition] * block_rows
+    for batch in batches:
+        homes = np.arange(position, position + batch.height)
+        homes += homes // block_rows * (2**_OFFSET_BITS - block_rows)
+        yield batch.with_columns(pl.Series(_HOME, homes))
+        position += batch.height
+
+
+def _block(batch: pl.DataFrame, position: int, context: Context) -> Buckets:
+    blocks: Buckets = batch[_HOME].to_numpy() >> _OFFSET_BITS
+    return blocks
+
+
+def _in_place(pieces: list[pl.DataFrame]) -> pl.DataFrame:
+    rows = concat(pieces).rechunk()
+    homes = rows[_HOME].to_numpy()
+    places = homes & (2**_OFFSET_BITS - 1)
+    if rows.height and (first := homes.min() >> _OFFSET_BITS) < homes.max() >> _OFFSET_BITS:
+        # Only a partition's last block can be short.
+        places += ((homes >> _OFFSET_BITS) - first) * (places.max() + 1)
+    return rows.drop(_HOME)[inverse(pl.Series(places))]
+
+
+def _beside_stored(batches: Batches, context: Context) -> Batches:
+    stored, position = concat(batches_of(context.sources)), 0
+    for batch in batches:
+        yield stored.slice(position, batch.height).hstack(batch)
+        position += batch.height

@@ -1,0 +1,69 @@
+"""Telling the event stream about one stage as it runs."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Sequence
+from typing import Self
+
+from ddf_core.errors import Site
+from ddf_core.events import Share, StageFinished, StageStarted, TaskFinished, TaskRetried
+from ddf_core.runtime.driver import Handle
+from ddf_core.runtime.flow import Flow, Partition, Step
+from ddf_core.runtime.reporting.stream import EventStream
+from ddf_core.runtime.stage import Ending, Summary
+
+
+class StageNarrator:
+    def __init__(self, events: EventStream, action: int, name: str, flow: Flow, ending: Ending) -> None:
+        self.stage = next(events.numbers)
+        self._events, self._action, self._flow, self._ending = events, action, flow, ending
+        self._shares: dict[int, Share] = {}
+        self._files: list[weakref.ref[Handle]] = []
+        self._tasks = 0
+        chains = {tuple({operator: 0 for operator, _ in self._parts(each)}): 0 for each in flow.partitions}
+        events.report_freed()
+        events.emit(StageStarted(action, self.stage, name, list(map(list, chains)), len(flow)))
+
+    def _parts(self, partition: Partition) -> list[tuple[int, Site]]:
+        parts: list[Partition | Step | Ending] = [partition, *partition.steps, self._ending]
+        return [(part.operator or self._action, part.site) for part in parts]
+
+    def task_finished(self, summary: Summary, files: Sequence[Handle], retries: int) -> None:
+        rows = {}
+        for (operator, _), (given, seconds) in zip(
+            self._parts(self._flow.partitions[self._tasks]), summary.shares, strict=False
+        ):
+            self._shares.setdefault(operator, Share(operator, 0, 0.0)).seconds += seconds
+            rows[operator] = given
+        for operator, given in rows.items():
+            self._shares[operator].rows += given
+        counters = {**summary.counters, "retries": retries}
+        self._files += map(weakref.ref, files[:1])
+        event = TaskFinished(
+            stage=self.stage,
+            task=self._tasks,
+            worker=summary.worker,
+            started=summary.started,
+            seconds=summary.seconds,
+            rows=summary.size.rows,
+            bytes=summary.size.bytes,
+            counters={name: int(count) for name, count in counters.items() if count},
+        )
+        self._tasks += 1
+        self._events.emit(event)
+
+    def task_retried(self, cause: str) -> None:
+        self._events.emit(TaskRetried(self.stage, cause))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        failed = self._culprit(str(error)) if isinstance(error, Exception) else None
+        self._events.emit(StageFinished(self.stage, list(self._shares.values()), failed))
+        self._events.watch(self.stage, self._files)
+
+    def _culprit(self, message: str) -> int:
+        parts = self._parts(self._flow.partitions[min(self._tasks, len(self._flow) - 1)])
+        return next((number for number, site in parts if message.startswith(f"{site} failed")), parts[-1][0])

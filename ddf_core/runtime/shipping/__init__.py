@@ -1,0 +1,1 @@
+"""Getting users' functions, their modules and those modules' state to the workers."""

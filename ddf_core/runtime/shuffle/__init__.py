@@ -1,0 +1,1 @@
+"""Moving rows between partitions. `exchange` is what operators call."""
