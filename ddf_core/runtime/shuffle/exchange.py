@@ -65,7 +65,7 @@ def hash_router(keys: Sequence[str], buckets: int) -> Router:
 
 def hash_keys(batch: pl.DataFrame, keys: Sequence[str]) -> pl.Series:
     if len(keys) == 1 and not (values := batch[keys[0]]).dtype.is_nested():
-        return values.hash(_HASH_SEED)
+        return values.alias("key").hash(_HASH_SEED)
     return keep(batch, keys).hash_rows(_HASH_SEED)
 
 
