@@ -93,13 +93,15 @@ class Inbox:
 
     def _merge_in_place(self, targets: Array | None, messages: Array) -> None:
         merge: Any = self._combiner.merge
+        # `at` is ten times as slow on arrays whose dtype was unpickled, and so is not NumPy's own object.
+        dtype = np.dtype(self._combiner.dtype.str)
         if self._merged is None:
-            self._merged = np.full(self._size, self._combiner.nothing, self._combiner.dtype)
+            self._merged = np.full(self._size, self._combiner.nothing, dtype)
         if targets is None:
             merge(self._merged, messages, out=self._merged)
             self._hit = None
             return
-        merge.at(self._merged, targets, messages)
+        merge.at(self._merged, targets, messages.astype(dtype, copy=False).view(dtype))
         if self._hit is not None:
             self._hit[targets] = True
 
