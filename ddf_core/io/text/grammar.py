@@ -7,7 +7,6 @@ from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 SHORT_INTEGER = r"-?(?:0|[1-9]\d{0,14})"
 """A longer one may be more than a float holds."""
@@ -15,6 +14,8 @@ EXPONENT = r"(?:[eE][-+]?\d+)?"
 
 
 def match_whole(pattern: str, texts: Sequence[bytes]) -> list[bool]:
+    import pyarrow.compute as pc  # Loading it would cost a small job a tenth of its time.
+
     offsets = np.array([0, *itertools.accumulate(map(len, texts))], np.int64)
     buffers = [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(texts))]
     values = pa.Array.from_buffers(pa.large_binary(), len(texts), buffers)
