@@ -10,7 +10,7 @@ import polars as pl
 
 from ddf_core.kernels.packing import SortKey, pack, pack_leading
 from ddf_core.kernels.prefixes import narrowed, prefixes
-from ddf_core.tables import columns, concat, keep
+from ddf_core.tables import column, concat, keep
 
 Rows = npt.NDArray[np.uint32]
 _RUN = "__sorting_run"
@@ -85,7 +85,7 @@ def _sorted_by_polars(frame: pl.DataFrame, keys: Sequence[SortKey]) -> Rows:
     if not keys:
         return np.arange(frame.height, dtype=np.uint32)
     order = pl.arg_sort_by(
-        columns(key.name for key in keys),
+        [column(key.name).alias(str(place)) for place, key in enumerate(keys)],
         descending=[key.descending for key in keys],
         nulls_last=[key.nulls_last for key in keys],
         maintain_order=True,

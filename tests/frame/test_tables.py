@@ -71,6 +71,32 @@ def test_any_text_is_a_column_name(name):
     assert found.to_dict() == {name: [1, 2], "ab": [6, 5], "n": [6, 12]}
 
 
+@pytest.mark.parametrize(
+    "values", [[2, 1, None, 2] * 9, [0.5, -1.0, None, 0.5] * 9, ["b", "a", None, "b"] * 9]
+)
+@pytest.mark.parametrize("name", ["*", "^a.*$", "^x$"])
+def test_a_name_that_looks_like_a_pattern_acts_like_any_other(name, values, tiny, tmp_path):
+    def results(key):
+        folder, value = tmp_path / str(len(key)), col(key)
+        ddf.from_dict({key: values, "ab": range(len(values))}, partitions=3).save.parquet(folder)
+        frame = ddf.read.parquet(folder, partitions=3)
+        some = frame.filter(col("ab") < 2).select(key)
+        frames = [
+            frame.filter(value == values[0]),
+            frame.sort(key, descending=True).limit(20),
+            frame.join(some, on=key),
+            frame.join(some, on=key, how="anti", strategy="hash"),
+            frame.subtract(frame.limit(3)),
+            frame.group_by(key).agg(n=col("ab").median(), last=col("ab").last()),
+            frame.agg(low=value.min(), kinds=value.n_unique(), at=col("ab").max_by(value)),
+            frame.with_columns(total=col("ab").cum_sum().over(key), before=value.shift(), rank=value.rank()),
+            frame.fillna(strategy="mode", subset=key),
+        ]
+        return [sorted(map(str, each.to_polars().rows())) for each in frames]
+
+    assert results(name) == results("ordinary")
+
+
 def test_rows_survive_when_no_column_is_needed():
     frame = ddf.from_dict({"x": [1, 2]})
     for rows in (frame, frame.repartition(2), frame.sort("x"), frame.distinct(), frame.limit(5)):

@@ -50,7 +50,7 @@ class _Ranking(NamedTuple):
         packed = pack(frame, [*self.keys, *self.ties], frame.height.bit_length())
         if packed is not None:
             return packed | np.arange(frame.height, dtype=np.uint64)
-        values = frame[self.keys[0].name]
+        values = frame[self.keys[0].name].alias("key")
         if values.dtype.is_float() and len(self.keys) == 1 and not (self.ties or self.last):
             codes = float_codes(values.cast(pl.Float64))
             codes = ~codes if self.keys[0].descending else codes
@@ -108,7 +108,7 @@ class _Reduction:
             # With `ties`, the first and the last of one order have the same ranks.
             ranks = ranks_of(ranking._replace(last=False) if ranking.ties else ranking)
             rows = groups.row_of_extreme(ranks, ranking.last)
-            yield from ((name, frame[source].gather(rows)) for name, source in sources.items())
+            yield from ((name, frame[source].alias(name).gather(rows)) for name, source in sources.items())
 
 
 def grouped(frame: pl.DataFrame, keys: Sequence[str]) -> tuple[Grouping, pl.DataFrame]:
