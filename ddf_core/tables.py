@@ -171,6 +171,12 @@ def to_numpy(values: pl.Series) -> Any:
     return values.to_numpy(writable=True)
 
 
+def joined_chunks(numbers: pl.Series, dtype: Any) -> Any:
+    """An array of its own and of this type, in one copy. There must be no nulls."""
+    chunks = (chunk.to_numpy() for chunk in numbers.get_chunks() if chunk.len())
+    return np.concatenate([np.zeros(0, dtype), *chunks], dtype=dtype)
+
+
 def _rounds_as_floats(integers: pl.Series) -> bool:
     extremes: list[Any] = [integers.min(), integers.max()] if integers.has_nulls() else []
     return any(abs(extreme or 0) > 2**53 for extreme in extremes)

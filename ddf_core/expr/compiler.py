@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import itertools
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import polars as pl
@@ -47,7 +47,7 @@ class Program:
                 [known[source] for source in self.reads[name] if source in known]
             )
             result = _run(value, own) if isinstance(value, Kernel) else value
-            known[name] = own.with_columns(result.alias(name))[name]
+            known[name] = _spelled_out([result], own)[0].alias(name)
             made.append(known[name])
         if self.copies is None:
             return keep(batch.with_columns(made).with_columns(self.outputs), names)
@@ -59,9 +59,22 @@ class Program:
 def _run(kernel: Kernel, batch: pl.DataFrame) -> pl.Series:
     if not batch.height:
         return pl.Series(dtype=kernel.dtype)
-    named = {f"__argument{index}": argument for index, argument in enumerate(kernel.arguments)}
-    arguments = batch.lazy().with_columns(**named).select(*named).collect(engine="in-memory")
-    return kernel.run(*arguments.get_columns())
+    return kernel.run(*_spelled_out(kernel.arguments, batch))
+
+
+def _spelled_out(values: Sequence[pl.Expr | pl.Series], batch: pl.DataFrame) -> list[pl.Series]:
+    """Each as a column of the batch's height. A query costs more than most kernels, so few are made."""
+    found = {f"__argument{index}": _at_hand(value, batch) for index, value in enumerate(values)}
+    wanted = {name: value for (name, column), value in zip(found.items(), values) if column is None}
+    if wanted:
+        batch = batch.lazy().with_columns(**wanted).select(*wanted).collect(engine="in-memory")
+    return [batch[name] if column is None else column.alias(name) for name, column in found.items()]
+
+
+def _at_hand(value: pl.Expr | pl.Series, batch: pl.DataFrame) -> pl.Series | None:
+    if isinstance(value, pl.Series):
+        return value if value.len() == batch.height else None
+    return batch.get_column(value.meta.output_name()) if value.meta.is_column() else None
 
 
 def compile_terms(terms: Mapping[str, Term], schema: Schema) -> Program:

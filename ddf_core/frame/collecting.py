@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import threading
 from dataclasses import dataclass, field
 
@@ -34,6 +35,10 @@ class Collector:
         self._take(sum(part.size.bytes for part in flow.partitions if part.stored))
         return store(job, flow, self.site, lambda size: self._take(size.bytes))
 
+    @functools.cached_property
+    def _room(self) -> int:
+        return int(usable_memory() * _SHARE_FOR_RESULTS)
+
     def _take(self, count: int) -> None:
         with self.lock:
             self.taken += count
@@ -41,10 +46,10 @@ class Collector:
 
     def _require_room(self, count: int) -> None:
         needed = count * self.copies
-        if needed > _SURELY_FITS and needed > (room := int(usable_memory() * _SHARE_FOR_RESULTS)):
+        if needed > _SURELY_FITS and needed > self._room:
             converted = f", which would take {format_bytes(needed)} in this form" if self.copies > 1 else ""
             raise DataError(
                 f"{self.site} would bring at least {format_bytes(count)} to the driver{converted}. It has "
-                f"room for {format_bytes(room)}. Write the frame with save.parquet(), loop over "
+                f"room for {format_bytes(self._room)}. Write the frame with save.parquet(), loop over "
                 "iter_batches(), or first make it smaller with filter, select, limit, sample or group_by."
             )

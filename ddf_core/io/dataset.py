@@ -84,7 +84,7 @@ class FileDataset:
             read_bytes = size.bytes + size.rows * constants.width * _FOLDER_VALUE_BYTES
             size = replace(size, bytes=int(read_bytes * share), exact=size.exact and not conditions)
             values = constants[[rows[piece.file] for piece in pieces]] if rows and pieces else pl.DataFrame()
-            partitions.append((reader(pieces, values, selection), size))
+            partitions.append((reader(pieces, values, selection, scan.coded), size))
         return partitions
 
 
@@ -119,6 +119,7 @@ class _ReadPieces:
     folder_values: pl.DataFrame
     """A row for each piece."""
     selection: Selection
+    coded: Sequence[str]
 
     def __call__(self, context: Context) -> Batches:
         is_empty = True
@@ -130,10 +131,12 @@ class _ReadPieces:
             yield empty(self.selection.result)
 
     def _tables(self, context: Context) -> Iterator[pl.DataFrame]:
+        # Categories of the task's own keep the codes dense, and are freed with it.
+        codes = {name: pl.Categorical(pl.Categories.random()) for name in self.coded}
         for position, piece in enumerate(self.pieces):
             constants = {each.name: pl.lit(each.slice(position, 1)).first() for each in self.folder_values}
             with piece.file.reading():
-                tables = piece.read(replace(self.selection, constants=constants), context)
+                tables = piece.read(replace(self.selection, constants=constants, codes=codes), context)
                 yield from (table for table in tables if table.height)
 
 

@@ -56,6 +56,10 @@ class Deriving(Protocol):
 
     def dictionary_columns(self) -> set[str]: ...
 
+    def has_small_dictionaries(self, name: str) -> bool:
+        """Whether one of those columns seems to have far fewer values than rows."""
+        ...
+
     def deriving(self, derived: Mapping[str, Derivation]) -> Dataset:
         """The same files, with these further columns."""
         ...
@@ -71,6 +75,8 @@ class Scan(Node):
     conditions: tuple[Term, ...] = ()
     """Rows that fail these are left out. They may read columns that are not in the schema."""
     limit: int | None = None
+    coded: tuple[str, ...] = ()
+    """Text columns that the batches hold as categoricals, whose codes mean nothing outside their task."""
 
     def derive_schema(self) -> Schema:
         whole = self.dataset.schema
@@ -95,6 +101,7 @@ class Scan(Node):
         tests = dict.fromkeys(map(repr, [*self.filters, *self.conditions]))
         pushed += [f"filter: {' & '.join(tests)}"] * bool(tests)
         pushed += [f"limit: {self.limit}"] * (self.limit is not None)
+        pushed += [f"as codes: {listing(self.coded, 12)}"] * bool(self.coded)
         return f"{self.site.operator} [{'; '.join(pushed)}]"
 
     def pruned(self, inputs: Sequence[Node], wanted: Set[str]) -> Node:

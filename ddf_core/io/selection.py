@@ -24,6 +24,8 @@ class Selection:
     conditions: tuple[pl.Expr, ...] = ()
     constants: Mapping[str, pl.Expr] = field(default_factory=dict)
     """The columns whose values are in the file's path."""
+    codes: Mapping[str, pl.DataType] = field(default_factory=dict)
+    """The categorical types of some of the result's text columns."""
 
     def __call__(self, rows: Rowset) -> pl.DataFrame:
         found = rows.collect_schema()
@@ -33,7 +35,7 @@ class Selection:
             if found.get(name) != dtype
         ]
         is_decoded = isinstance(rows, pl.DataFrame)
-        if isinstance(rows, pl.DataFrame) and not (cast or self.constants or self.conditions):
+        if isinstance(rows, pl.DataFrame) and not (cast or self.constants or self.conditions or self.codes):
             return keep(rows, self.result)
         query = rows.lazy().with_columns(cast) if cast else rows.lazy()
         # Polars moves no condition past the constants, so those that can go before them do.
@@ -43,6 +45,11 @@ class Selection:
         query = query.filter(early) if early else query
         query = query.with_columns(constants) if self.constants else query
         query = query.filter(late) if late else query
+        query = (
+            query.with_columns(column(name).cast(dtype) for name, dtype in self.codes.items())
+            if self.codes
+            else query
+        )
         # Only the streaming engine computes on a file's dictionaries.
         table = query.select(columns(self.result) or pl.len()).collect(
             engine="in-memory" if is_decoded else "streaming"

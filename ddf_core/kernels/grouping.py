@@ -18,8 +18,9 @@ from ddf_core.kernels.numbering import (
     text_identity,
 )
 from ddf_core.kernels.packing import SortKey, pack
+from ddf_core.tables import joined_chunks
 
-_MOST_LABELS_PER_ROW = 2
+_MOST_LABELS_PER_ROW, _LEADING_ROWS_PER_LABEL = 2, 32
 
 
 class Labels(NamedTuple):
@@ -59,9 +60,17 @@ def _labels_or_words(frame: pl.DataFrame, keys: Sequence[str]) -> Labels | list[
         return words
     # Keys this dense are labels already.
     labels = words[0].view(np.intp)
-    firsts = np.full(span, frame.height, np.uint32)
-    np.minimum.at(firsts, labels, np.arange(frame.height, dtype=np.uint32))
-    return Labels(labels, span, np.sort(firsts.compress(firsts < frame.height)).astype(np.intp))
+    return Labels(labels, span, _first_rows(labels, span))
+
+
+def _first_rows(labels: Places, span: int) -> Places:
+    """If there are few labels, the leading rows are likely to have them all."""
+    firsts = np.full(span, len(labels), np.uint32)
+    leading = min(_LEADING_ROWS_PER_LABEL * span, len(labels))
+    np.minimum.at(firsts, labels[:leading], np.arange(leading, dtype=np.uint32))
+    if leading < len(labels) == firsts.max():
+        np.minimum.at(firsts, labels[leading:], np.arange(leading, len(labels), dtype=np.uint32))
+    return np.sort(firsts.compress(firsts < len(labels))).astype(np.intp)
 
 
 def rows_at(frame: pl.DataFrame, ascending: Places) -> pl.DataFrame:
@@ -83,6 +92,8 @@ def _identity(values: pl.Series) -> Iterator[pl.Series | Words | Numbering]:
     dtype = values.dtype
     if dtype.is_integer() or dtype.is_temporal() or dtype == pl.Boolean:
         yield values
+    elif isinstance(dtype, pl.Categorical):
+        yield values.to_physical()
     elif dtype.is_decimal() and (digits := _short_digits(values)) is not None:
         yield digits
     elif dtype.is_float():
@@ -108,10 +119,11 @@ def _packed(whole: Sequence[pl.Series]) -> list[Words]:
     if not whole:
         return []
     first = whole[0]
-    if len(whole) == 1 and first.dtype == pl.Int64 and (low := cast(int, first.min() or 0)) > -(2**63):
+    is_plain = len(whole) == 1 and first.dtype.is_integer() and first.dtype not in (pl.UInt64, pl.Int128)
+    if is_plain and (low := cast(int, first.min() or 0)) > -(2**63):
         low -= first.has_nulls()
-        numbers = (first.fill_null(low) if first.has_nulls() else first).to_numpy()
-        return [(numbers - low if low else numbers).view(np.uint64)]
+        numbers = joined_chunks(first.cast(pl.Int64).fill_null(low) if first.has_nulls() else first, np.int64)
+        return [(np.subtract(numbers, low, out=numbers) if low else numbers).view(np.uint64)]
     frame = pl.DataFrame({str(index): values for index, values in enumerate(whole)})
     if (packed := pack(frame, [SortKey(name) for name in frame.columns])) is not None:
         return [packed]

@@ -6,6 +6,7 @@ import functools
 from collections.abc import Callable, Sequence
 
 from ddf_core.ops.node import Node
+from ddf_core.optimizer.coded_keys import code_text_keys
 from ddf_core.optimizer.columns import prune_columns
 from ddf_core.optimizer.early_aggregates import aggregate_early
 from ddf_core.optimizer.filters import push_filters
@@ -37,4 +38,5 @@ def rules(tuning: Tuning) -> Sequence[Callable[[Sequence[Node]], Sequence[Node]]
         sift_in_readers,
         push_text_functions,
         prune_columns,
+        functools.partial(code_text_keys, least_rows=tuning.bucket_rows),
     )

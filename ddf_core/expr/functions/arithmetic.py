@@ -112,10 +112,7 @@ def _decimals(operation: Operation, symbol: str, a: Typed, b: Typed) -> Kernel:
     if scale > MAX_PRECISION:
         raise PlanError(f"the product would have {scale} decimal places. Cast to a smaller scale first.")
     dtype = pl.Decimal(MAX_PRECISION, scale)
-    # Polars rounds a product to the larger scale of the two, so one side takes the full scale first.
-    right = pl.Decimal(MAX_PRECISION, scales[1])
-    run = functools.partial(checked_decimals, operation, symbol, dtype, right)
-    return _with_constant(run, a, b, dtype)
+    return _with_constant(functools.partial(checked_decimals, operation, symbol, dtype), a, b, dtype)
 
 
 def _floats(operation: Callable[[pl.Series, pl.Series], pl.Series], a: Typed, b: Typed) -> Kernel:

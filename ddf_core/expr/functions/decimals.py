@@ -13,8 +13,23 @@ from ddf_core.expr.functions.declaring import magnitude, operands
 from ddf_core.types import MAX_PRECISION, as_decimal, type_name
 
 
-def _at_scale(values: pl.Series, dtype: pl.Decimal) -> pl.Series:
-    return values if getattr(values.dtype, "scale", None) == dtype.scale else values.cast(dtype)
+def _at_scale(values: pl.Series, scale: int) -> pl.Series:
+    is_right = getattr(values.dtype, "scale", None) == scale
+    return values if is_right else values.cast(pl.Decimal(MAX_PRECISION, scale))
+
+
+def _rescales(operation: Callable[..., Any], dtype: pl.Decimal, a: pl.Series, b: pl.Series) -> bool:
+    """Whether Polars would convert or rescale every row. Otherwise its checks cost less than bounds do."""
+    columns = [each for each in (a, b) if each.len() > 1]
+    if not all(each.dtype.is_decimal() for each in columns):
+        return True
+    if operation is operator.mul:
+        return _scale(a) > 0 and _scale(b) > 0
+    return any(_scale(each) != dtype.scale for each in columns)
+
+
+def _scale(values: pl.Series) -> int:
+    return as_decimal(values.dtype).scale
 
 
 def _on_unscaled(
@@ -22,7 +37,7 @@ def _on_unscaled(
 ) -> pl.Series | None:
     """A sum, difference or product as unchecked 128-bit integers; None unless bounds prove that safe."""
     is_product = operation is operator.mul
-    factors = [1 if is_product else 10 ** (dtype.scale - as_decimal(each.dtype).scale) for each in (a, b)]
+    factors = [1 if is_product else 10 ** (dtype.scale - _scale(each)) for each in (a, b)]
     left, right = (_bound(each) * factor for each, factor in zip((a, b), factors, strict=True))
     if (left * right if is_product else left + right) >= 10**MAX_PRECISION:
         return None
@@ -42,19 +57,17 @@ def _bound(values: pl.Series) -> int:
 
 
 def checked_decimals(
-    operation: Callable[..., Any],
-    symbol: str,
-    dtype: pl.Decimal,
-    right: pl.Decimal,
-    a: pl.Series,
-    b: pl.Series,
+    operation: Callable[..., Any], symbol: str, dtype: pl.Decimal, a: pl.Series, b: pl.Series
 ) -> pl.Series:
+    """Either side may be a single value, for all rows."""
     if operation in (operator.floordiv, operator.mod):
         b = b.set(b == 0, None)
-    elif (result := _on_unscaled(operation, dtype, a, b)) is not None:
+    elif _rescales(operation, dtype, a, b) and (result := _on_unscaled(operation, dtype, a, b)) is not None:
         return result
+    # Polars rounds a product to the larger scale of the two, so one side takes the full scale first.
+    left = 0 if operation is operator.mul and not _scale(a) else dtype.scale
     try:
-        return pl.Series(operation(_at_scale(a, dtype), _at_scale(b, right)).cast(dtype))
+        return pl.Series(operation(_at_scale(a, left), _at_scale(b, _scale(b))).cast(dtype))
     except pl.exceptions.PolarsError:
         rough_a, rough_b = a.cast(pl.Float64), b.cast(pl.Float64)
         row = (operation(rough_a, rough_b).abs() + rough_a.abs()).arg_max() or 0

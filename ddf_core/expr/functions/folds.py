@@ -17,6 +17,7 @@ import polars as pl
 
 from ddf_core.expr.functions.decimals import as_decimals, unless_wrapped
 from ddf_core.expr.functions.declaring import magnitude
+from ddf_core.tables import joined_chunks
 from ddf_core.types import MAX_PRECISION
 
 Array: TypeAlias = npt.NDArray[Any]
@@ -42,6 +43,8 @@ class Grouping:
     span: int = 1
     used: Array = field(default_factory=lambda: np.zeros(1, np.intp))
     """The label of each group, in order of first appearance."""
+    firsts: Array | None = None
+    """The first row of each group, if it is known."""
 
     @functools.cached_property
     def sizes(self) -> Array:
@@ -59,7 +62,7 @@ class Grouping:
         return results
 
     def to_rows(self, by_label: Array) -> Array:
-        return by_label if self.labels is None else by_label[self.labels]
+        return by_label if self.labels is None else by_label.take(self.labels, mode="wrap")
 
     def column(self, by_label: Array) -> pl.Series:
         return pl.Series(by_label[self.used])
@@ -75,7 +78,8 @@ class Grouping:
             return self, columns
         kept = functools.reduce(pl.Series.__and__, masks)
         labels = None if self.labels is None else pl.Series(self.labels).filter(kept).to_numpy()
-        return replace(self, rows=int(kept.sum()), labels=labels), [each.filter(kept) for each in columns]
+        rest = replace(self, rows=int(kept.sum()), labels=labels, firsts=None)
+        return rest, [each.filter(kept) for each in columns]
 
     def by_polars(self, frame: pl.DataFrame, **states: pl.Expr) -> pl.DataFrame:
         if self.labels is None:
@@ -89,19 +93,14 @@ class Grouping:
         top = np.iinfo(ranks.dtype).max
         best = self.reduce(np.maximum, ranks) if highest else self.reduce(np.minimum, ranks, top)
         rows = np.flatnonzero(ranks == self.to_rows(best))
-        tied = replace(self, rows=len(rows), labels=None if self.labels is None else self.labels[rows])
+        labels = None if self.labels is None else self.labels[rows]
+        tied = replace(self, rows=len(rows), labels=labels, firsts=None)
         return tied.column_or_null(tied.reduce(np.minimum, rows, self.rows))
 
 
 def _array(values: pl.Series) -> Array:
     """Several folds may be given one series, whose chunks are thus joined only once."""
     return values.rechunk(in_place=True).to_numpy()
-
-
-def _float_copy(values: pl.Series) -> Array:
-    return np.concatenate(
-        [np.zeros(0), *(chunk.to_numpy() for chunk in values.get_chunks())], dtype=np.float64
-    )
 
 
 def row_count(groups: Grouping) -> list[pl.Series]:
@@ -162,10 +161,12 @@ def moments(groups: Grouping, *columns: pl.Series) -> list[pl.Series]:
     """Each column's count, mean and centred sum of squares; then, of two, their centred sum of products."""
     groups, present = groups.present(*columns)
     states, centred = [], []
-    for gaps in map(_float_copy, present):
+    for gaps in (joined_chunks(values, np.float64) for values in present):
         # Measured from one of its own values, a constant has no spread at all, however sums round.
         anchors = np.zeros(groups.span)
-        if groups.labels is not None:
+        if groups.firsts is not None:
+            anchors[groups.used] = gaps[groups.firsts]
+        elif groups.labels is not None:
             anchors[groups.labels] = gaps
         elif groups.rows:
             anchors[0] = gaps[0]
@@ -193,7 +194,7 @@ def neighbours(groups: Grouping, values: pl.Series, *, fraction: float) -> list[
     groups, [present] = groups.present(values)
     filled = np.flatnonzero(groups.sizes)
     if groups.labels is None:
-        numbers = _float_copy(present)
+        numbers = joined_chunks(present, np.float64)
     else:
         # Numbers this short are sorted by counting.
         short = (np.cumsum(groups.sizes > 0) - 1).astype(np.min_scalar_type(len(filled)))

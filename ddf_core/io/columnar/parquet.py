@@ -28,6 +28,8 @@ from ddf_core.types import Schema, from_arrow_schema, to_arrow_schema
 
 _ROW_GROUP_ROWS = 2**19
 _SAMPLED_GROUPS = 16
+# A text that is written out takes four bytes for its length alone.
+_CODED_BYTES = 3
 _FOOTER_BYTES_WORTH_KEEPING = range(2**13, 2**20)
 _PARTITIONS_FETCHED, _LEAST_HUGE_BYTES = 3, 16 * 2**20
 
@@ -142,6 +144,10 @@ class ParquetDataset(FileDataset):
         texts = ({field.name for field in columns.fields if field.type in plain} for columns in self._kinds)
         return set.intersection(*texts)
 
+    def has_small_dictionaries(self, name: str) -> bool:
+        chunks = [group.column(footer.columns.leaves[name][0]) for footer, _, group in self._sampled_groups]
+        return bool(sum(each.total_uncompressed_size - _CODED_BYTES * each.num_values for each in chunks) < 0)
+
     def deriving(self, derived: Mapping[str, Derivation]) -> ParquetDataset:
         wider = copy.copy(self)
         wider._derived = derived
@@ -152,9 +158,13 @@ class ParquetDataset(FileDataset):
         return sum(footer.metadata.num_rows for footer in self._footers)
 
     def value_range(self, name: str) -> tuple[Any, Any] | None:
-        groups = _row_groups(self._footers)
-        low, high = self._bounds(groups[:: len(groups) // _SAMPLED_GROUPS + 1] + groups[-1:], name)
+        low, high = self._bounds(self._sampled_groups, name)
         return None if low.null_count() == low.len() else (low.min(), high.max())
+
+    @property
+    def _sampled_groups(self) -> list[_RowGroup]:
+        groups = _row_groups(self._footers)
+        return groups[:: len(groups) // _SAMPLED_GROUPS + 1] + groups[-1:]
 
     def deal(self, positions: Sequence[int], scan: Scan, job: Job) -> list[list[Piece]]:
         footers = [self._footers[position] for position in positions]

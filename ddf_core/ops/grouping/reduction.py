@@ -11,11 +11,12 @@ from typing import NamedTuple, Protocol
 import polars as pl
 
 from ddf_core.errors import Site
+from ddf_core.ops.node import UNNAMED
 from ddf_core.runtime.budget import most_held_bytes
 from ddf_core.runtime.flow import Context, Flow, Layout, Step
 from ddf_core.runtime.job import Job
 from ddf_core.runtime.shuffle.exchange import half, hash_keys, hash_shuffle, shuffle_is_needless
-from ddf_core.tables import Batches, concat, gathered, slices
+from ddf_core.tables import Batches, cast_to, concat, gathered, slices
 
 # Reducing twice costs more than shuffling, unless it leaves at most this share of the rows.
 _WORTHWHILE_SHARE = 0.5
@@ -46,13 +47,14 @@ class Reducer(Protocol):
 
 
 def reduce_by_key(job: Job, flow: Flow, site: Site, reducer: Reducer) -> Flow:
-    """A flow with one state row for each key."""
+    """A flow with one state row for each key. Text keys may come as the codes of a scan in the same task."""
+    decode = Step.each(UNNAMED, functools.partial(_decoded, reducer.keys))
     combine = functools.partial(_combine, reducer)
     together = _batches_together(job, flow)
     if shuffle_is_needless(job, flow, site, reducer.keys):
         reduced = flow.then(
             Step.stream(site, functools.partial(_reduce_in_place, reducer, together)), "changed"
-        )
+        ).then(decode)
         return reduced if flow.groups_by(reducer.keys) else reduced.with_layout(Layout(tuple(reducer.keys)))
     forced = job.tuning.reduce_first
     reduces_first = reducer.mergeable and forced is not False
@@ -64,7 +66,12 @@ def reduce_by_key(job: Job, flow: Flow, site: Site, reducer: Reducer) -> Flow:
     job.decide(site, "hash shuffle", f"equal keys may be in any of {len(flow)} partitions, {flow.size}")
     before = job.report.counters.copy()
     result = hash_shuffle(
-        job, flow, site, reducer.keys, combine, oversized="fold" if reducer.mergeable else "whole"
+        job,
+        flow.then(decode),
+        site,
+        reducer.keys,
+        combine,
+        oversized="fold" if reducer.mergeable else "whole",
     )
     counted = job.report.counters - before
     if counted[_REDUCED]:
@@ -79,6 +86,11 @@ def reduce_by_key(job: Job, flow: Flow, site: Site, reducer: Reducer) -> Flow:
             "it is tried on each batch, and kept up while it halves the rows",
         )
     return result
+
+
+def _decoded(keys: Sequence[str], batch: pl.DataFrame) -> pl.DataFrame:
+    found = batch.schema
+    return cast_to(batch, {key: pl.String() for key in keys if isinstance(found[key], pl.Categorical)})
 
 
 def _batches_together(job: Job, flow: Flow) -> int:
@@ -166,7 +178,7 @@ class _Repeats(NamedTuple):
     @classmethod
     def of(cls, batch: pl.DataFrame, keys: Sequence[str]) -> _Repeats:
         """Counts the keys whose hash falls in one slice of the range, which is a fair sample of all keys."""
-        hashes, parts = hash_keys(batch, keys), max(1, batch.height // _SAMPLED_ROWS)
+        hashes, parts = hash_keys(_decoded(keys, batch), keys), max(1, batch.height // _SAMPLED_ROWS)
         times = hashes.filter(hashes <= (2**64 - 1) // parts).unique_counts().to_numpy()
         counts = len(times), int((times == 1).sum()), int((times == 2).sum())
         return cls(batch.height, *(parts * count for count in counts))

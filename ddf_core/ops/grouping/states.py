@@ -116,7 +116,7 @@ def grouped(frame: pl.DataFrame, keys: Sequence[str]) -> tuple[Grouping, pl.Data
     if not keys:
         return Grouping(frame.height), pl.DataFrame(height=1)
     labels, span, firsts = label_rows(frame, keys)
-    return Grouping(frame.height, labels, span, labels[firsts]), rows_at(keep(frame, keys), firsts)
+    return Grouping(frame.height, labels, span, labels[firsts], firsts), rows_at(keep(frame, keys), firsts)
 
 
 def _width(state: pl.Expr | Fold) -> int:
