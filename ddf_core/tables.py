@@ -48,7 +48,7 @@ def keep(frame: pl.DataFrame, names: Iterable[str]) -> pl.DataFrame:
     wanted = list(names)
     if wanted == frame.columns:
         return frame
-    return frame[wanted] if wanted else pl.DataFrame(height=frame.height)
+    return frame[:, wanted] if wanted else pl.DataFrame(height=frame.height)
 
 
 def concat(frames: Iterable[pl.DataFrame]) -> pl.DataFrame:

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import contextlib
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 import polars as pl
 
 from ddf_core.errors import PlanError, first_line
 from ddf_core.expr.coercion import typed
+from ddf_core.expr.evaluating import evaluated
 from ddf_core.expr.terms import Call, Column, Kernel, Kind, Literal, Term, Typed
 from ddf_core.tables import column, keep
 from ddf_core.traversal import bottom_up, use_counts
@@ -47,7 +48,7 @@ class Program:
                 [known[source] for source in self.reads[name] if source in known]
             )
             result = _run(value, own) if isinstance(value, Kernel) else value
-            known[name] = _spelled_out([result], own)[0].alias(name)
+            known[name] = evaluated(own, [result])[0].alias(name)
             made.append(known[name])
         if self.copies is None:
             return keep(batch.with_columns(made).with_columns(self.outputs), names)
@@ -59,22 +60,7 @@ class Program:
 def _run(kernel: Kernel, batch: pl.DataFrame) -> pl.Series:
     if not batch.height:
         return pl.Series(dtype=kernel.dtype)
-    return kernel.run(*_spelled_out(kernel.arguments, batch))
-
-
-def _spelled_out(values: Sequence[pl.Expr | pl.Series], batch: pl.DataFrame) -> list[pl.Series]:
-    """Each as a column of the batch's height. A query costs more than most kernels, so few are made."""
-    found = {f"__argument{index}": _at_hand(value, batch) for index, value in enumerate(values)}
-    wanted = {name: value for (name, column), value in zip(found.items(), values) if column is None}
-    if wanted:
-        batch = batch.lazy().with_columns(**wanted).select(*wanted).collect(engine="in-memory")
-    return [batch[name] if column is None else column.alias(name) for name, column in found.items()]
-
-
-def _at_hand(value: pl.Expr | pl.Series, batch: pl.DataFrame) -> pl.Series | None:
-    if isinstance(value, pl.Series):
-        return value if value.len() == batch.height else None
-    return batch.get_column(value.meta.output_name()) if value.meta.is_column() else None
+    return kernel.run(*evaluated(batch, kernel.arguments))
 
 
 def compile_terms(terms: Mapping[str, Term], schema: Schema) -> Program:

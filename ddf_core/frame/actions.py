@@ -18,7 +18,7 @@ from ddf_core.ops.node import Node
 from ddf_core.ops.project import choose
 from ddf_core.runtime.files import Sink, batches_of
 from ddf_core.runtime.flow import Context
-from ddf_core.runtime.primitives import handing_over, store
+from ddf_core.runtime.primitives import handing_over, store, watching
 from ddf_core.runtime.session import current_session
 from ddf_core.runtime.stage import Ending, make_task
 from ddf_core.tables import Batches, concat, to_arrow, to_pandas
@@ -133,12 +133,7 @@ def fetch(plans: Sequence[Node], site: Site, copies: int = 1) -> list[pl.DataFra
 
 def _row_counts(plan: Node, site: Site) -> list[int]:
     with running(plan) as (job, [flow]):
-        return [done.summary.size.rows for done in job.run(flow, Ending(site, _drain))]
-
-
-def _drain(batches: Batches, sinks: Sequence[Sink], context: Context) -> None:
-    for _ in batches:
-        pass
+        return [done.summary.size.rows for done in job.run(flow, watching(site))]
 
 
 def _as_table(batches: Batches, sinks: Sequence[Sink], context: Context) -> pa.Table:

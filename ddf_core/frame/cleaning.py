@@ -146,7 +146,7 @@ def _filled(name: str, dtype: pl.DataType, strategy: str) -> Expr:
     values = col(name)
     if strategy != "mode" and dtype in (pl.Int64, pl.UInt64):
         values = values._call(EXACT_FLOAT, name=f"Column {name!r}")
-    return values.fill_null(getattr(col(name), strategy)())
+    return col(name).fill_null(getattr(values, strategy)())
 
 
 def _filler(value: Any, dtype: pl.DataType) -> Term:

@@ -96,15 +96,27 @@ def _sorted_by_polars(frame: pl.DataFrame, keys: Sequence[SortKey]) -> Rows:
 def top_rows(frame: pl.DataFrame, keys: Sequence[SortKey], count: int) -> pl.DataFrame:
     """The first `count` rows of the stable sort."""
     first = keys[0]
-    values = frame[first.name]
-    if frame.height > 4 * count > 0 and not values.dtype.is_nested() and values.dtype != pl.Null:
+    values = frame[first.name].alias("key")
+    if frame.height > 4 * count > 0 and not values.dtype.is_nested() and values.count() > count:
         present = values.drop_nulls()
-        if present.len() > count:
-            best = present.top_k(count) if first.descending else present.bottom_k(count)
-            worst = best.sort(descending=first.descending).tail(1)
-            near = values >= worst if first.descending else values <= worst
-            frame = frame.filter(near.fill_null(not first.nulls_last))
+        best = present.top_k(count) if first.descending else present.bottom_k(count)
+        frame = _up_to(frame, first, best.sort(descending=first.descending).tail(1))
     return sort_rows(frame, keys).head(count)
+
+
+def top_with(best: pl.DataFrame, later: pl.DataFrame, keys: Sequence[SortKey], count: int) -> pl.DataFrame:
+    """The `top_rows` of two tables, of which the first has only its own. Most later rows lose to its last."""
+    last = best[keys[0].name].alias("key").tail(1)
+    if best.height == count and last.count() and not last.dtype.is_nested():
+        later = _up_to(later, keys[0], last)
+    return top_rows(concat([best, top_rows(later, keys, count)]), keys, count) if later.height else best
+
+
+def _up_to(frame: pl.DataFrame, key: SortKey, last: pl.Series) -> pl.DataFrame:
+    """The rows that do not come after this value of the key."""
+    values = frame[key.name].alias("key")
+    near = values >= last if key.descending else values <= last
+    return frame.filter(near.fill_null(not key.nulls_last) if near.has_nulls() else near)
 
 
 def range_of_rows(frame: pl.DataFrame, keys: Sequence[SortKey], bounds: pl.DataFrame) -> npt.NDArray[np.intp]:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from ddf_core.errors import Site
 from ddf_core.expr.terms import Term
 from ddf_core.kernels.packing import SortKey
-from ddf_core.kernels.sorting import sort_breaking_ties, telling_keys, top_rows
+from ddf_core.kernels.sorting import sort_breaking_ties, telling_keys, top_rows, top_with
 from ddf_core.ops.node import Node
 from ddf_core.ops.range_bounds import POSITION, Sample, route_by_range, sample_all, sample_some
 from ddf_core.runtime.flow import Context, Fanout, Flow, Layout, Step
@@ -90,7 +90,7 @@ def _in_one_batch(job: Job, flow: Flow, site: Site, combine: Combine) -> Flow:
 def _top(keys: Sequence[SortKey], rows: int, batches: Batches, context: Context) -> Batches:
     best = top_rows(next(batches), keys, rows)
     for batch in batches:
-        best = top_rows(concat([best, top_rows(batch, keys, rows)]), keys, rows)
+        best = top_with(best, batch, keys, rows)
     yield best
 
 

@@ -6,6 +6,7 @@ each run (its byte range, then its segments' row offsets), then the index's shap
 
 from __future__ import annotations
 
+import functools
 import itertools
 import struct
 from collections.abc import Iterable, Iterator, Sequence
@@ -46,7 +47,7 @@ class Run:
     def whole(cls, frame: pl.DataFrame) -> Run:
         return cls(frame, np.array([0, frame.height], dtype=np.int64))
 
-    @property
+    @functools.cached_property
     def nbytes(self) -> int:
         return memory_of(self.frame)
 

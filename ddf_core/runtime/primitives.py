@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+import functools
+import itertools
 from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import polars as pl
 
@@ -16,7 +18,12 @@ from ddf_core.runtime.files import Run, Sink
 from ddf_core.runtime.flow import Context, Flow, Partition, Size, Step
 from ddf_core.runtime.job import Job
 from ddf_core.runtime.stage import Ending, Summary
-from ddf_core.tables import Batches, concat, gathered, slices
+from ddf_core.tables import Batches, concat, gathered, memory_of, slices
+
+Watch: TypeAlias = Callable[[Batches, Context], Any]
+"""Takes all the batches of a partition, and gives a small note for the driver."""
+Note: TypeAlias = Callable[[pl.DataFrame, int, Context], Any]
+"""The same of one batch, given its position in the partition."""
 
 STORED = Site("stored rows")
 _FAN_IN = 64
@@ -56,22 +63,27 @@ def only_columns(stored: Flow, names: Sequence[str]) -> Flow:
     return Flow(tuple(parts))
 
 
-@dataclass(frozen=True)
-class _Store:
-    note: Callable[[pl.DataFrame, int, Context], Any] | None
-
-    def __call__(self, batches: Batches, sinks: Sequence[Sink], context: Context) -> list[Any]:
-        notes, position = [], 0
-        for batch in batches:
-            sinks[0].write(Run.whole(batch))
-            if self.note:
-                notes.append(self.note(batch, position, context))
-            position += batch.height
-        return notes
+def _writing(batches: Batches, sink: Sink) -> Batches:
+    for batch in batches:
+        sink.write(Run.whole(batch))
+        yield batch
 
 
-def storing(site: Site) -> Ending:
-    return Ending(site, _Store(None), outputs=1)
+def _drain(batches: Batches, context: Context) -> None:
+    deque(batches, maxlen=0)
+
+
+def _storing(watch: Watch, batches: Batches, sinks: Sequence[Sink], context: Context) -> Any:
+    return watch(_writing(batches, sinks[0]), context)
+
+
+def storing(site: Site, watch: Watch = _drain) -> Ending:
+    return Ending(site, functools.partial(_storing, watch), outputs=1)
+
+
+def watching(site: Site, watch: Watch = _drain) -> Ending:
+    """An ending that keeps no rows."""
+    return Ending(site, lambda batches, _, context: watch(batches, context))
 
 
 def handing_over(site: Site) -> Ending:
@@ -105,28 +117,47 @@ def store_on_disk(job: Job, flow: Flow, site: Site) -> Flow:
     return Flow(tuple(stored_partition(files, summary.size) for summary, files in done), flow.layout)
 
 
-def store_noting(
-    job: Job, flow: Flow, site: Site, note: Callable[[pl.DataFrame, int, Context], Any]
-) -> tuple[Flow, list[Any]]:
-    """Store a flow, and get `note(batch, its position in the partition, context)` of each batch."""
-    if flow.stored:
-        return flow, [each for summary in noting(job, flow, site, note) for each in summary.note or []]
-    done = list(job.run(flow, Ending(site, _Store(note), outputs=1)))
-    partitions = tuple(stored_partition(files, summary.size) for summary, files in done)
-    return Flow(partitions, flow.layout), [each for summary, _ in done for each in summary.note or []]
+def store_watching(job: Job, flow: Flow, site: Site, watch: Watch) -> tuple[Flow, list[Any]]:
+    """Store a flow, and in the same pass get a note of each partition. There are no notes when estimating."""
+    done = list(job.run(flow, (watching if flow.stored else storing)(site, watch)))
+    if not flow.stored:
+        flow = Flow(tuple(stored_partition(files, summary.size) for summary, files in done), flow.layout)
+    return flow, [summary.note for summary, _ in done if job.driver]
 
 
-def noting(
-    job: Job, flow: Flow, site: Site, note: Callable[[pl.DataFrame, int, Context], Any]
-) -> list[Summary]:
+def store_beside(
+    job: Job, flow: Flow, site: Site, reduce: Callable[[Batches], pl.DataFrame]
+) -> tuple[Flow, Flow]:
+    """Store a flow, and in the same pass a small table that `reduce` makes of each partition's batches."""
+
+    def finish(batches: Batches, sinks: Sequence[Sink], context: Context) -> tuple[int, int]:
+        table = reduce(_writing(batches, sinks[0]))
+        sinks[1].write(Run.whole(table))
+        return table.height, memory_of(table)
+
+    done = list(job.run(flow, Ending(site, finish, outputs=2)))
+    rows = (stored_partition(files[:1], summary.size) for summary, files in done)
+    tables = (stored_partition(files[1:], Size(*summary.note or (1, 0))) for summary, files in done)
+    return Flow(tuple(rows), flow.layout), Flow(tuple(tables))
+
+
+def store_noting(job: Job, flow: Flow, site: Site, note: Note) -> tuple[Flow, list[Any]]:
+    """Store a flow, and get a note of each batch."""
+    flow, notes = store_watching(job, flow, site, functools.partial(_notes, note))
+    return flow, list(itertools.chain.from_iterable(notes))
+
+
+def noting(job: Job, flow: Flow, site: Site, note: Note) -> list[Summary]:
     """Run a flow for its notes alone."""
-    ending = Ending(site, lambda batches, _, context: _Store(note)(batches, [_Discard()], context))
-    return [summary for summary, _ in job.run(flow, ending)]
+    return [summary for summary, _ in job.run(flow, watching(site, functools.partial(_notes, note)))]
 
 
-class _Discard(Sink):
-    def write(self, run: Run) -> None:
-        pass
+def _notes(note: Note, batches: Batches, context: Context) -> list[Any]:
+    notes, position = [], 0
+    for batch in batches:
+        notes.append(note(batch, position, context))
+        position += batch.height
+    return notes
 
 
 def counted(job: Job, flow: Flow, site: Site) -> Flow:

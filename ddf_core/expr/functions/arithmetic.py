@@ -22,6 +22,7 @@ from ddf_core.expr.coercion import (
     unified,
     unit_of,
 )
+from ddf_core.expr.evaluating import physical
 from ddf_core.expr.functions.decimals import checked_decimals
 from ddf_core.expr.functions.declaring import operands, strictly
 from ddf_core.expr.terms import Function, Kernel, Typed, row_wise
@@ -198,7 +199,7 @@ def _ticks(values: pl.Series, unit: str) -> pl.Series:
     if not values.dtype.is_temporal():
         return values
     factor = ticks_per_step(values.dtype, unit)
-    ticks = values.to_physical()
+    ticks = physical(values)
     return ticks if factor == 1 else _checked(operator.mul, "*", pl.Int64(), ticks, pl.Series([factor]))
 
 

@@ -12,6 +12,7 @@ import polars as pl
 
 from ddf_core.errors import DataError
 from ddf_core.expr.coercion import as_type, require
+from ddf_core.expr.evaluating import physical
 from ddf_core.expr.terms import Function, Kernel, Typed
 
 Compute: TypeAlias = Callable[..., pl.Expr]
@@ -82,7 +83,8 @@ def evaluate(compute: Compute, *columns: pl.Series) -> pl.Series:
 
 def magnitude(values: pl.Series) -> Any:
     """How far from zero the furthest of the stored numbers is."""
-    extremes: list[Any] = [values.to_physical().min(), values.to_physical().max()]
+    numbers = physical(values)
+    extremes: list[Any] = [numbers.min(), numbers.max()]
     return max(abs(extreme or 0) for extreme in extremes)
 
 

@@ -15,6 +15,7 @@ import numpy as np
 import numpy.typing as npt
 import polars as pl
 
+from ddf_core.expr.evaluating import physical
 from ddf_core.expr.functions.decimals import as_decimals, unless_wrapped
 from ddf_core.expr.functions.declaring import magnitude
 from ddf_core.tables import joined_chunks
@@ -136,7 +137,8 @@ def plain_total(groups: Grouping, values: pl.Series) -> list[pl.Series]:
 def exact_total(groups: Grouping, values: pl.Series) -> list[pl.Series]:
     """Of integers or decimals. Arrow has no 128-bit integer, so that state travels as a decimal."""
     dtype = pl.Decimal(MAX_PRECISION, values.dtype.scale if isinstance(values.dtype, pl.Decimal) else 0)
-    digits = values.to_physical()
+    digits = physical(values)
+    digits = digits.fill_null(0) if digits.has_nulls() else digits
     if magnitude(digits) * digits.len() < 2**63:
         [totals] = plain_total(groups, digits.cast(pl.Int64, wrap_numerical=True))
     else:
@@ -147,7 +149,7 @@ def exact_total(groups: Grouping, values: pl.Series) -> list[pl.Series]:
 
 def extreme(groups: Grouping, values: pl.Series, *, highest: bool) -> list[pl.Series]:
     """Of integers, times or floats, of which NaN is the highest."""
-    groups, [present] = groups.present(values.to_physical() if values.dtype.is_temporal() else values)
+    groups, [present] = groups.present(physical(values))
     numbers = _array(present)
     if values.dtype.is_float():
         low, high = -np.inf, np.nan

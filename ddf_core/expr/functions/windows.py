@@ -11,6 +11,7 @@ import numpy as np
 import polars as pl
 
 from ddf_core.expr.coercion import as_type, require_numbers
+from ddf_core.expr.evaluating import evaluated
 from ddf_core.expr.functions.aggregates import comparable, narrowed
 from ddf_core.expr.functions.decimals import as_decimals
 from ddf_core.expr.functions.folds import Grouping, exact_total
@@ -134,7 +135,7 @@ class Scan:
     """The most values that a carry holds."""
 
     def read(self, rows: pl.DataFrame) -> pl.Series:
-        return rows.select(self.values.alias(SCANNED)).to_series()
+        return evaluated(rows, [self.values])[0].alias(SCANNED)
 
     def __call__(self, values: pl.Series, groups: Groups) -> pl.Series:
         return values.to_frame(SCANNED).select(self.compute(values, groups)).to_series()
@@ -173,7 +174,7 @@ def FILL(value: Typed, *, limit: int | None, reverse: bool) -> Scan:
 
     if limit is not None:
         return with_halo(Scan(value.expr, compute), *((0, limit) if reverse else (limit, 0)))
-    nearest = VALUE.drop_nulls().head(1) if reverse else VALUE.drop_nulls().tail(1)
+    nearest = VALUE.first(ignore_nulls=True) if reverse else VALUE.last(ignore_nulls=True)
     return _carrying(Scan(value.expr, compute), nearest, reverse)
 
 

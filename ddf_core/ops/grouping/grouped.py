@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import polars as pl
@@ -20,6 +20,7 @@ from ddf_core.runtime.primitives import (
     resized,
     single,
     store,
+    store_beside,
     store_noting,
     stored_partition,
     tree_reduce,
@@ -97,7 +98,7 @@ def _of_whole_frame(job: Job, flow: Flow, site: Site, states: States, schema: Sc
         if len(flow) > 1:
             job.decide(site, "tree reduce", "there are no keys, so each partition reduces to one row")
         return _tree_reduced(job, flow, site, states, schema, 1)
-    if len(flow) > 1 or flow.size.rows > job.tuning.bucket_rows:
+    if not flow.size.exact and (len(flow) > 1 or flow.size.rows > job.tuning.bucket_rows):
         flow = store(job, flow, site)
     if flow.size.rows <= job.tuning.bucket_rows:
         job.decide(site, "no shuffle", f"{flow.size} make one small partition")
@@ -111,7 +112,7 @@ def _of_large_groups(job: Job, flow: Flow, site: Site, states: States, schema: S
     """If there are keys, the rows have their group's number in the column GROUP."""
     numbered = [GROUP] if states.keys else []
     schema = {**schema, **dict.fromkeys(numbered, pl.UInt32())}
-    table = holistic_states(job, flow, site, states.holistic, schema, count)
+    flow, table = holistic_states(job, flow, site, states.holistic, schema, count)
     names = [*states.keys, *states.of_rows.names]
     rest = states.mergeable_part([*numbered, *states.keys])
     if not (states.keys or rest.of_rows.names):
@@ -121,19 +122,38 @@ def _of_large_groups(job: Job, flow: Flow, site: Site, states: States, schema: S
     return merged.then(Step.each(site, lambda batch: keep(looked_up(batch, numbered, table), names)))
 
 
+def store_and_reduce(
+    job: Job,
+    flow: Flow,
+    site: Site,
+    prepare: Callable[[pl.DataFrame], pl.DataFrame],
+    states: States,
+    schema: Schema,
+) -> tuple[Flow, Flow]:
+    """The flow, stored, and in the same pass the mergeable states of all its rows, once prepared."""
+    flow, partial = store_beside(job, flow, site, lambda batches: _reduced(states, map(prepare, batches)))
+    return flow, _merged_states(job, partial, site, states, schema, 1)
+
+
 def _tree_reduced(job: Job, flow: Flow, site: Site, states: States, schema: Schema, count: int) -> Flow:
     """The states of at most `count` groups, in one partition."""
+    first = half(site, "reduce first") if len(flow) > 1 else site
+    flow = flow.then(Step.stream(first, lambda batches, _: iter([_reduced(states, batches)])), "changed")
+    return _merged_states(job, flow, site, states, schema, count)
 
-    # No rows give no state, lest it be taken for a first or last row.
-    def merge(pieces: pl.DataFrame) -> pl.DataFrame:
-        return states.merge(pieces) if pieces.height > 1 else pieces
 
-    def reduce(batches: Batches, context: Context) -> Batches:
-        yield merge(concat(states.partial(batch).head(batch.height) for batch in batches))
+def _reduced(states: States, batches: Batches) -> pl.DataFrame:
+    """No rows give no state, lest it be taken for a first or last row."""
+    return _merged(states, concat(states.partial(batch).head(batch.height) for batch in batches))
 
+
+def _merged(states: States, pieces: pl.DataFrame) -> pl.DataFrame:
+    return states.merge(pieces) if pieces.height > 1 else pieces
+
+
+def _merged_states(job: Job, flow: Flow, site: Site, states: States, schema: Schema, count: int) -> Flow:
     def at_least_one(found: pl.DataFrame) -> pl.DataFrame:
         return found if found.height else states.partial(empty(schema))
 
-    first = Step.stream(half(site, "reduce first") if len(flow) > 1 else site, reduce)
-    flow = tree_reduce(job, resized(flow.then(first, "changed"), count), whole(site, merge))
+    flow = tree_reduce(job, resized(flow, count), whole(site, functools.partial(_merged, states)))
     return resized(flow.then(whole(site, at_least_one), "changed"), count).with_layout(None)

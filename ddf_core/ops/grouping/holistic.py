@@ -29,17 +29,19 @@ _VALUE, _TIMES = "__value", "__times"
 
 def holistic_states(
     job: Job, flow: Flow, site: Site, wanted: Mapping[tuple[str, ...], Holistic], schema: Schema, groups: int
-) -> pl.DataFrame:
-    """These states, for each number in the column GROUP; or for the whole frame, without that column."""
+) -> tuple[Flow, pl.DataFrame]:
+    """The flow, cheap to read again; and these states of each number in the column GROUP, or of all rows."""
     labels = [GROUP] if GROUP in schema else []
     quantiles = {names: each for names, each in wanted.items() if isinstance(each.statistic, float)}
-    found = (
-        quantile_states(job, flow, site, quantiles, GROUP if labels else None, groups) if quantiles else {}
-    )
+    found: dict[str, pl.Series] = {}
+    if quantiles:
+        flow, found = quantile_states(job, flow, site, quantiles, GROUP if labels else None, groups)
+    elif not labels:
+        flow = store(job, flow, site)
     for names, each in wanted.items():
         if names not in quantiles:
             found[names[0]] = _of_distinct_values(job, flow, site, each, schema, groups)
-    return pl.DataFrame(found).with_row_index(GROUP) if labels else pl.DataFrame(found)
+    return flow, pl.DataFrame(found).with_row_index(GROUP) if labels else pl.DataFrame(found)
 
 
 def _present(batch: pl.DataFrame, values: pl.Expr, labels: Sequence[str]) -> pl.DataFrame:

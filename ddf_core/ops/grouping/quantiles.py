@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
@@ -17,21 +17,23 @@ import numpy.typing as npt
 import polars as pl
 
 from ddf_core.errors import Site
+from ddf_core.expr.evaluating import evaluated
 from ddf_core.expr.functions.aggregates import Holistic
 from ddf_core.expr.functions.sketches import Codes, float_codes, floats_of
 from ddf_core.ops.grouping.radix_selection import Candidates, Integers, Search, candidate_table, select_stored
 from ddf_core.runtime.files import Run, Sink
 from ddf_core.runtime.flow import Context, Flow, Size
 from ddf_core.runtime.job import Job
-from ddf_core.runtime.primitives import store_noting, stored_partition
+from ddf_core.runtime.primitives import store, store_watching, stored_partition
 from ddf_core.runtime.shuffle.exchange import half
 from ddf_core.runtime.stage import Ending
-from ddf_core.tables import Batches, concat
+from ddf_core.tables import Batches, concat, gathered
 
 _Floats: TypeAlias = npt.NDArray[np.float64]
 
 _VALUE = "__value"
 _CACHED_ROWS = 2**15
+_BATCHES_TOGETHER = 4
 _MOST_BRACKETS_PER_COLUMN = 8
 # A bracket this many standard errors wide on each side misses once in 100,000 times.
 _STANDARD_ERRORS = 4.5
@@ -44,29 +46,35 @@ def quantile_states(
     wanted: Mapping[tuple[str, ...], Holistic],
     label: str | None,
     groups: int,
-) -> dict[str, pl.Series]:
-    """For each quantile, the values on either side of it and the number of values, in each group."""
+) -> tuple[Flow, dict[str, pl.Series]]:
+    """The flow, cheap to read again; and each group's values on either side of each quantile, and count."""
     sources = {each.values.meta.serialize(): each.values for each in wanted.values()}
     quantiles = _Quantiles(
         list(sources.values()),
         np.array([list(sources).index(each.values.meta.serialize()) for each in wanted.values()]),
         np.array([[each.statistic] for each in wanted.values()]),
     )
-    brackets_pay = label is None and len(wanted) <= _MOST_BRACKETS_PER_COLUMN * len(sources)
-    selected = _by_brackets(job, flow, site, quantiles) if brackets_pay else None
+    selected = None
+    if label is None and len(wanted) <= _MOST_BRACKETS_PER_COLUMN * len(sources):
+        flow, bounds = _sample_brackets(job, flow, site, quantiles)
+        selected = _by_brackets(job, flow, half(site, "select"), quantiles, bounds)
+    elif label is None:
+        flow = store(job, flow, site)
     sizes, codes = selected or _by_radix(job, flow, site, quantiles, label, groups)
     found = {}
     for index, (low, high, count) in enumerate(wanted):
         found[count] = pl.Series(sizes[index])
         found[low], found[high] = (floats_of(side[index]).set(found[count] == 0, None) for side in codes)
-    return found
+    return flow, found
 
 
 def sampled(rate: float, batch: pl.DataFrame, position: int, context: Context) -> pl.DataFrame:
     """Each row with this probability, and the same rows on every run."""
     random = np.random.default_rng([context.partition, position])
-    rows = random.choice(batch.height, random.binomial(batch.height, rate), False, shuffle=False)
-    return batch[np.sort(rows.astype(np.uint32))]
+    expected = batch.height * rate
+    # The gaps between chosen rows are drawn, which gives them in order.
+    rows = random.geometric(rate, int(expected + _STANDARD_ERRORS * math.sqrt(expected)) + 1).cumsum() - 1
+    return batch[pl.Series(rows[: rows.searchsorted(batch.height)].astype(np.uint32))]
 
 
 @dataclass(frozen=True)
@@ -77,7 +85,7 @@ class _Quantiles:
     """A row for each quantile."""
 
     def values(self, batch: pl.DataFrame) -> pl.DataFrame:
-        return batch.select_seq(each.alias(str(index)) for index, each in enumerate(self.sources))
+        return pl.DataFrame(evaluated(batch, self.sources))
 
     def ranks(self, sizes: Integers) -> Integers:
         places = (sizes - 1) * self.fractions
@@ -117,15 +125,23 @@ def _by_radix(
     return _Selected(sizes, codes)
 
 
-def _by_brackets(job: Job, flow: Flow, site: Site, quantiles: _Quantiles) -> _Selected | None:
-    """None if some quantile lies outside its bracket."""
+def _sample_brackets(job: Job, flow: Flow, site: Site, quantiles: _Quantiles) -> tuple[Flow, _Floats]:
+    """The flow, stored, and a low and a high value for each quantile."""
     job.decide(site, "bracket by a sample", "a quantile's rows are too many for one task")
     rate = min(1, job.tuning.bucket_rows / flow.size.rows)
-    flow, samples = store_noting(
-        job, flow, half(site, "sample"), lambda *given: quantiles.values(sampled(rate, *given))
-    )
-    bounds = _brackets(quantiles, concat(samples)) if samples else np.zeros((len(quantiles.source_of), 2))
-    site = half(site, "select")
+
+    def sample(batches: Batches, context: Context) -> pl.DataFrame:
+        runs = enumerate(gathered(batches, _BATCHES_TOGETHER * context.batch_rows))
+        return concat(quantiles.values(sampled(rate, run, number, context)) for number, run in runs)
+
+    flow, samples = store_watching(job, flow, half(site, "sample"), sample)
+    return flow, _brackets(quantiles, concat(samples)) if samples else np.zeros((len(quantiles.source_of), 2))
+
+
+def _by_brackets(
+    job: Job, flow: Flow, site: Site, quantiles: _Quantiles, bounds: _Floats
+) -> _Selected | None:
+    """None if some quantile lies outside its bracket."""
     done = list(job.run(flow, Ending(site, functools.partial(_sift, quantiles, bounds), outputs=1)))
     tallies = np.zeros((len(bounds), 5), np.int64)
     tallies += sum(summary.note for summary, _ in done if summary.note is not None)
@@ -143,7 +159,6 @@ def _by_brackets(job: Job, flow: Flow, site: Site, quantiles: _Quantiles) -> _Se
 
 
 def _brackets(quantiles: _Quantiles, sample: pl.DataFrame) -> _Floats:
-    """A low and a high value for each quantile."""
     ordered = [np.sort(values.drop_nulls().to_numpy()) for values in sample]
     bounds = []
     for source, [fraction] in zip(quantiles.source_of, quantiles.fractions, strict=True):
@@ -155,35 +170,43 @@ def _brackets(quantiles: _Quantiles, sample: pl.DataFrame) -> _Floats:
 
 
 def _sift(
-    quantiles: _Quantiles, bounds: _Floats, batches: Batches, sinks: Sequence[Sink], _: Context
+    quantiles: _Quantiles, bounds: _Floats, batches: Batches, sinks: Sequence[Sink], context: Context
 ) -> Integers:
     """Writes the values strictly inside each bracket, and counts those up to each of its edges, and all.
 
-    Values that equal a bound are only counted, so ties cost nothing.
+    Values that equal a bound are only counted, so ties take no room.
     """
     tallies = np.zeros((len(bounds), 5), np.int64)
-    for batch in batches:
+    for run in gathered(batches, _BATCHES_TOGETHER * context.batch_rows):
         inner = []
-        # Chunk by chunk, the values need no copy, and stay in the cache.
-        for source, values in _chunks(quantiles.values(batch)):
-            numbers = (values.drop_nulls() if values.has_nulls() else values).to_numpy()
-            for pool in np.flatnonzero(quantiles.source_of == source):
-                low, high = bounds[pool]
-                reached = numbers <= high
-                near = numbers.compress(reached & (numbers >= low))
-                to_high = np.count_nonzero(reached)
-                below = to_high - len(near)
+        for source, values in enumerate(quantiles.values(run)):
+            pools = np.flatnonzero(quantiles.source_of == source)
+            # Chunk by chunk, the values need no copy, and stay in the cache.
+            parts = [[_near(numbers, *bounds[pool]) for pool in pools] for numbers in _chunks(values)]
+            for pool, own in zip(pools, zip(*parts, strict=True), strict=True):
+                (low, high), below, near = (
+                    bounds[pool],
+                    sum(n for n, _ in own),
+                    np.concatenate([n for _, n in own]),
+                )
                 to_low, before_high = below + np.count_nonzero([near == low, near < high], axis=1)
-                tallies[pool] += below, to_low, max(before_high, to_low), to_high, len(numbers)
+                tallies[pool] += below, to_low, max(before_high, to_low), below + len(near), values.count()
                 codes = float_codes(near[(near > low) & (near < high)])
                 inner.append((np.full(len(codes), pool), codes))
         sinks[0].write(Run.whole(candidate_table(inner)))
     return tallies
 
 
-def _chunks(table: pl.DataFrame) -> list[tuple[int, pl.Series]]:
-    whole = table.rechunk() if table.n_chunks() * _CACHED_ROWS > table.height else table
-    return [(place, chunk) for place, values in enumerate(whole) for chunk in values.get_chunks()]
+def _near(numbers: _Floats, low: float, high: float) -> tuple[int, _Floats]:
+    """How many of the numbers are below a bracket, and those that are within it."""
+    is_below, is_within = numbers < low, numbers <= high
+    is_within ^= is_below
+    return int(np.count_nonzero(is_below)), numbers.take(is_within.nonzero()[0])
+
+
+def _chunks(values: pl.Series) -> Iterator[_Floats]:
+    whole = values.rechunk() if values.n_chunks() * _CACHED_ROWS > values.len() else values
+    return ((chunk.drop_nulls() if chunk.has_nulls() else chunk).to_numpy() for chunk in whole.get_chunks())
 
 
 def _size_inside(tallies: Integers) -> Size:

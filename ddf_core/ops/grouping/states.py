@@ -13,6 +13,7 @@ import polars as pl
 
 from ddf_core.errors import PlanError
 from ddf_core.expr.compiler import Program, checking, compile_terms
+from ddf_core.expr.evaluating import evaluated
 from ddf_core.expr.functions.aggregates import Aggregation, Holistic
 from ddf_core.expr.functions.folds import Array, Fold, Grouping
 from ddf_core.expr.functions.formulas import FORMULA, formula_of
@@ -89,14 +90,14 @@ class _Reduction:
         folds = {names: state for names, state in self.states.items() if isinstance(state, Fold)}
         wanted = {each.meta.serialize(): each for fold in folds.values() for each in fold.arguments}
         places = {identity: place for place, identity in enumerate(wanted)}
-        return [each.alias(f"_{place}") for place, each in enumerate(wanted.values())], [
+        return list(wanted.values()), [
             (names, fold, [places[each.meta.serialize()] for each in fold.arguments])
             for names, fold in folds.items()
         ]
 
     def _computed(self, frame: pl.DataFrame, groups: Grouping) -> Iterator[tuple[str, pl.Series]]:
         wanted, folds = self._folds
-        arguments = frame.select_seq(wanted).get_columns()
+        arguments = evaluated(frame, wanted)
         for names, fold, places in folds:
             with np.errstate(all="ignore"):
                 made = fold.run(groups, *(arguments[place] for place in places))

@@ -7,23 +7,24 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
+import numpy as np
 import polars as pl
 
 from ddf_core.errors import Site
 from ddf_core.expr.functions.windows import SCANNED, Carry, Scan
 from ddf_core.ops.grouping.states import grouped
 from ddf_core.ops.windows.levels import Arrangement
-from ddf_core.runtime.files import Sink
 from ddf_core.runtime.flow import Context, Flow, Step
 from ddf_core.runtime.job import Job
+from ddf_core.runtime.primitives import store_watching
 from ddf_core.runtime.shuffle.exchange import half
-from ddf_core.runtime.stage import Ending
 from ddf_core.tables import Batches, cast_to, columns, concat, gathered, keep, slices
 
 Sides: TypeAlias = tuple[pl.DataFrame, pl.DataFrame]
 """Carries that go to later rows, and to earlier ones, with their keys."""
 
-_BATCHES_SCANNED_TOGETHER = 2
+# Rows with keys are first put in order, which is slow once they outgrow the caches.
+_BATCHES_ARRANGED_TOGETHER, _BATCHES_SCANNED_TOGETHER = 2, 32
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,7 @@ class Carrier:
             yield results.slice(before.height, batch.height).alias(self.name)
 
     def _values(self, batch: pl.DataFrame) -> pl.DataFrame:
-        return keep(batch, self.keys).with_columns(self.scan.read(batch))
+        return keep(batch, self.keys).hstack([self.scan.read(batch)])
 
     def _carried(self, carry: Carry | None, *runs: pl.DataFrame) -> pl.DataFrame:
         rows = concat(runs)
@@ -70,7 +71,7 @@ class Carrier:
         if not self.keys:
             carried = rows.select(carry)
             # Gathering copies the values, which a slice would leave tied to their whole column.
-            return carried[pl.int_range(carried.height, eager=True)]
+            return carried[pl.Series(np.arange(carried.height, dtype=np.uint32))]
         by_key = rows.lazy().group_by(columns(self.keys), maintain_order=True)
         carried = by_key.agg(carry).collect(engine="in-memory")
         return carried.explode(SCANNED) if carried[SCANNED].dtype == pl.List(rows[SCANNED].dtype) else carried
@@ -86,11 +87,10 @@ def _padded(before: pl.DataFrame, values: pl.DataFrame, after: pl.DataFrame) -> 
     return concat(cast_to(run, {SCANNED: dtype}) for run in runs)
 
 
-def scan_in_place(job: Job, stored: Flow, site: Site, carriers: Sequence[Carrier]) -> Flow:
+def scan_in_place(job: Job, flow: Flow, site: Site, carriers: Sequence[Carrier]) -> Flow:
     """The flow with a column for each scan."""
     job.decide(site, "carries", "each partition needs only a few values from the others")
-    ending = Ending(half(site, "carry"), functools.partial(_leaving, carriers))
-    notes = [summary.note for summary, _ in job.run(stored, ending)]
+    stored, notes = store_watching(job, flow, half(site, "carry"), functools.partial(_leaving, carriers))
     arriving = []
     for carrier, leaving in zip(carriers, zip(*notes, strict=True), strict=True) if job.driver else ():
         nothing = leaving[0][0].clear()
@@ -102,22 +102,23 @@ def scan_in_place(job: Job, stored: Flow, site: Site, carriers: Sequence[Carrier
     return replace(stored, partitions=tuple(partitions))
 
 
-def _leaving(
-    carriers: Sequence[Carrier], batches: Batches, _: Sequence[Sink], context: Context
-) -> list[Sides]:
-    by_batch = [[carrier.leaving(batch) for carrier in carriers] for batch in _runs(batches, context)]
-    return list(map(Carrier.joined, carriers, zip(*by_batch, strict=True)))
+def _leaving(carriers: Sequence[Carrier], batches: Batches, context: Context) -> list[Sides]:
+    by_batch = [
+        [carrier.leaving(batch) for carrier in carriers] for batch in _runs(carriers, batches, context)
+    ]
+    return list(map(Carrier.joined, carriers, zip(*by_batch, strict=True))) if by_batch[1:] else by_batch[0]
 
 
 def _scanned(
     carriers: Sequence[Carrier], outer: Sequence[Sides], batches: Batches, context: Context
 ) -> Batches:
-    held = list(_runs(batches, context))
+    held = list(_runs(carriers, batches, context))
     results = (carrier.scanned(held, sides) for carrier, sides in zip(carriers, outer, strict=True))
     for run, *added in zip(held, *results, strict=True):
         yield from slices(run.hstack(added), context.batch_rows)
 
 
-def _runs(batches: Batches, context: Context) -> Batches:
+def _runs(carriers: Sequence[Carrier], batches: Batches, context: Context) -> Batches:
     """Passing carries costs the same however few the rows are, so batches are scanned a few at a time."""
-    return gathered(batches, _BATCHES_SCANNED_TOGETHER * context.batch_rows)
+    together = _BATCHES_ARRANGED_TOGETHER if carriers[0].keys else _BATCHES_SCANNED_TOGETHER
+    return gathered(batches, together * context.batch_rows)

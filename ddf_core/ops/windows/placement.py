@@ -9,13 +9,20 @@ from dataclasses import dataclass
 import polars as pl
 
 from ddf_core.errors import Site
+from ddf_core.expr.compiler import Program
 from ddf_core.kernels.arranging import looked_up, sort_order
 from ddf_core.kernels.packing import SortKey
-from ddf_core.ops.grouping.grouped import fits_a_task, group_states, sample_keys, split_off_large
+from ddf_core.ops.grouping.grouped import (
+    fits_a_task,
+    group_states,
+    sample_keys,
+    split_off_large,
+    store_and_reduce,
+)
 from ddf_core.ops.grouping.holistic import GROUP
 from ddf_core.ops.sort import range_shuffle
 from ddf_core.ops.windows.carries import Carrier, scan_in_place
-from ddf_core.ops.windows.levels import Aggregates, Level, Windows, reach_of
+from ddf_core.ops.windows.levels import Level, Windows, reach_of
 from ddf_core.ops.windows.round_trip import round_trip
 from ddf_core.runtime.files import batches_of
 from ddf_core.runtime.flow import Context, Flow, Step
@@ -102,7 +109,7 @@ class Placement:
         names = [name for name in level.scans if level.orders[name] == order]
         carriers = [Carrier(name, level.scans[name], self.windows.keys) for name in names]
         if is_sorted:
-            scanned = scan_in_place(job, store(job, flow, site), site, carriers)
+            scanned = scan_in_place(job, flow, site, carriers)
             return scanned.then(Step.each(site, level.finishes[order]))
 
         def away(rows: Flow) -> Flow:
@@ -115,15 +122,17 @@ class Placement:
         """Rows stay where they are. None if the aggregates of the groups turn out too large to broadcast."""
         job, site, windows = self.job, self.site, self.windows
         for level in windows.levels:
-            if level.arguments.types:
-                flow = flow.then(Step.each(site, level.arguments, level.arguments.python))
-            flow = stored = store(job, flow, site)
+            # Arguments that only the last aggregates read are not worth storing with the rows.
+            is_read_later = level is not windows.levels[-1] or bool(level.scans)
+            pending = level.arguments
+            if pending.types and (is_read_later or pending.python):
+                flow, pending = flow.then(Step.each(site, pending, pending.python)), Program()
+            flow, results = self._aggregated(flow, level, pending)
+            if results and windows.keys and job.driver and results.size.bytes > job.partition_bytes // 2:
+                return None
             for order in level.finishes:
                 flow = self._scanned(flow, level, order, order in ((), sorted_by))
-            if level.aggregates:
-                if (step := self._broadcast(stored, level, level.aggregates)) is None:
-                    return None
-                flow = flow.then(step)
+            flow = flow.then(self._broadcast(results)) if results else flow
         return flow.then(Step.each(site, functools.partial(_only_outputs, self._made, windows.outputs)))
 
     @property
@@ -134,23 +143,36 @@ class Placement:
         used = {*self.read, *self._made}
         return {name: dtype for name, dtype in level.schema.items() if name in used}
 
-    def _broadcast(self, stored: Flow, level: Level, aggregates: Aggregates) -> Step | None:
-        job, site, keys = self.job, half(self.site, "aggregate"), self.windows.keys
-        schema = self._used(level)
-        rows = stored.then(Step.each(site, functools.partial(keep, names=list(schema))))
-        states = group_states(job, rows, site, aggregates.states, schema)
-        results = store(job, states.then(Step.each(site, aggregates.results)), site)
-        if keys and job.driver and results.size.bytes > job.partition_bytes // 2:
-            return None
-        job.decide(self.site, "broadcast", "the groups are few, so their aggregates go to the rows")
-        return Step.stream(
-            self.site, functools.partial(_with_results, keys), files=broadcast(job, results, site)
-        )
+    def _aggregated(self, flow: Flow, level: Level, arguments: Program) -> tuple[Flow, Flow | None]:
+        """The rows and their groups' results, both stored, if the level has aggregates."""
+        if not level.aggregates:
+            return flow, None
+        job, site, schema = self.job, half(self.site, "aggregate"), self._used(level)
+        states = level.aggregates.states
+
+        def prepare(batch: pl.DataFrame) -> pl.DataFrame:
+            return keep(arguments(batch), schema)
+
+        if states.mergeable and not states.keys and not flow.stored:
+            flow, found = store_and_reduce(job, flow, site, prepare, states, schema)
+        else:
+            flow = store(job, flow, self.site)
+            found = group_states(job, flow.then(Step.each(site, prepare)), site, states, schema)
+        return flow, store(job, found.then(Step.each(site, level.aggregates.results)), site)
+
+    def _broadcast(self, results: Flow) -> Step:
+        self.job.decide(self.site, "broadcast", "the groups are few, so their aggregates go to the rows")
+        files = broadcast(self.job, results, half(self.site, "aggregate"))
+        return Step.stream(self.site, functools.partial(_with_results, self.windows.keys), files=files)
 
 
 def _with_results(keys: Sequence[str], batches: Batches, context: Context) -> Batches:
     results = concat(batches_of(context.sources))
-    return (looked_up(batch, keys, results) for batch in batches)
+    if keys:
+        return (looked_up(batch, keys, results) for batch in batches)
+    # Constant columns take no room, and most batches are equally long.
+    constants = functools.cache(lambda rows: looked_up(pl.DataFrame(height=rows), (), results))
+    return (pl.concat([batch, constants(batch.height)], how="horizontal") for batch in batches)
 
 
 def _only_outputs(made: set[str], outputs: Sequence[str], batch: pl.DataFrame) -> pl.DataFrame:
