@@ -28,6 +28,10 @@ try:
     from ddf_core.runtime.plugins import hookimpl
     from ddf_core.runtime.session import Session, current_session
 finally:
+    if not _gc.get_freeze_count():
+        # This pair makes all objects old at once, which spares two collections a walk over them.
+        _gc.freeze()
+        _gc.unfreeze()
     if _was_collecting:
         _gc.enable()
 

@@ -95,7 +95,8 @@ def _sample(
     """Rows at random, each with the number of rows that it stands for."""
     # The stride comes from an estimate. Were that far too low, the driver would get every key.
     count = min(batch.height, most, max(batch.height // stride, _SAMPLES_PER_BUCKET))
-    rows = np.random.default_rng([context.partition, position]).choice(batch.height, count, replace=False)
+    seed = (context.partition << 40) + position
+    rows = pl.int_range(batch.height, eager=True).sample(count, seed=seed).to_numpy()
     weight = pl.lit(batch.height / max(count, 1)).alias(_WEIGHT)
     return compacted(keep(batch, dict.fromkeys(names))[rows]).with_columns(
         _positions(rows, position, numbers[context.partition]), weight

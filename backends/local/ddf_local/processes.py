@@ -8,8 +8,7 @@ import re
 import signal
 import threading
 from collections.abc import Callable
-from concurrent.futures import CancelledError, Future
-from concurrent.futures.process import BrokenProcessPool
+from concurrent.futures import BrokenExecutor, CancelledError, Future
 from typing import Any
 
 from ddf_core.errors import WorkerLost
@@ -35,7 +34,7 @@ class Processes:
         ticket.add_done_callback(self.stop)
         try:
             return call.result()
-        except BrokenProcessPool as error:
+        except BrokenExecutor as error:
             self.stop(ticket)
             raise WorkerLost(_obituary(error)) from None
         finally:
@@ -46,9 +45,7 @@ class Processes:
     def _submit(self, *call: Any) -> tuple[Any, Future[Any]]:
         while self._idle:
             executor = self._idle.pop()
-            with contextlib.suppress(
-                BrokenProcessPool
-            ):  # It died while idle, which is not this task's doing.
+            with contextlib.suppress(BrokenExecutor):  # It died while idle, which is not this task's doing.
                 return executor, executor.submit(*call)
         executor = self._start()
         return executor, executor.submit(*call)
@@ -73,7 +70,7 @@ class Processes:
             self._idle.pop().shutdown(kill_workers=True)
 
 
-def _obituary(error: BrokenProcessPool) -> str:
+def _obituary(error: BrokenExecutor) -> str:
     if not (code := re.search(r"exit codes of the workers are \{(.*)\}", str(error))):
         return " ".join(str(error).split())
     hint = ", as when the system runs out of memory" * ("SIGKILL" in code[1])
