@@ -9,6 +9,7 @@ from __future__ import annotations
 import contextlib
 import fcntl
 import functools
+import itertools
 import os
 import shutil
 import socket
@@ -16,6 +17,7 @@ import stat
 import tempfile
 import threading
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 from ddf_core.errors import BackendError
@@ -44,8 +46,18 @@ class ScratchFolder:
                 undo.pop_all()
         except OSError as error:
             raise BackendError(f"Cannot make a scratch folder in {parent}: {error.strerror}.") from error
+        self._numbers = itertools.count()
         _in_use.add(self)
         _keep_fresh()
+
+    def new_path(self) -> str:
+        return os.path.join(self.path, str(next(self._numbers)))
+
+    def remove_after(self, stop_writers: Callable[[], object]) -> None:
+        try:
+            stop_writers()
+        finally:
+            self.remove()
 
     def remove(self) -> None:
         _in_use.discard(self)

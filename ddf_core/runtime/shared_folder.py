@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import itertools
 import os
 import threading
 import uuid
@@ -66,7 +65,6 @@ class SharedFolder(Backend):
         self._folder = ScratchFolder(parent)
         capabilities = engine.describe()
         self._room = Room(capabilities.memory, capabilities.slots, parent)
-        self._numbers = itertools.count()
         self._lock = threading.RLock()
         self._usage: Usage[_Path | _Pending] = Usage(self._free)
         """Beside the driver, unfinished tasks use their paths, and paths their unfinished writers."""
@@ -131,13 +129,10 @@ class SharedFolder(Backend):
         return self.engine.export(future.future)
 
     def close(self) -> None:
-        try:
-            self.engine.close()
-        finally:
-            self._folder.remove()
+        self._folder.remove_after(self.engine.close)
 
     def _new_path(self) -> _Path:
-        self._usage.hold([file := _Path(os.path.join(self._folder.path, str(next(self._numbers))))])
+        self._usage.hold([file := _Path(self._folder.new_path())])
         return file
 
     def _track(

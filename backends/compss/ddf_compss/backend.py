@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import os
 import threading
 from collections.abc import Sequence
@@ -66,7 +65,6 @@ class CompssBackend(Backend):
         )
         self._most_cpus = max(node.units for node in nodes)
         self._folder = ScratchFolder(topology.working_directory)
-        self._numbers = itertools.count()
         self._usage: Usage[_File | _Result] = Usage(self._delete)
         """The runtime keeps its own copy of a file for pending readers, but not a path on the master."""
         self._has_lost_a_task = False
@@ -182,7 +180,7 @@ class CompssBackend(Backend):
             raise BackendError("The COMPSs runtime of this session has stopped.")
 
     def _new_file(self) -> _File:
-        file = _File(os.path.join(self._folder.path, str(next(self._numbers))))
+        file = _File(self._folder.new_path())
         self._usage.hold([file])
         return file
 

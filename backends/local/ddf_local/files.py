@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import itertools
 import os
 import threading
 from collections.abc import Iterable
@@ -36,7 +35,6 @@ class Store:
         self.room = Room(settings.memory, settings.workers, settings.scratch)
         self._crowded = held_bytes() + int(settings.memory * _CROWDED_SHARE)
         self._folder: ScratchFolder | None = None
-        self._numbers = itertools.count()
         self._lock = threading.RLock()
 
     def make_room(self) -> None:
@@ -49,7 +47,7 @@ class Store:
             raise self.room.refusal()
         with self._lock:
             self._folder = self._folder or ScratchFolder(self._scratch)
-            return os.path.join(self._folder.path, str(next(self._numbers)))
+            return self._folder.new_path()
 
     def close(self) -> None:
         if self._folder:

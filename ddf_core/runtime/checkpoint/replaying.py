@@ -10,7 +10,6 @@ from __future__ import annotations
 import dataclasses
 import hashlib
 import itertools
-import os
 import threading
 import weakref
 from collections import deque
@@ -105,7 +104,6 @@ class Replay(Relay):
         """The first thing that a function was caught doing."""
         self._folder = folder
         self._own = ScratchFolder(str(folder.root / "running"))
-        self._numbers = itertools.count()
         self._needed: set[tuple[str, int] | None] = set()
         """FILEs that were read by something that a resumed run will do again."""
         self._spent: deque[list[tuple[str, int]]] = deque([[]])
@@ -179,13 +177,10 @@ class Replay(Relay):
         return self.engine.export(future.future)
 
     def close(self) -> None:
-        try:
-            self.engine.close()
-        finally:
-            self._own.remove()
+        self._own.remove_after(self.engine.close)
 
     def _new_file(self) -> File:
-        return File(os.path.join(self._own.path, str(next(self._numbers))))
+        return File(self._own.new_path())
 
     def _recalled(self, task: Task) -> _Pending:
         pending = _Pending(task, [self._new_file() for _ in range(task.outputs)])
