@@ -59,7 +59,7 @@ def sample_some(job: Job, flow: Flow, site: Site, keys: Sequence[SortKey], bucke
     numbers = range(_ONE_SAMPLED_IN // 2, len(flow), _ONE_SAMPLED_IN)
     some = Flow(flow.partitions[numbers.start :: numbers.step])
     summaries = noting(job, some, site, _sampler(some, numbers, keys, buckets))
-    found = sum((summary.size for summary in summaries), Size(0, 0))
+    found = Size.total([summary.size for summary in summaries])
     rows, size = (count * len(flow) // len(some) for count in (found.rows, found.bytes))
     pieces = [concat(summary.note) for summary in summaries if summary.note and summary.size.rows]
     sample = Sample(pieces, replace(found, rows=rows, bytes=size, exact=False))

@@ -108,7 +108,7 @@ def reducer_edges(job: Job, site: Site, sides: Sequence[Scattered], fanout: Fano
     """Give each reducer a run of buckets of about the same measured size."""
     if job.tuning.shuffle_partitions:
         return fanout.edges
-    total = sum((side.size for side in sides), Size(0, 0))
+    total = Size.total([side.size for side in sides])
     count = job.partition_count(total)
     allowed = None
     if not job.slice_reads and count <= len(fanout.edges):
