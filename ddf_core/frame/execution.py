@@ -11,7 +11,6 @@ import traceback
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, as_completed
-from dataclasses import replace
 from typing import TypeAlias
 
 from ddf_core.errors import Site
@@ -22,7 +21,7 @@ from ddf_core.ops.node import Node
 from ddf_core.optimizer import optimize
 from ddf_core.runtime.flow import Flow, lowering_operator
 from ddf_core.runtime.job import Job
-from ddf_core.runtime.primitives import store, store_on_disk, unnested, widened
+from ddf_core.runtime.primitives import store, store_on_disk, unnested
 from ddf_core.runtime.session import Session, current_session
 from ddf_core.tables import least_row_bytes
 from ddf_core.traversal import bottom_up, use_counts
@@ -116,15 +115,7 @@ class _Lowering:
     def _lowered(self, node: Node, job: Job) -> Flow:
         job.python_ahead = node in self._before_python
         lowering_operator.set(self._numbers[node])
-        flow = node.lower(job, *map(self._take, node.inputs))
-        if isinstance(node, Stored):
-            flow = replace(
-                flow,
-                partitions=tuple(replace(each, operator=self._numbers[node]) for each in flow.partitions),
-            )
-        if node.row_for_row and node.inputs and len(node.schema) > len(node.input.schema):
-            flow = widened(flow, least_row_bytes(node.schema))
-        flow = unnested(job, flow, node.site)
+        flow = unnested(job, node.lower(job, *map(self._take, node.inputs)), node.site)
         uses = self._uses[node]
         return store(job, flow, Site(f"share between {uses} branches", node.site.line)) if uses > 1 else flow
 

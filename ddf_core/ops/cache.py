@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ddf_core.errors import PlanError, Site
 from ddf_core.ops.node import Node
 from ddf_core.runtime.driver import Driver
-from ddf_core.runtime.flow import Flow
+from ddf_core.runtime.flow import Flow, lowering_operator
 from ddf_core.runtime.job import Job
 from ddf_core.runtime.primitives import store, stored_partition
 from ddf_core.runtime.session import Session
@@ -75,7 +75,9 @@ class Stored(Node):
             raise PlanError(
                 f"This frame reads {self.site.operator} of another session, which alone can use it."
             )
-        return self.flow
+        operator = lowering_operator.get()  # Each action numbers its operators anew.
+        partitions = tuple(replace(part, operator=operator) for part in self.flow.partitions)
+        return replace(self.flow, partitions=partitions)
 
 
 def resolve_caches(roots: Sequence[Node], session: Session) -> list[Node]:

@@ -14,9 +14,9 @@ from ddf_core.errors import PlanError, Site
 from ddf_core.ops.node import Node
 from ddf_core.runtime.flow import Context, Flow, Step
 from ddf_core.runtime.job import Job
-from ddf_core.runtime.primitives import check_rows, counted
+from ddf_core.runtime.primitives import check_rows, counted, widened
 from ddf_core.runtime.shuffle.exchange import Buckets, even_fanout, gather, half, scatter
-from ddf_core.tables import Batches
+from ddf_core.tables import Batches, least_row_bytes
 from ddf_core.types import Schema
 
 
@@ -45,7 +45,7 @@ class RowIndex(Node):
         spans = itertools.pairwise(first_positions(flow))
         steps = (Step.stream(self.site, functools.partial(_numbered, self.name, *span)) for span in spans)
         numbered = (part.then(step, "same") for part, step in zip(flow.partitions, steps, strict=True))
-        return replace(flow, partitions=tuple(numbered))
+        return widened(replace(flow, partitions=tuple(numbered)), least_row_bytes(self.schema))
 
     def needs(self, wanted: Set[str]) -> Sequence[Set[str]]:
         return [wanted - {self.name}]

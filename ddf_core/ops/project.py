@@ -15,7 +15,8 @@ from ddf_core.expr.terms import Column, Term, columns_of, with_columns_renamed
 from ddf_core.ops.node import UNNAMED, Node
 from ddf_core.runtime.flow import Flow, Step
 from ddf_core.runtime.job import Job
-from ddf_core.tables import keep
+from ddf_core.runtime.primitives import widened
+from ddf_core.tables import keep, least_row_bytes
 from ddf_core.types import Schema, require_columns, require_unique
 
 
@@ -59,7 +60,9 @@ class Project(Node):
         layout = flow.layout and flow.layout.renamed(
             {source: name for name in reversed(self.names) if (source := self.source_of(name)) is not None}
         )
-        return flow.then(step).with_layout(layout)
+        flow = flow.then(step).with_layout(layout)
+        is_wider = len(self.schema) > len(self.input.schema)
+        return widened(flow, least_row_bytes(self.schema)) if is_wider else flow
 
     def needs(self, wanted: Set[str]) -> Sequence[Set[str]]:
         computed = (term for name, term in self.assigned.items() if name in wanted)
