@@ -5,9 +5,12 @@ from __future__ import annotations
 import os
 import subprocess
 import sys
+import uuid
 
 from ddf_core.errors import DDFError
+from ddf_core.runtime.reporting.stream import EventLog, EventStream
 from ddf_core.runtime.resources import thread_budget
+from ddf_core.runtime.settings import Settings
 
 
 class MonitorProcess:
@@ -35,3 +38,12 @@ class MonitorProcess:
     def close(self) -> None:
         self._process.terminate()
         self._process.wait()
+
+
+def start_monitor(events: EventStream, settings: Settings) -> MonitorProcess:
+    """Over the session's log; or over a temporary one, which starts with the events so far."""
+    if settings.log:
+        return MonitorProcess(settings.log)
+    log = os.path.join(settings.scratch, f"ddf-{uuid.uuid4().hex}.jsonl")
+    events.listen(EventLog(log), replay=True)
+    return MonitorProcess(log, temporary=True)

@@ -7,24 +7,21 @@ import contextlib
 import os
 import pkgutil
 import secrets
-import socket
 import sys
 import threading
-import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, Self
 
 from ddf_core.errors import BackendError
-from ddf_core.events import SessionFinished, SessionStarted
+from ddf_core.events import SessionFinished
 from ddf_core.runtime.backend import Backend, Capabilities
 from ddf_core.runtime.driver import Driver
 from ddf_core.runtime.job import Job
 from ddf_core.runtime.plugins import require_backend, start_backend
 from ddf_core.runtime.rehearsal import Rehearsal
 from ddf_core.runtime.relay import Relay
-from ddf_core.runtime.reporting.progress import Progress
 from ddf_core.runtime.reporting.report import RunReport
-from ddf_core.runtime.reporting.stream import EventLog, EventStream
+from ddf_core.runtime.reporting.stream import EventStream, start_events
 from ddf_core.runtime.settings import Settings, Tuning
 from ddf_core.runtime.stage import require_outside_task
 from ddf_core.spelling import SpellingChecked
@@ -87,35 +84,24 @@ class Session(SpellingChecked):
         self._at_close = contextlib.ExitStack()
         self.events = EventStream()
         self.checkpoint = _open_checkpoint(self.settings, self.events)
-        self._start_events()
+        if event_log := start_events(self.events, self.settings):
+            self._own(event_log.close)
 
-    def _start_events(self) -> None:
-        if self.settings.progress:
-            self.events.listen(Progress(self.events.lock))
-        if self.settings.log:
-            self.events.listen(EventLog(self.settings.log))
-            atexit.register(self.close)
-        script, slurm_job = os.path.basename(sys.argv[0] if sys.argv else ""), os.environ.get("SLURM_JOB_ID")
-        self.events.emit(
-            SessionStarted(self.settings.backend, script, socket.gethostname(), os.getpid(), slurm_job)
-        )
+    def _own(self, close: Callable[[], object]) -> None:
+        """Have `close` called with the session's, at the latest when Python exits."""
+        self._at_close.callback(close)
+        # Each time, so as to run before the exit handlers of an engine that has just started.
+        atexit.register(self.close)
 
     def monitor(self) -> str:
         """Start the web monitor, which also shows the earlier actions, and give its URL."""
         with self._lock:
             self._require_open()
             if self._monitor_url is None:
-                atexit.register(self.close)
-                log = self.settings.log or os.path.join(
-                    self.settings.scratch, f"ddf-{uuid.uuid4().hex}.jsonl"
-                )
-                if temporary := self.settings.log is None:
-                    self.events.listen(EventLog(log), replay=True)
                 # By name, since the monitor is a layer above.
-                process = pkgutil.resolve_name("ddf_core.monitor.launching:MonitorProcess")(
-                    log, temporary=temporary
-                )
-                self._at_close.callback(process.close)
+                start = pkgutil.resolve_name("ddf_core.monitor.launching:start_monitor")
+                process = start(self.events, self.settings)
+                self._own(process.close)
                 self._monitor_url = str(process.url)
             return self._monitor_url
 
@@ -130,7 +116,7 @@ class Session(SpellingChecked):
             if self._driver is None:
                 backend = _start(self.settings)
                 self._driver = Driver(self.checkpoint.around(backend) if self.checkpoint else backend)
-                atexit.register(self.close)
+                self._own(self._driver.close)
             return self._driver
 
     def _require_open(self) -> None:
@@ -178,9 +164,7 @@ class Session(SpellingChecked):
             self.space.clear()
             self.events.emit(SessionFinished.after(self._error or _uncaught()))
             self._error = None
-            with self._at_close:
-                if self._driver:
-                    self._driver.close()
+            self._at_close.close()
 
     @contextlib.contextmanager
     def as_current(self) -> Iterator[Self]:

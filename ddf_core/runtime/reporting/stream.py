@@ -6,6 +6,8 @@ import itertools
 import json
 import math
 import os
+import socket
+import sys
 import threading
 import weakref
 from collections import deque
@@ -18,6 +20,8 @@ from ddf_core.errors import PlanError, warn
 from ddf_core.events import ActionStarted, Event, SessionFinished, SessionStarted, StageFreed
 from ddf_core.runtime.driver import Handle
 from ddf_core.runtime.plugins import GROUP, hookimpl, hookspec
+from ddf_core.runtime.reporting.progress import Progress
+from ddf_core.runtime.settings import Settings
 
 _REMEMBERED = 20_000
 """Events, and operators of their plans."""
@@ -135,10 +139,25 @@ class EventLog:
         record = {key: _finite(value) for key, value in event.record().items()}
         self._file.write(json.dumps({**record, "session": self._session}).encode() + b"\n")
         if isinstance(event, SessionFinished):
-            self._file.close()
+            self.close()
+
+    def close(self) -> None:
+        self._file.close()
 
     def __repr__(self) -> str:
         return f"The event log {self.path}"
+
+
+def start_events(events: EventStream, settings: Settings) -> EventLog | None:
+    """Add the listeners that the settings ask for, and announce the session. Gives its log, if it has one."""
+    if settings.progress:
+        events.listen(Progress(events.lock))
+    log = EventLog(settings.log) if settings.log else None
+    if log:
+        events.listen(log)
+    script, slurm_job = os.path.basename(sys.argv[0] if sys.argv else ""), os.environ.get("SLURM_JOB_ID")
+    events.emit(SessionStarted(settings.backend, script, socket.gethostname(), os.getpid(), slurm_job))
+    return log
 
 
 def _weight(event: Event) -> int:
