@@ -13,7 +13,8 @@ from typing import Any, NamedTuple, get_args
 from ddf_core.errors import DataError, PlanError, Site, listing, require_option, suggest
 from ddf_core.expr.terms import Term
 from ddf_core.frame.execution import kept
-from ddf_core.io.saving.destination import Mode, dataset_names, remove_dataset, require_appendable
+from ddf_core.io.saving.contents import dataset_names, remove_dataset, require_appendable
+from ddf_core.io.saving.destination import Mode
 from ddf_core.io.storage import Location, PathLike, StorageOptions
 from ddf_core.ops.node import UNNAMED, Node
 from ddf_core.ops.project import choose

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-import itertools
 import os
-import re
 import secrets
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -16,14 +14,15 @@ import polars as pl
 import pyarrow as pa
 from pyarrow import fs
 
-from ddf_core.errors import DataError, PlanError, Site, listing
+from ddf_core.errors import DataError, PlanError, Site
 from ddf_core.io.hive import folder_name, folder_values
 from ddf_core.io.listing import Listing
-from ddf_core.io.locations import Inputs, inputs_under, is_hidden
+from ddf_core.io.locations import Inputs, inputs_under
 from ddf_core.io.manifest import ANY_PART, MANIFEST, Manifest
+from ddf_core.io.saving.contents import files_in, is_data, require_appendable, require_only_a_dataset
 from ddf_core.io.saving.publishing import Moves, finish_others, publish
 from ddf_core.io.saving.renaming import NO_REPLACE, keep_access, renamed
-from ddf_core.io.saving.staging import CLAIM, COMMITTED, STAGING, staging_in, staging_of, sweep, tags_in
+from ddf_core.io.saving.staging import STAGING, staging_in, staging_of, sweep, tags_in
 from ddf_core.io.storage import Location
 from ddf_core.runtime.files import Sink
 from ddf_core.runtime.flow import Context, Flow
@@ -34,7 +33,6 @@ from ddf_core.tables import Batches, column, gathered, keep
 from ddf_core.types import Schema, type_name
 
 Mode: TypeAlias = Literal["error", "overwrite", "append"]
-_MARKER = re.compile(rf"_SUCCESS|_(common_)?metadata|\..*\.crc|\.DS_Store|{MANIFEST}|{COMMITTED}[\w-]+")
 _BATCHES_GROUPED_TOGETHER = 4
 
 
@@ -132,7 +130,7 @@ class Destination:
                 own = (tag for tag in tags_in(location.parent, STAGING) if tag.startswith(self._stamp))
                 return any(_receipt(staging_of(location.parent, tag), location).info().is_file for tag in own)
             if location.info().type != fs.FileType.Directory or not self._is_among(
-                _files_in(location, Listing())
+                files_in(location, Listing())
             ):
                 return False
             finish_others(location)
@@ -147,7 +145,7 @@ class Destination:
             if self.mode == "error" and self.location.info().type == fs.FileType.Directory:
                 finish_others(self.location)  # The rerun of a killed save gets no further than this.
             seen = Listing()
-            data = [entry for name, entry in self._present(seen).items() if _is_data(name)]
+            data = [entry for name, entry in self._present(seen).items() if is_data(name)]
             if self.mode != "append" or not data:
                 return list(self.schema)
             inputs = inputs_under(self.location, data, is_whole_folder=True, seen=seen)
@@ -171,7 +169,7 @@ class Destination:
         if kind != (fs.FileType.File if self.single_file else fs.FileType.Directory):
             wanted = "one file" if self.single_file else "a folder. For one file, give single_file=True"
             raise DataError(f"{location} is a {kind.name.lower()}, but this save writes {wanted}.")
-        names = {} if self.single_file else _files_in(location, seen)
+        names = {} if self.single_file else files_in(location, seen)
         if self._is_among(names):
             return names
         if self.mode != "overwrite":
@@ -179,8 +177,8 @@ class Destination:
         if self.mode == "error" and (names or self.single_file):
             raise _exists_already(location)
         if self.mode == "overwrite":
-            _require_only_a_dataset(location, names, "overwrite")
-        for name in filter(_is_data, names if self.mode == "append" else ()):
+            require_only_a_dataset(location, names, "overwrite")
+        for name in filter(is_data, names if self.mode == "append" else ()):
             if self.format.name not in name.rpartition("/")[2].lower().split(".")[1:]:
                 raise DataError(f"Cannot append {self.format.name} files to {location}, which holds {name}.")
         return names
@@ -238,7 +236,7 @@ class Destination:
             f"{folder}part-{number:06}-{self._stamp}{self.format.suffix}": staged
             for number, (folder, staged) in enumerate(parts, first)
         }
-        if (self.format.is_text or self.keys) and not any(map(_is_data, kept)):
+        if (self.format.is_text or self.keys) and not any(map(is_data, kept)):
             new[MANIFEST] = MANIFEST
         return Moves(new, present if self.mode == "overwrite" else [])
 
@@ -261,53 +259,3 @@ def _receipt(staging: Location, file: Location) -> Location:
 
 def _exists_already(location: Location) -> DataError:
     return DataError(f'{location} exists already. Give mode="overwrite" or mode="append", or another path.')
-
-
-def _is_data(name: str) -> bool:
-    return not any(map(is_hidden, name.split("/")))
-
-
-def _files_in(folder: Location, seen: Listing) -> dict[str, fs.FileInfo]:
-    entries = (entry for entry in seen.entries(folder, recursive=True) if entry.type != fs.FileType.Directory)
-    files = ((folder.below(entry.path), entry) for entry in entries)
-    return {
-        "/".join(names): entry
-        for names, entry in files
-        if not any(name.startswith((STAGING, CLAIM)) for name in names)
-    }
-
-
-def _require_only_a_dataset(folder: Location, names: Iterable[str], action: str) -> None:
-    for name in names:
-        *folders, base = name.split("/")
-        above = itertools.accumulate(folders, os.path.join) if folder.is_local else ()
-        if link := next((each for each in above if os.path.islink((folder / each).path)), None):
-            raise DataError(f"Refusing to {action} {folder}: {link} links to another folder. Unlink it.")
-        if not (
-            all("=" in each for each in folders) and (ANY_PART.fullmatch(base) or _MARKER.fullmatch(base))
-        ):
-            raise DataError(
-                f"Refusing to {action} {folder}: it holds {name}, which is not part of a dataset."
-            )
-
-
-def require_appendable(refusal: str, old: Schema, new: Schema, typed: Iterable[str]) -> None:
-    if set(old) != set(new):
-        raise DataError(f"{refusal} it has the columns {listing(old)}, not {listing(new)}.")
-    for name in typed:
-        if old[name] != new[name]:
-            types = f"{type_name(old[name])} there and {type_name(new[name])} here"
-            raise DataError(f"{refusal} column {name!r} is {types}. Cast it first.")
-
-
-def dataset_names(folder: Location) -> list[str]:
-    with folder.reporting("list"):
-        return sorted(str(folder.at(each.path)) for each in folder.entries() if not is_hidden(each.base_name))
-
-
-def remove_dataset(folder: Location) -> None:
-    with folder.reporting("remove"):
-        if folder.info().type != fs.FileType.Directory:
-            raise DataError(f"There is no folder {folder}.")
-        _require_only_a_dataset(folder, _files_in(folder, Listing()), "remove")
-        folder.remove()

@@ -1,0 +1,70 @@
+"""What a saved folder holds, and whether that may be appended to, replaced or removed."""
+
+from __future__ import annotations
+
+import itertools
+import os
+import re
+from collections.abc import Iterable
+
+from pyarrow import fs
+
+from ddf_core.errors import DataError, listing
+from ddf_core.io.listing import Listing
+from ddf_core.io.locations import is_hidden
+from ddf_core.io.manifest import ANY_PART, MANIFEST
+from ddf_core.io.saving.staging import CLAIM, COMMITTED, STAGING
+from ddf_core.io.storage import Location
+from ddf_core.types import Schema, type_name
+
+_MARKER = re.compile(rf"_SUCCESS|_(common_)?metadata|\..*\.crc|\.DS_Store|{MANIFEST}|{COMMITTED}[\w-]+")
+
+
+def is_data(name: str) -> bool:
+    return not any(map(is_hidden, name.split("/")))
+
+
+def files_in(folder: Location, seen: Listing) -> dict[str, fs.FileInfo]:
+    entries = (entry for entry in seen.entries(folder, recursive=True) if entry.type != fs.FileType.Directory)
+    files = ((folder.below(entry.path), entry) for entry in entries)
+    return {
+        "/".join(names): entry
+        for names, entry in files
+        if not any(name.startswith((STAGING, CLAIM)) for name in names)
+    }
+
+
+def require_only_a_dataset(folder: Location, names: Iterable[str], action: str) -> None:
+    for name in names:
+        *folders, base = name.split("/")
+        above = itertools.accumulate(folders, os.path.join) if folder.is_local else ()
+        if link := next((each for each in above if os.path.islink((folder / each).path)), None):
+            raise DataError(f"Refusing to {action} {folder}: {link} links to another folder. Unlink it.")
+        if not (
+            all("=" in each for each in folders) and (ANY_PART.fullmatch(base) or _MARKER.fullmatch(base))
+        ):
+            raise DataError(
+                f"Refusing to {action} {folder}: it holds {name}, which is not part of a dataset."
+            )
+
+
+def require_appendable(refusal: str, old: Schema, new: Schema, typed: Iterable[str]) -> None:
+    if set(old) != set(new):
+        raise DataError(f"{refusal} it has the columns {listing(old)}, not {listing(new)}.")
+    for name in typed:
+        if old[name] != new[name]:
+            types = f"{type_name(old[name])} there and {type_name(new[name])} here"
+            raise DataError(f"{refusal} column {name!r} is {types}. Cast it first.")
+
+
+def dataset_names(folder: Location) -> list[str]:
+    with folder.reporting("list"):
+        return sorted(str(folder.at(each.path)) for each in folder.entries() if not is_hidden(each.base_name))
+
+
+def remove_dataset(folder: Location) -> None:
+    with folder.reporting("remove"):
+        if folder.info().type != fs.FileType.Directory:
+            raise DataError(f"There is no folder {folder}.")
+        require_only_a_dataset(folder, files_in(folder, Listing()), "remove")
+        folder.remove()
