@@ -1,0 +1,16 @@
+import pytest
+
+import ddf_core as ddf
+from ddf_core.io.csv import parser as csv_parser
+
+
+@pytest.fixture(params=["grid", "records"])
+def read_csv(request, tmp_path, monkeypatch):
+    """Reads these contents, once with each of the two parsers."""
+    monkeypatch.setattr(csv_parser, "_SMALL_BLOCK", 0 if request.param == "grid" else 2**30)
+
+    def read_csv(content, **options):
+        (tmp_path / "t.csv").write_bytes(content.encode() if isinstance(content, str) else content)
+        return ddf.read.csv(tmp_path / "t.csv", **options).to_dict()
+
+    return read_csv

@@ -1,0 +1,78 @@
+"""Rows far into a CSV file that are unlike those before them."""
+
+import datetime as dt
+
+import pytest
+
+import ddf_core as ddf
+
+
+def with_late(path, row, usual="1,10,"):
+    """A file in which the sample misses this row."""
+    rows = [f"{usual}\n"] * 200_000
+    rows[100_003] = f"{row}\n"
+    path.write_text("n,x,y\n" + "".join(rows))
+    return path
+
+
+@pytest.mark.parametrize(
+    ("row", "expected"), [("1,2.5,", (2.5, None)), ("1,007,", ("007", None)), ("1,NA,4", (None, 4))]
+)
+def test_a_late_value_widens_the_type(tmp_path, row, expected):
+    assert ddf.read.csv(with_late(tmp_path / "t.csv", row)).to_polars().row(100_003)[1:] == expected
+
+
+@pytest.mark.parametrize(("usual", "code"), [("10", "+441130000000"), ("1.5", "9007199254740993")])
+def test_a_late_code_stays_as_it_was_written(tmp_path, usual, code):
+    path = with_late(tmp_path / "t.csv", f"1,{code},", f"1,{usual},")
+    assert ddf.read.csv(path).to_polars()["x"][100_003] == code
+
+
+@pytest.mark.parametrize(
+    ("usual", "late", "expected"),
+    [
+        ("2020-02-29", "2021-02-29", "2021-02-29"),
+        ("2020-02-29", "2020-03-01 10:00:00", dt.datetime(2020, 3, 1, 10)),
+        ("true", "maybe", "maybe"),
+        ('"1,5"', '"2,5 kg"', "2,5 kg"),
+        ("12", "9999999999999999999", "9999999999999999999"),
+        ('"1,234.5"', '"9,007,199,254,740,993"', "9,007,199,254,740,993"),
+    ],
+)
+def test_a_late_value_of_any_kind_is_learnt(tmp_path, usual, late, expected):
+    path = with_late(tmp_path / "t.csv", f"1,{late},", f"1,{usual},")
+    assert ddf.read.csv(path).to_polars()["x"][100_003] == expected
+
+
+def test_a_later_fraction_does_not_round_an_earlier_integer(tmp_path):
+    rows = ["1,10\n"] * 2_000_000
+    rows[100_003], rows[1_900_003] = "1,9007199254740993\n", "1,2.5\n"
+    (tmp_path / "t.csv").write_text("n,x\n" + "".join(rows))
+    assert ddf.read.csv(tmp_path / "t.csv").to_polars()["x"][100_003] == "9007199254740993"
+
+
+@pytest.mark.parametrize(
+    ("usual", "code"), [("10", "+441130000000"), ("1.5", "9007199254740993"), ('"1,5"', "9007199254740993")]
+)
+def test_past_the_checked_size_a_late_code_is_refused_not_rounded(tmp_path, monkeypatch, usual, code):
+    monkeypatch.setattr("ddf_core.io.csv.reader.CHECKED_CSV_BYTES", 1000)
+    frame = ddf.read.csv(with_late(tmp_path / "t.csv", f"1,{code},", f"1,{usual},"))
+    with pytest.raises(ddf.DDFError, match=rf"line 100005, column 'x': '\+?{code.lstrip('+')}'"):
+        frame.to_arrow()
+
+
+@pytest.mark.parametrize("row", ["1,2.5,", "1,007,", "1,2", "1,2,3,4", '1,"2,'])
+def test_past_the_checked_size_a_late_value_is_refused_not_misread(tmp_path, monkeypatch, row):
+    monkeypatch.setattr("ddf_core.io.csv.reader.CHECKED_CSV_BYTES", 1000)
+    frame = ddf.read.csv(with_late(tmp_path / "t.csv", row), partitions=3).select("x")
+    with pytest.raises(ddf.DDFError, match=r"t\.csv, line 100005"):
+        frame.to_arrow()
+
+
+@pytest.mark.parametrize("names", [["n"], ["y"], ["n", "x", "y"]])
+@pytest.mark.parametrize("rows", ["1,2\n1,2,3,4", "1,2,3,4\n1,2", "1,2,3,\n1,2"])
+def test_a_long_and_a_short_row_do_not_hide_each_other(tmp_path, monkeypatch, rows, names):
+    monkeypatch.setattr("ddf_core.io.csv.reader.CHECKED_CSV_BYTES", 1000)
+    frame = ddf.read.csv(with_late(tmp_path / "t.csv", rows)).select(names)
+    with pytest.raises(ddf.DDFError, match=r"line 10000[56]: .* fields, not 3"):
+        frame.to_arrow()

@@ -1,0 +1,94 @@
+"""Cutting CSV into names, rows and fields."""
+
+import datetime as dt
+import random
+
+import pytest
+
+import ddf_core as ddf
+
+
+@pytest.mark.parametrize(
+    ("content", "b"),
+    [
+        ("\ufeffa,b\r\n1,x\r\n,\r\n2,y\r\n,\r\n", ["x", "y"]),
+        ("a,b\r1,TRUE\r,\r2,FALSE\r", [True, False]),
+        ("a,b\r\n1,1/31/2024\r\n,\r\n2,2/1/2024\r\n", [dt.date(2024, 1, 31), dt.date(2024, 2, 1)]),
+        ("a;b\r\n1;1,5\r\n;\r\n2;3\r\n;", [1.5, 3]),
+        ("a\tb\r\n1\tx\r\n\t\r\n2\ty\r\n".encode("utf-16"), ["x", "y"]),
+    ],
+)
+def test_a_spreadsheets_empty_rows_go_but_not_in_silence(read_csv, content, b):
+    with pytest.warns(UserWarning, match=r"t\.csv, line 3: .*left out.*empty_rows='keep'"):
+        assert read_csv(content) == {"a": [1, 2], "b": b}
+    assert read_csv(content, empty_rows="keep")["a"][:3] == [1, None, 2]
+
+
+@pytest.mark.parametrize("content", ["a,b\r\n1,x\r\n,\r\n2,y\r\n", "a;b\n1;x\n;\n2;y\n"])
+def test_empty_rows_that_either_could_have_saved_are_refused_with_the_fix(read_csv, content):
+    with pytest.raises(ddf.DDFError, match=r"t\.csv, line 3: .*empty_rows='drop'.*empty_rows='keep'"):
+        read_csv(content)
+    assert read_csv(content, empty_rows="keep")["a"] == [1, None, 2]
+    assert read_csv(content, empty_rows="drop")["a"] == [1, 2]
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n"])
+def test_they_stay_where_every_column_has_other_nulls(read_csv, end):
+    content = end.join(["a,b", "1,", ",", ",y", ""])
+    with pytest.warns(UserWarning, match=r"t\.csv, line 3: .*empty_rows='drop'"):
+        assert read_csv(content) == {"a": [1, None, None], "b": [None, None, "y"]}
+
+
+@pytest.mark.filterwarnings("error")
+def test_empty_rows_that_are_in_no_doubt(read_csv):
+    clean = {"a": [1, 2], "b": ["x", "y"]}
+    assert read_csv("Title,\n,\na,b\n1,x\n,\n2,y\n") == clean
+    assert read_csv("a,b,\n1,x,\n,,\n2,y,\n") == clean
+    assert read_csv("a,b\n1,x\n,\n2,y\n", empty_rows="drop") == clean
+    assert read_csv('a,b\r\n1,"x\r\n,\r\n"\r\n2,\r\n') == {"a": [1, 2], "b": ["x\r\n,\r\n", None]}
+
+
+@pytest.mark.parametrize("partitions", [1, 40])
+def test_backslashes_as_spark_writes_them(read_csv, partitions):
+    content = 'n,t\n1,"a,\\"b\\"\n"\n2,"c,\\\\"\n3,d\\e\n4,""\n'
+    assert read_csv(content, partitions=partitions)["t"] == ['a,"b"\n', "c,\\", "d\\e", ""]
+    assert read_csv('n,t\n1,"C:\\"\n2,"D:\\"\n', partitions=partitions)["t"] == ["C:\\", "D:\\"]
+
+
+def test_names(read_csv):
+    assert list(read_csv(",a ,a,\n0,1,2,3\n")) == ["column_1", "a", "a_3", "column_4"]
+    assert read_csv("a,b\n") == {"a": [], "b": []}
+    assert read_csv("1,2\n", header=False) == {"column_1": [1], "column_2": [2]}
+    assert read_csv("1,2\n", header=False, schema={"x": str, "y": float}) == {"x": ["1"], "y": [2.0]}
+
+
+def test_rows_that_might_be_data_are_not_taken_for_a_title_in_silence(read_csv):
+    content = "name,\nann,\n,\nbob,late\ncy,ok\n"
+    with pytest.warns(UserWarning, match=r"t\.csv, line 4: .*skip_rows=0; skip_rows=3"):
+        assert read_csv(content) == {"bob": ["cy"], "late": ["ok"]}
+    assert read_csv(content, skip_rows=0, empty_rows="keep")["name"] == ["ann", None, "bob", "cy"]
+
+
+def test_a_record_past_the_limit(tmp_path):
+    (tmp_path / "t.csv").write_text('a,b\n1,"' + ("x" * 1023 + "\n") * 9000 + '"\n')
+    with pytest.raises(ddf.DDFError, match="line 2: the record is longer than the limit of 8 MiB"):
+        ddf.read.csv(tmp_path / "t.csv").count()
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_random_text_reads_as_it_was_written_wherever_it_is_cut(read_csv, seed):
+    draw = random.Random(seed)
+    width, sep, end = draw.randint(1, 4), draw.choice(",;\t"), draw.choice(["\n", "\r\n", "\r"])
+    letters = draw.choice(['ab0 ,;"\n\r\té', 'ab"', "abcdefgh0123"])
+    rows = [["".join(draw.choices(letters, k=draw.randint(0, 6))) for _ in range(width)] for _ in range(40)]
+
+    def field(value):
+        is_bare = (
+            value[:1] not in '"' and not set(value) & {sep, "\r", "\n"} and (seed % 2 or '"' not in value)
+        )
+        return value if is_bare else '"' + value.replace('"', '""') + '"'
+
+    names = list("pqrs"[:width])
+    content = "".join(sep.join(map(field, row)) + end for row in [names, *rows])
+    found = read_csv(content, sep=sep, schema=str, partitions=draw.randint(1, 12))
+    assert [list(row) for row in zip(*found.values(), strict=True)] == rows
