@@ -151,3 +151,15 @@ def test_a_sum_of_decimals_is_exact_or_raises(keys, partitions, sign):
         # Four of these wrap 128 bits to a number that would fit.
         with pytest.raises(ddf.DDFError, match="Decimal overflow"):
             frame(*["9" * 36] * 4).select(total=total).to_dict()
+
+
+@pytest.mark.parametrize(
+    ("dtype", "end"),
+    [(pa.date32(), 2**31 - 1), (pa.timestamp("ms"), 2**63 - 1), (pa.timestamp("us", "UTC"), 2**63 - 1)],
+)
+def test_a_moment_beyond_the_calendar_has_no_text(dtype, end):
+    moments = ddf.from_dict({"x": pa.array([0, end, -end], dtype)})
+    first, *others = moments.select(X.try_cast(str)).to_dict()["x"]
+    assert (first[:10], others) == ("1970-01-01", [None, None])
+    with pytest.raises(ddf.DDFError, match=f"{end} since 1970.* cannot be cast to string"):
+        moments.select(X.cast(str)).to_dict()

@@ -10,6 +10,8 @@ from typing import Any
 import polars as pl
 
 from ddf_core.errors import DataError, PlanError
+from ddf_core.expr.coercion import unit_of
+from ddf_core.expr.functions.calendar_ends import ticks_in_a_day
 from ddf_core.expr.functions.declaring import TEXT, evaluate, magnitude, on_columns, require_results
 from ddf_core.expr.functions.logic import literal_column, matchable
 from ddf_core.expr.functions.text import require_pattern, require_template
@@ -17,6 +19,7 @@ from ddf_core.expr.terms import Kernel, Literal, Typed, row_wise
 from ddf_core.types import common_type, type_name
 
 _BOOLEAN_WORDS = {"true": True, "false": False, "t": True, "f": False, "1": True, "0": False}
+_CALENDAR_DAYS = 95_000_000
 _LISTS = (pl.List, pl.Array)
 _CLOCK = "%H:%M:%S%.f"
 _MOMENT_FORMATS = (f"%Y-%m-%d {_CLOCK}", "%Y-%m-%d %H:%M", "%Y-%m-%d")
@@ -75,6 +78,9 @@ def _converted(value: pl.Expr, source: Any, dtype: Any) -> pl.Expr:
         if dtype != pl.Float32:
             return parse_text(value, dtype)
         value, source = parse_text(value, pl.Float64()), pl.Float64()
+    if dtype == pl.String and source in (pl.Date, pl.Datetime) and unit_of(source) != "ns":
+        furthest = _CALENDAR_DAYS * ticks_in_a_day(source)  # Beyond it, Polars panics.
+        value = pl.when(value.to_physical().is_between(-furthest, furthest)).then(value)
     result = value.cast(dtype, strict=False)
     if dtype == pl.Float32 and source == pl.Float64:
         return pl.when(result.is_finite() | ~value.is_finite()).then(result)
