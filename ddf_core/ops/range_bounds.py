@@ -59,7 +59,7 @@ def sample_some(job: Job, flow: Flow, site: Site, keys: Sequence[SortKey], bucke
     numbers = range(_ONE_SAMPLED_IN // 2, len(flow), _ONE_SAMPLED_IN)
     some = Flow(flow.partitions[numbers.start :: numbers.step])
     summaries = noting(job, some, site, _sampler(some, numbers, keys, buckets))
-    found = sum((summary.size for summary in summaries), Size(0, 0))
+    found = Size.total([summary.size for summary in summaries])
     rows, size = (count * len(flow) // len(some) for count in (found.rows, found.bytes))
     pieces = [concat(summary.note) for summary in summaries if summary.note and summary.size.rows]
     sample = Sample(pieces, replace(found, rows=rows, bytes=size, exact=False))
@@ -95,7 +95,8 @@ def _sample(
     """Rows at random, each with the number of rows that it stands for."""
     # The stride comes from an estimate. Were that far too low, the driver would get every key.
     count = min(batch.height, most, max(batch.height // stride, _SAMPLES_PER_BUCKET))
-    rows = np.random.default_rng([context.partition, position]).choice(batch.height, count, replace=False)
+    seed = (context.partition << 40) + position
+    rows = pl.int_range(batch.height, eager=True).sample(count, seed=seed).to_numpy()
     weight = pl.lit(batch.height / max(count, 1)).alias(_WEIGHT)
     return compacted(keep(batch, dict.fromkeys(names))[rows]).with_columns(
         _positions(rows, position, numbers[context.partition]), weight
