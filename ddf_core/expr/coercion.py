@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import datetime as dt
 import decimal
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextvars import ContextVar
 from typing import Any
 
 import polars as pl
@@ -13,9 +15,10 @@ import polars as pl
 from ddf_core.errors import PlanError
 from ddf_core.expr.literals import literal, literal_expr
 from ddf_core.expr.terms import Literal, Typed
-from ddf_core.types import common_type, integer_range, type_name
+from ddf_core.types import as_decimal, common_type, integer_range, type_name
 
 TICKS_IN_A_DAY = {"ms": 86_400 * 10**3, "us": 86_400 * 10**6, "ns": 86_400 * 10**9}
+_overflows: ContextVar[list[pl.DataType]] = ContextVar("overflows")
 
 
 def unit_of(dtype: pl.DataType) -> Any:
@@ -32,7 +35,36 @@ def typed(term: Literal) -> Typed:
     return Typed(literal_expr(term), term.dtype, term)
 
 
+def may_overflow(source: Any, common: Any) -> bool:
+    """Whether a type has values that do not fit its common type with another."""
+    if source in (common, pl.Null):
+        return False
+    match common:
+        case pl.Decimal():
+            return as_decimal(source).precision - as_decimal(source).scale > common.precision - common.scale
+        case pl.Datetime() | pl.Duration():
+            held = "ms" if source == pl.Date else unit_of(source)  # Milliseconds hold every date.
+            return TICKS_IN_A_DAY[common.time_unit] > TICKS_IN_A_DAY[held]
+        case pl.List():
+            return may_overflow(source.inner, common.inner)
+        case pl.Struct():
+            return any(map(may_overflow, source.to_schema().values(), common.to_schema().values()))
+    return False
+
+
+@contextlib.contextmanager
+def noting_overflows() -> Iterator[list[pl.DataType]]:
+    """Collects the types of the columns that `as_type` meanwhile casts to one that they may not fit."""
+    token = _overflows.set([])
+    try:
+        yield _overflows.get()
+    finally:
+        _overflows.reset(token)
+
+
 def as_type(argument: Typed, dtype: pl.DataType | type[pl.DataType]) -> pl.Expr:
+    if not argument.literal and may_overflow(argument.dtype, dtype):
+        _overflows.get([]).append(argument.dtype)
     return argument.expr if argument.dtype == dtype else argument.expr.cast(dtype)
 
 
@@ -114,6 +146,11 @@ def _parse_moment(text: str, dtype: pl.DataType) -> Any:
 def unified(arguments: Sequence[Typed]) -> tuple[list[pl.Expr], pl.DataType]:
     """The arguments, cast to the type that holds them all."""
     arguments = adapted(arguments)
+    common = type_for_all(arguments)
+    return [as_type(argument, common) for argument in arguments], common
+
+
+def type_for_all(arguments: Sequence[Typed]) -> pl.DataType:
     common: pl.DataType = pl.Null()
     for argument in arguments:
         wider = common_type(common, argument.dtype)
@@ -122,4 +159,4 @@ def unified(arguments: Sequence[Typed]) -> tuple[list[pl.Expr], pl.DataType]:
                 f"{type_name(common)} and {type_name(argument.dtype)} do not mix. Cast one of them."
             )
         common = wider
-    return [as_type(argument, common) for argument in arguments], common
+    return common

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 import polars as pl
 
 from ddf_core.errors import PlanError, first_line
-from ddf_core.expr.coercion import typed
+from ddf_core.expr.coercion import noting_overflows, typed
 from ddf_core.expr.evaluating import evaluated
 from ddf_core.expr.terms import Call, Column, Kernel, Kind, Literal, Term, Typed
 from ddf_core.tables import column, keep
@@ -127,8 +127,9 @@ def _compile_call(call: Call, inputs: list[Typed], program: Program) -> tuple[pl
     with checking(call):
         if function.kind is not Kind.ROW_WISE:
             raise PlanError(f"an {function.kind.value} expression cannot be used here.")
-        value = function.lower(*arguments, **call.options)
-        can_fail = value.can_fail if isinstance(value, Kernel) else function.can_fail
+        with noting_overflows() as overflows:
+            value = function.lower(*arguments, **call.options)
+        can_fail = bool(overflows) or (value.can_fail if isinstance(value, Kernel) else function.can_fail)
         if call.guard is not None and function.takes_guard:
             value = function.lower(*arguments, **call.options, guarded=inputs[-1].expr)
         elif call.guard is not None and can_fail:

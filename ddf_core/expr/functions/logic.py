@@ -15,9 +15,11 @@ from ddf_core.expr.coercion import (
     adapted,
     as_type,
     comparand,
+    may_overflow,
     require_booleans,
     require_numbers,
     ticks_per_step,
+    type_for_all,
     typed,
     unified,
     unit_of,
@@ -25,17 +27,40 @@ from ddf_core.expr.coercion import (
 from ddf_core.expr.literals import literal
 from ddf_core.expr.terms import Call, Function, Literal, Term, Typed, row_wise, spans_rows
 from ddf_core.traversal import bottom_up, fold
+from ddf_core.types import as_decimal
+
+
+def _coarsened(side: Typed, other: Typed) -> Typed:
+    """A literal time in the other side's coarser type, if that holds it, so that no column is converted."""
+    if side.literal and not other.literal and may_overflow(other.dtype, side.dtype):
+        ticks = pl.select(side.expr.to_physical()).item() or 0
+        if ticks % ticks_per_step(other.dtype, unit_of(side.dtype)) == 0:
+            return replace(side, expr=side.expr.cast(other.dtype), dtype=other.dtype)
+    return side
+
+
+def _compared(a: Typed, b: Typed) -> list[pl.Expr]:
+    """Single values are compared with no cast that can fail, so that a filter on them can move freely."""
+    dtype = type_for_all([a, b])
+    if dtype.is_temporal():
+        a, b = _coarsened(a, b), _coarsened(b, a)
+        dtype = type_for_all([a, b])
+    unfit = [side for side in (a, b) if may_overflow(side.dtype, dtype)]
+    if unfit and dtype.is_decimal():
+        return [as_type(side, as_decimal(side.dtype)) for side in (a, b)]
+    # 64 bits of nanoseconds end in 2262, long before the usual "never" of 9999-12-31. Microseconds hold that.
+    if dtype.is_temporal() and any(unit_of(dtype) == "ns" or not side.literal for side in unfit):
+        return [
+            side.expr.to_physical().cast(pl.Int128) * ticks_per_step(side.dtype, unit_of(dtype))
+            for side in (a, b)
+        ]
+    return [as_type(side, pl.Boolean if dtype == pl.Null else dtype) for side in (a, b)]
 
 
 def _comparison(name: str, symbol: str, compare: Callable[[Any, Any], Any]) -> Function:
     def lower(a: Typed, b: Typed) -> Any:
         sides = [typed(comparand(x.literal, y.dtype)) if x.literal else x for x, y in ((a, b), (b, a))]
-        both, dtype = unified(sides)
-        if unit_of(dtype) == "ns" and len({side.dtype for side in adapted(sides)} - {pl.Null()}) > 1:
-            # 64 bits of nanoseconds end in 2262, long before the usual "never" of 9999-12-31.
-            wide = ((side.expr.to_physical().cast(pl.Int128), side.dtype) for side in adapted(sides))
-            both = [ticks * ticks_per_step(kind, "ns") for ticks, kind in wide]
-        return compare(*(side.cast(pl.Boolean) if dtype == pl.Null else side for side in both))
+        return compare(*_compared(*adapted(sides)))
 
     return Function(name, lower, symbol=symbol)
 
