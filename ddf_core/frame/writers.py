@@ -70,7 +70,8 @@ class Saver:
         >>> ddf.read.parquet(path / "odd=1").to_dict()
         {'id': [1, 3]}
         """
-        from ddf_core.io.columnar.parquet import ParquetDataset, write_parquet
+        from ddf_core.io.columnar.parquet import ParquetDataset
+        from ddf_core.io.columnar.parquet_writing import write_parquet
 
         require_option("compression", compression, ("snappy", "zstd", "gzip", "lz4", "brotli", "none"))
         write = functools.partial(write_parquet, compression=compression)

@@ -57,12 +57,10 @@ def looked_up(frame: pl.DataFrame, keys: Sequence[str], table: pl.DataFrame) -> 
     """The frame, with the other columns of the table's row for each key. Null keys match too."""
     if not keys:
         return frame.with_columns(pl.lit(values).first() for values in table)
-    labels, span, firsts = label_rows(frame, keys)
+    labels = label_rows(frame, keys)
     names = {key: f"__key{index}" for index, key in enumerate(keys)}
-    left, right = rows_at(keep(frame, keys), firsts).rename(names).lazy(), table.rename(names).lazy()
+    left, right = rows_at(keep(frame, keys), labels.firsts).rename(names).lazy(), table.rename(names).lazy()
     joined = left.join(right, list(names.values()), "left", nulls_equal=True, maintain_order="left")
     found = joined.drop(names.values()).collect(engine="in-memory").rechunk()
-    groups = np.zeros(span, np.uint32)
-    groups[labels[firsts]] = np.arange(len(firsts))
-    rows = pl.Series(groups[labels])
+    rows = pl.Series(labels.places())
     return frame.hstack([values.gather(rows) for values in found])

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple, cast
 
 import numpy as np
+import numpy.typing as npt
 import polars as pl
 
 from ddf_core.kernels.numbering import (
@@ -29,6 +30,12 @@ class Labels(NamedTuple):
     span: int
     firsts: Places
     """The first row of each group, ascending."""
+
+    def places(self) -> npt.NDArray[np.uint32]:
+        """For each row, the place of its group among the `firsts`."""
+        by_label = np.zeros(self.span, np.uint32)
+        by_label[self.of_rows[self.firsts]] = np.arange(len(self.firsts))
+        return by_label.take(self.of_rows, mode="wrap")
 
 
 def label_rows(frame: pl.DataFrame, keys: Sequence[str]) -> Labels:

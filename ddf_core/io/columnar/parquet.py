@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import base64
 import copy
 import functools
 import itertools
@@ -23,10 +22,8 @@ from ddf_core.io.scan import Derivation, Scan
 from ddf_core.io.skipping import may_match
 from ddf_core.runtime.flow import Size
 from ddf_core.runtime.job import Job
-from ddf_core.tables import Batches, gathered, to_large_arrow
-from ddf_core.types import Schema, from_arrow_schema, to_arrow_schema
+from ddf_core.types import Schema, from_arrow_schema
 
-_ROW_GROUP_ROWS = 2**19
 _SAMPLED_GROUPS = 16
 # A text that is written out takes four bytes for its length alone.
 _CODED_BYTES = 3
@@ -204,22 +201,3 @@ def _extremes(statistics: pq.Statistics | None) -> tuple[Any, Any]:
         return (statistics.min, statistics.max) if statistics and statistics.has_min_max else (None, None)
     except OverflowError:  # Python's years end at 9999.
         return None, None
-
-
-def write_parquet(batches: Batches, stream: pa.NativeFile, compression: str = "snappy") -> None:
-    tables = gathered(batches, _ROW_GROUP_ROWS)
-    first = next(tables)
-    options = {"compression": compression, "use_dictionary": _repetitive(first), "store_schema": False}
-    with pq.ParquetWriter(stream, to_large_arrow(first.clear()).schema, **options) as writer:
-        # Parquet is the same for either width of offsets, so the columns need no cast to be declared narrow.
-        declared = to_arrow_schema(first.schema).serialize()
-        writer.add_key_value_metadata({"ARROW:schema": base64.b64encode(declared)})
-        for table in itertools.chain([first], tables):
-            writer.write_table(to_large_arrow(table), row_group_size=2 * _ROW_GROUP_ROWS)
-
-
-def _repetitive(table: pl.DataFrame) -> list[str]:
-    """The columns worth a dictionary. Trying one on the others costs a third of the time to write them."""
-    sample = table.gather_every(max(1, table.height // 4096))
-    flat = (values for values in sample if not values.dtype.is_nested() and values.dtype != pl.Null)
-    return [values.name for values in flat if values.n_unique() < 0.8 * values.len()]

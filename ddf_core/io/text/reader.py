@@ -34,6 +34,7 @@ _Finding = TypeVar("_Finding")
 CHECKED_BYTES, CHECKED_REMOTE_BYTES = 256 * 2**20, 16 * 2**20
 SAMPLES, SAMPLE_BYTES = 32, 2**14
 _FEW_ROWS = 2**12
+_ROOMY_PARTITION_BYTES = 2**26
 
 
 def checked_bytes(inputs: Inputs) -> int:
@@ -54,13 +55,27 @@ def text_opener(inputs: Inputs, encoding: str | None) -> Callable[[InputFile], T
 def in_threads(examine: Callable[..., _Finding], work: Iterable[tuple[Any, ...]]) -> Iterator[_Finding]:
     """What `examine` finds in each tuple of arguments, in order, using every core."""
     threads = usable_cpus()
-    with ThreadPoolExecutor(threads) as pool:
+    # This thread makes the arguments, and examines some too: one thread more than cores slows them all.
+    with ThreadPoolExecutor(max(threads - 1, 1)) as pool:
         running: deque[Future[_Finding]] = deque()
         for arguments in work:
-            running.append(pool.submit(examine, *arguments))
-            if len(running) > threads:
+            if sum(not each.done() for each in running) < threads:
+                running.append(pool.submit(examine, *arguments))
+            else:
+                running.append(_found_now(examine, *arguments))
+            if len(running) > 2 * threads:
                 yield running.popleft().result()
         yield from (each.result() for each in running)
+
+
+def _found_now(examine: Callable[..., _Finding], *arguments: Any) -> Future[_Finding]:
+    """An error waits its turn, so that the first in the files is the one raised."""
+    found: Future[_Finding] = Future()
+    try:
+        found.set_result(examine(*arguments))
+    except Exception as error:
+        found.set_exception(error)
+    return found
 
 
 class Corpus:
@@ -203,7 +218,8 @@ class TextDataset(FileDataset):
         whole = self._density.size(corpus.length, row_bytes)
         # Every byte is parsed, however few columns are wanted.
         count = scan.partition_count(job, Size(whole.rows, max(corpus.length, whole.bytes)))
-        block_bytes = BLOCK_BYTES if scan.limit is None or scan.limit > _FEW_ROWS else BLOCK_BYTES // 8
+        roomy = 2 * BLOCK_BYTES if job.partition_bytes >= _ROOMY_PARTITION_BYTES else BLOCK_BYTES
+        block_bytes = roomy if scan.limit is None or scan.limit > _FEW_ROWS else BLOCK_BYTES // 8
         shares: list[list[_Range]] = []
         for span in even_spans(corpus.length, count):
             shares.append([])

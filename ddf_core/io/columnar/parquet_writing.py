@@ -1,0 +1,64 @@
+"""Writing one Parquet file."""
+
+from __future__ import annotations
+
+import base64
+import itertools
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from ddf_core.kernels.grouping import label_rows
+from ddf_core.tables import Batches, gathered, keep, size_of, to_large_arrow
+from ddf_core.types import to_arrow_schema
+
+_ROW_GROUP_ROWS = 2**19
+# Arrow takes a dictionary's statistics anew for each run of values, and ends a page only between two runs.
+_SHORTEST_RUN, _RUN_BYTES = 2**10, 2**20
+
+
+def write_parquet(batches: Batches, stream: pa.NativeFile, compression: str = "snappy") -> None:
+    tables = gathered(batches, _ROW_GROUP_ROWS)
+    first = next(tables)
+    repetitive = _repetitive(first)
+    texts = [name for name in repetitive if first[name].dtype == pl.String and first.height > _SHORTEST_RUN]
+    fitting = _RUN_BYTES * first.height // max(size_of(first), 1) if texts else 0
+    options = {"use_dictionary": repetitive, "write_batch_size": max(fitting, _SHORTEST_RUN)}
+    schema = _encoded(first.clear(), texts).schema
+    with pq.ParquetWriter(stream, schema, compression=compression, store_schema=False, **options) as writer:
+        # Parquet is the same however Arrow holds text, so the columns need no cast to be declared plain.
+        declared = to_arrow_schema(first.schema).serialize()
+        writer.add_key_value_metadata({"ARROW:schema": base64.b64encode(declared)})
+        for table in itertools.chain([first], tables):
+            writer.write_table(_encoded(table, texts), row_group_size=2 * _ROW_GROUP_ROWS)
+
+
+def _repetitive(table: pl.DataFrame) -> list[str]:
+    """The columns worth a dictionary. Trying one on the others costs a third of the time to write them."""
+    sample = table.gather_every(max(1, table.height // 4096))
+    flat = (values for values in sample if not values.dtype.is_nested() and values.dtype != pl.Null)
+    return [values.name for values in flat if values.n_unique() < 0.8 * values.len()]
+
+
+def _encoded(table: pl.DataFrame, texts: Sequence[str]) -> pa.Table:
+    """With dictionaries for these columns, which Arrow's writer would take twice as long to make."""
+    if not texts:
+        return to_large_arrow(table)
+    plain = to_large_arrow(keep(table, (name for name in table.columns if name not in texts)))
+    arrays = [_dictionary(table[name]) if name in texts else plain[name] for name in table.columns]
+    return pa.table(arrays, table.columns)
+
+
+def _dictionary(text: pl.Series) -> pa.DictionaryArray:
+    rows = text.to_frame("text")
+    labels = label_rows(rows, ["text"])
+    # Parquet has no null among a dictionary's values.
+    labels = labels._replace(
+        firsts=labels.firsts[rows["text"].gather(labels.firsts).is_not_null().to_numpy()]
+    )
+    values = to_large_arrow(rows[labels.firsts])["text"].combine_chunks()
+    nulls = rows["text"].is_null().to_numpy() if text.has_nulls() else None
+    return pa.DictionaryArray.from_arrays(labels.places().view(np.int32), values, nulls, safe=False)
