@@ -7,6 +7,7 @@ the same Parquet files, and end with the result in memory as a Polars frame. `--
 from a table in memory instead, which leaves the operator's own cost alone. The answers must agree.
 The `read` and `save` lines start or end in files of that format; Parquet is compressed with Snappy.
 
+Each runs equally often, and its best time counts: a first run pays for fresh memory.
 A ratio is DDF's time over Polars's. Growth is DDF's time per row at the largest size over that at the
 one before: 1 is linear.
 """
@@ -29,8 +30,6 @@ from operator_cases import CASES, WORDS, Case
 import ddf_core as ddf
 
 FILES = 8
-# A first run pays for fresh memory, so even one that takes longer than this is repeated, but only once.
-SLOW_SECONDS = 1
 POLARS_FORMATS = {"parquet": "parquet", "arrow": "ipc", "csv": "csv", "json": "ndjson"}
 
 
@@ -110,9 +109,7 @@ def timed(
         results.clear()
         shutil.rmtree(output, ignore_errors=True)
 
-    seconds = best_of(1, run, clear)
-    if repeats > 1:
-        seconds = min(seconds, best_of(repeats - 1 if seconds < SLOW_SECONDS else 1, run, clear))
+    seconds = best_of(repeats, run, clear)
     return seconds, fingerprint(read(pl, case.saves, output).collect() if case.saves else results[0], case)
 
 
@@ -147,7 +144,7 @@ def main() -> None:
     parser.add_argument("--rows", type=int, nargs="+", default=[10_000, 2_000_000, 20_000_000])
     parser.add_argument("--only", nargs="+", choices=CASES, default=list(CASES), metavar="NAME")
     parser.add_argument("--source", choices=["parquet", "memory"], default="parquet")
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--repeats", type=int, default=5)
     arguments = parser.parse_args()
     sizes = sorted(set(arguments.rows))
 

@@ -60,14 +60,16 @@ def _odd_bytes(marker: Marker, fields: Mapping[str, Bits]) -> Bits:
     """A byte in or just after each number that is more than a sign, 15 digits or fewer, and a fraction."""
     numbers, digits = functools.reduce(operator.or_, fields.values()), marker.digits()
     firsts, odd = numbers & ~after(numbers), numbers & ~digits
-    if (firsts & odd).max():
+    if starts_oddly := (firsts & odd).max():
         signs = firsts & marker.equal("-")
         firsts ^= signs | after(signs)
         odd ^= signs
     whole = through(firsts, digits)
     for mark in filter(None, fields):
         odd ^= whole & fields[mark] & marker.equal(mark)
-    odd |= (firsts & ~digits) | (after(firsts & marker.equal("0")) & digits)
+    if starts_oddly:
+        odd |= firsts & ~digits
+    odd |= after(firsts & marker.equal("0")) & digits
     whole &= digits
     # Sixteen digits in a row fill some byte of the mask.
     if whole.view(np.uint8).max() == 0xFF:

@@ -107,15 +107,13 @@ class CsvParser:
         self, text: bytes, places: Mapping[str, int], direct: Mapping[str, Number]
     ) -> pl.DataFrame | None:
         types = {places[name]: each.dtype for name, each in direct.items()}
-        # Polars splits lines faster if it need not look for quotes.
-        quote = self.dialect.quote if (self.dialect.quote or "").encode() in text else None
         for attempt in (types, {})[: 1 + bool(types)]:
             with contextlib.suppress(pl.exceptions.PolarsError):
                 table = pl.read_csv(
                     text,
                     has_header=False,
                     separator=self.dialect.sep,
-                    quote_char=quote,
+                    quote_char=self.dialect.quote,
                     schema={str(n): attempt.get(n, pl.String) for n in range(len(self.dialect.names))},
                     columns=list(places.values()),
                     raise_if_empty=False,

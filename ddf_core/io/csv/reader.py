@@ -61,8 +61,7 @@ def open_csv(
     if not conventions.decimal and len({dialect.sep for dialect in dialects if dialect.names}) > 1:
         _require_ungrouped(notations)
     own = {name: notations[name].dtype for name in names}
-    sources = list(zip(files, survey.parsers(notations), strict=True))
-    return TextDataset(inputs, sources, survey.density(own), own, declared)
+    return TextDataset(inputs, list(survey.sources(notations)), survey.density(own), own, declared)
 
 
 def _renamed(dialect: Dialect, names: Sequence[str]) -> Dialect:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -14,7 +14,7 @@ from ddf_core.io.csv.dialect import Dialect
 from ddf_core.io.csv.grammar import rows_pattern, value_pattern
 from ddf_core.io.csv.numbers import doubtful_rows
 from ddf_core.io.csv.parser import CsvParser
-from ddf_core.io.text.files import Block
+from ddf_core.io.text.files import Block, TextFile
 from ddf_core.io.text.grammar import match_whole
 from ddf_core.io.text.inference import TEXT, Conventions, first_in_dispute, read_exactly
 from ddf_core.io.text.notation import Notation, Number, tidied
@@ -22,6 +22,8 @@ from ddf_core.io.text.reader import Corpus, Density, in_threads
 from ddf_core.types import Schema
 
 _FIRST_VALUES = 64
+# Larger blocks outgrow the caches, and with smaller ones the threads wait for the GIL.
+_CHECKED_BLOCK_BYTES = 2**21
 
 
 @dataclass(frozen=True)
@@ -74,6 +76,16 @@ class _Test(NamedTuple):
     """The decimal marks of the other columns, if they are all numbers."""
 
 
+class _Finding(NamedTuple):
+    """What checking one block shows."""
+
+    position: int
+    length: int
+    is_match: bool
+    has_quotes: bool
+    news: Mapping[str, list[str]]
+
+
 class Survey:
     def __init__(
         self,
@@ -87,6 +99,7 @@ class Survey:
         self._declared, self._conventions = declared, conventions
         self._tables: list[tuple[int, Block, pl.DataFrame]] = []
         self._proven: set[int] = set()
+        self._quoted: set[int] = set()
         self._tests: dict[Dialect, _Test] = {}
         first_of_each = {parser.dialect: position for position, parser in reversed(list(enumerate(parsers)))}
         wanted = set(names)
@@ -118,13 +131,16 @@ class Survey:
     def _check(self, budget: int) -> bool:
         """Learn from every block. False if that brought a reading which earlier blocks may not fit."""
         is_settled, seen, unproven, length, position = True, set(), set(), 0, 0
-        runs = self._corpus.runs(budget, kind_of=lambda position: self._parsers[position].dialect)
+        runs = self._corpus.runs(
+            budget, _CHECKED_BLOCK_BYTES, lambda position: self._parsers[position].dialect
+        )
         work = ((self._test(self._parsers[run[0][0]]), run) for run in runs)
         for findings in in_threads(_examine, work):
-            for position, block_bytes, is_proven, news in findings:
+            for position, block_bytes, is_match, has_quotes, news in findings:
                 length += block_bytes
                 seen.add(position)
-                unproven.update([position] * (not is_proven))
+                unproven.update([position] * (not is_match))
+                self._quoted.update([position] * has_quotes)
                 for name, values in news.items():
                     is_settled &= self._learn(name, values)
         # A compressed file can be longer than it seemed, and then its end was not seen.
@@ -181,28 +197,33 @@ class Survey:
             if notation.parse(texts[name]).null_count() == texts[name].null_count()
         }
 
-    def parsers(self, notations: Mapping[str, Notation]) -> list[CsvParser]:
+    def sources(self, notations: Mapping[str, Notation]) -> Iterator[tuple[TextFile, CsvParser]]:
+        """Each file with its parser. Neither looks for quotes if the file is known to have none."""
         direct = self._direct(notations)
 
         @functools.cache
-        def typed(dialect: Dialect, is_proven: bool) -> CsvParser:
+        def typed(dialect: Dialect, is_proven: bool, may_have_quotes: bool) -> CsvParser:
+            dialect = dialect if may_have_quotes else replace(dialect, quote=None)
             is_proven &= dialect.keeps_empty_rows
             return CsvParser(dialect, self._parsers[0].options, notations, direct, is_proven=is_proven)
 
-        return [typed(each.dialect, position in self._proven) for position, each in enumerate(self._parsers)]
+        for position, (file, sniffed) in enumerate(zip(self._corpus.files, self._parsers, strict=True)):
+            is_proven = position in self._proven
+            may_have_quotes = not is_proven or position in self._quoted
+            parser = typed(sniffed.dialect, is_proven, may_have_quotes)
+            yield file if may_have_quotes else replace(file, framing=parser.dialect.framing()), parser
 
     def density(self, schema: Schema) -> Density:
         texts = {name: column.text for name, column in self._columns.items() if schema[name] == pl.String}
         return Density.of(texts, sum(table.height for *_, table in self._tables), self._length)
 
 
-def _examine(
-    test: _Test, run: Sequence[tuple[int, Block]]
-) -> list[tuple[int, int, bool, dict[str, list[str]]]]:
-    """For each block: its file, its length, whether it matches the pattern, and its news by column."""
-    texts = [block.utf8() for _, block in run]
+def _examine(test: _Test, run: Sequence[tuple[int, Block]]) -> list[_Finding]:
+    texts, dialect = [block.utf8() for _, block in run], test.parser.dialect
+    has_quotes = any((dialect.quote or "").encode() in text for text in texts)
     if test.pattern and test.marks is not None:
-        texts = [doubtful_rows(text, test.parser.dialect, test.marks) for text in texts]
+        dialect = dialect if has_quotes else replace(dialect, quote=None)
+        texts = [doubtful_rows(text, dialect, test.marks) for text in texts]
     matches = (
         match_whole(test.pattern, texts) if test.pattern and any(texts) else [bool(test.pattern)] * len(run)
     )
@@ -212,7 +233,7 @@ def _examine(
         cells = replace(test.parser, is_proven=is_match).cells(block, names) if names else pl.DataFrame()
         news = {each.name: test.columns[each.name].news_in(each) for each in cells if each.dtype == pl.String}
         found = {name: values for name, values in news.items() if values}
-        findings.append((position, len(block.content), is_match, found))
+        findings.append(_Finding(position, len(block.content), is_match, has_quotes, found))
     return findings
 
 

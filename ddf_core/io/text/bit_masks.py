@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 Bits: TypeAlias = NDArray[np.uint64]
 Positions: TypeAlias = NDArray[Any]
 ONE, TOP = np.uint64(1), np.uint64(63)
+_FULL = ~np.uint64(0)
 
 
 class Marker:
@@ -50,11 +51,11 @@ def through(starts: Bits, run: Bits) -> Bits:
     Adding a bit to a run of ones carries it to the run's end. So each run must end, and hold one start.
     """
     total = starts + run
-    carries = total[:-1] < run[:-1]
+    carries, is_any_full = total[:-1] < run[:-1], total.max() == _FULL
     total[1:] += carries
-    if (passed := carries & (total[1:] == 0)).any():
+    if is_any_full and (passed := carries & (total[1:] == 0)).any():
         # The carry goes on through every word that is all ones, and ends in the next.
-        is_full = total == ~np.uint64(0)
+        is_full = total == _FULL
         sources, stops = np.flatnonzero(passed) + 1, np.flatnonzero(~is_full)
         ends = stops[np.searchsorted(stops, sources, "right")]
         steps = np.zeros(len(total) + 1, np.int64)

@@ -34,7 +34,7 @@ _Finding = TypeVar("_Finding")
 CHECKED_BYTES, CHECKED_REMOTE_BYTES = 256 * 2**20, 16 * 2**20
 SAMPLES, SAMPLE_BYTES = 32, 2**14
 _FEW_ROWS = 2**12
-_ROOMY_PARTITION_BYTES = 2**26
+_BLOCKS_PER_PARTITION, _LARGEST_BLOCK_BYTES = 8, 2**24
 
 
 def checked_bytes(inputs: Inputs) -> int:
@@ -218,7 +218,7 @@ class TextDataset(FileDataset):
         whole = self._density.size(corpus.length, row_bytes)
         # Every byte is parsed, however few columns are wanted.
         count = scan.partition_count(job, Size(whole.rows, max(corpus.length, whole.bytes)))
-        roomy = 2 * BLOCK_BYTES if job.partition_bytes >= _ROOMY_PARTITION_BYTES else BLOCK_BYTES
+        roomy = min(max(job.partition_bytes // _BLOCKS_PER_PARTITION, BLOCK_BYTES), _LARGEST_BLOCK_BYTES)
         block_bytes = roomy if scan.limit is None or scan.limit > _FEW_ROWS else BLOCK_BYTES // 8
         shares: list[list[_Range]] = []
         for span in even_spans(corpus.length, count):
