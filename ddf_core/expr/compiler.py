@@ -18,7 +18,7 @@ from ddf_core.traversal import bottom_up, use_counts
 from ddf_core.types import Schema, plain, require_columns
 
 # Deeper or reused subexpressions become temporary columns, so that no Polars tree is deep or repeated.
-_DEEPEST = 32
+DEEPEST = 32
 
 
 @dataclass
@@ -83,7 +83,7 @@ def compile_terms(terms: Mapping[str, Term], schema: Schema) -> Program:
                 compiled[term] = typed(term)
             case Call():
                 value, dtype = _compile_call(term, [compiled[child] for child in term.inputs], program)
-                if isinstance(value, Kernel) or uses[term] > 1 or depths[term] > _DEEPEST:
+                if isinstance(value, Kernel) or uses[term] > 1 or depths[term] > DEEPEST:
                     name = f"__temporary{len(program.temporaries)}"
                     program.temporaries.append((name, value))
                     program.reads[name] = sorted(reads[term])

@@ -45,16 +45,18 @@ class Dataset(Protocol):
 
 
 class Derivation(NamedTuple):
-    source: str
+    sources: tuple[str, ...]
     expr: pl.Expr
     dtype: pl.DataType
 
 
 @runtime_checkable
 class Deriving(Protocol):
-    """A dataset that stores text as a dictionary, and can compute on that before it is expanded to rows."""
+    """A dataset that can compute as it decodes: on dictionaries of text, and on numbers piece by piece."""
 
     def dictionary_columns(self) -> set[str]: ...
+
+    def number_columns(self) -> set[str]: ...
 
     def has_small_dictionaries(self, name: str) -> bool:
         """Whether one of those columns seems to have far fewer values than rows."""

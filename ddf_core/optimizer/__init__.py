@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from ddf_core.ops.node import Node
 from ddf_core.optimizer.coded_keys import code_text_keys
 from ddf_core.optimizer.columns import prune_columns
+from ddf_core.optimizer.derived_columns import derive_in_readers
 from ddf_core.optimizer.early_aggregates import aggregate_early
 from ddf_core.optimizer.filters import push_filters
 from ddf_core.optimizer.join_keys import find_join_keys
@@ -16,7 +17,6 @@ from ddf_core.optimizer.key_filters import add_key_filters
 from ddf_core.optimizer.limits import push_limits
 from ddf_core.optimizer.shared_scans import split_shared_scans
 from ddf_core.optimizer.sifting import sift_in_readers
-from ddf_core.optimizer.text import push_text_functions
 from ddf_core.runtime.settings import Tuning
 
 
@@ -36,7 +36,7 @@ def rules(tuning: Tuning) -> Sequence[Callable[[Sequence[Node]], Sequence[Node]]
         functools.partial(aggregate_early, least_rows=tuning.bucket_rows),
         functools.partial(add_key_filters, least_rows=tuning.bucket_rows),
         sift_in_readers,
-        push_text_functions,
+        functools.partial(derive_in_readers, least_rows=tuning.bucket_rows),
         prune_columns,
         functools.partial(code_text_keys, least_rows=tuning.bucket_rows),
     )

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import functools
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -98,21 +98,22 @@ class _Sizer:
     """Makes pieces of the row groups of files with the same columns."""
 
     def __init__(self, columns: _Columns, schema: Schema, decoder: Decoder, job: Job) -> None:
-        derived = decoder.derived
         widths = {name: fixed_width(dtype) for name, dtype in schema.items()}
-        sources = {name: derived[name].source if name in derived else name for name in schema}
+        leaves = {
+            name: [leaf for source in decoder.sources_of(name) for leaf in columns.leaves.get(source, ())]
+            for name in schema
+        }
         self._row_bytes = sum(width or VIEW_BYTES for width in widths.values())
-        self._leaves = [
-            (leaf, widths[name]) for name in schema for leaf in columns.leaves.get(sources[name], ())
-        ]
+        self._leaves = set(itertools.chain(*leaves.values()))
+        self._varying = [leaf for name in schema if not widths[name] for leaf in leaves[name]]
         self._decoder, self._suits_polars = decoder, columns.suits_polars
         self._most_fetched = max(_PARTITIONS_FETCHED * job.partition_bytes, _LEAST_HUGE_BYTES)
 
     def piece(self, file: InputFile, start: int, group: Any) -> Rows:
-        chunks = [(group.column(leaf), width) for leaf, width in self._leaves]
-        varying = sum(max(c.total_uncompressed_size, 8 * c.num_values) for c, width in chunks if not width)
-        size = Size(group.num_rows, group.num_rows * self._row_bytes + varying)
-        stored_bytes = sum(chunk.total_compressed_size for chunk, _ in chunks)
+        rows, chunks = group.num_rows, {leaf: group.column(leaf) for leaf in self._leaves}
+        varying = sum(max(chunks[n].total_uncompressed_size, 8 * chunks[n].num_values) for n in self._varying)
+        size = Size(rows, rows * self._row_bytes + varying)
+        stored_bytes = sum(chunk.total_compressed_size for chunk in chunks.values())
         # Either library fetches a row group's columns whole, unless Arrow is told to stream them.
         is_huge = stored_bytes > self._most_fetched
         if self._suits_polars and not is_huge:
@@ -135,11 +136,24 @@ class ParquetDataset(FileDataset):
         super().__init__(inputs, unified(inputs.files, [footer.columns.schema for footer in self._footers]))
 
     def dictionary_columns(self) -> set[str]:
-        if not all(columns.suits_polars for columns in self._kinds):
-            return set()
-        plain = (pa.string(), pa.large_string(), pa.string_view())
-        texts = ({field.name for field in columns.fields if field.type in plain} for columns in self._kinds)
-        return set.intersection(*texts)
+        return self._decoded_alike(lambda dtype: dtype in (pa.string(), pa.large_string(), pa.string_view()))
+
+    def number_columns(self) -> set[str]:
+        return self._decoded_alike(
+            lambda dtype: pa.types.is_integer(dtype) or dtype in (pa.float32(), pa.float64())
+        )
+
+    def _decoded_alike(self, is_wanted: Callable[[pa.DataType], bool]) -> set[str]:
+        """The columns that Polars reads from every file, in the very type that they have here."""
+        found = (
+            {
+                field.name
+                for field in each.fields
+                if is_wanted(field.type) and each.schema[field.name] == self.schema[field.name]
+            }
+            for each in self._kinds
+        )
+        return set.intersection(*found) if all(each.suits_polars for each in self._kinds) else set()
 
     def has_small_dictionaries(self, name: str) -> bool:
         chunks = [group.column(footer.columns.leaves[name][0]) for footer, _, group in self._sampled_groups]

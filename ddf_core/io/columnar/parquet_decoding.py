@@ -52,9 +52,11 @@ class Decoder:
         return self._with_derived(_scan(files), names)
 
     def by_arrow(self, piece: Rows, names: Sequence[str]) -> Iterator[Rowset]:
-        sources = {self.derived[name].source if name in self.derived else name for name in names}
-        for table in _tables(piece, sources):
+        for table in _tables(piece, {source for name in names for source in self.sources_of(name)}):
             yield self._with_derived(table.lazy(), names) if self.derived else table
+
+    def sources_of(self, name: str) -> Sequence[str]:
+        return self.derived[name].sources if name in self.derived else [name]
 
     def _with_derived(self, rows: pl.LazyFrame, names: Sequence[str]) -> pl.LazyFrame:
         made = [self.derived[name].expr.alias(name) for name in names if name in self.derived]

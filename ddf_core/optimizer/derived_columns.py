@@ -1,0 +1,85 @@
+"""Have a reader compute columns itself: from text once for each distinct value, from numbers in the cache."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence, Set
+from dataclasses import replace
+
+import polars as pl
+
+from ddf_core.expr.compiler import DEEPEST, compile_terms
+from ddf_core.expr.terms import Call, Column, Term, substitute
+from ddf_core.io.scan import Derivation, Deriving, Scan
+from ddf_core.ops.filter import Filter
+from ddf_core.ops.node import Node
+from ddf_core.ops.project import Project, choose
+from ddf_core.traversal import bottom_up, fold, use_counts
+
+
+def derive_in_readers(roots: Sequence[Node], least_rows: int) -> Sequence[Node]:
+    uses = use_counts(roots)
+
+    def rebuild(node: Node, inputs: list[Node]) -> Node:
+        if not isinstance(node, Project | Filter) or uses[node.input] > 1:
+            return node.over(inputs)
+        below = inputs[0]
+        # Choosing columns changes no value, and pruning does it again afterwards.
+        if (
+            isinstance(below, Project)
+            and not below.assigned
+            and all(uses[each] == 1 for each in node.input.inputs)
+        ):
+            below = below.input
+        return (isinstance(below, Scan) and _pushed(node, below, least_rows)) or node.over(inputs)
+
+    return fold(roots, rebuild)
+
+
+def _pushed(node: Project | Filter, scan: Scan, least_rows: int) -> Node | None:
+    if not isinstance(scan.dataset, Deriving):
+        return None
+    terms = list(node.assigned.values() if isinstance(node, Project) else node.conditions)
+    numbers = scan.dataset.number_columns() if scan.dataset.expected_rows() > least_rows else set()
+    found = _derivations(terms, scan, scan.dataset.dictionary_columns(), numbers)
+    if not found:
+        return None
+    names = {term: f"__{term!r} #{index}" for index, term in enumerate(found)}
+    reading = replace(
+        scan, dataset=scan.dataset.deriving({names[term]: each for term, each in found.items()})
+    )
+    terms = substitute(terms, lambda term: Column(names[term]), names.__contains__)
+    if isinstance(node, Project):
+        return node.over([reading], assigned=dict(zip(node.assigned, terms, strict=True)))
+    return choose(node.over([reading], conditions=tuple(terms)), node.schema)
+
+
+def _derivations(
+    terms: Sequence[Term], scan: Scan, texts: Set[str], numbers: Set[str]
+) -> dict[Term, Derivation]:
+    """The largest parts of the terms that fail on no value, and read only `numbers` or one of the `texts`."""
+    read: dict[Term, set[str]] = {}
+    depths: dict[Term, int] = {}
+    for term in bottom_up(terms):
+        depths[term] = 1 + max(map(depths.__getitem__, term.inputs), default=0)
+        if depths[term] <= DEEPEST:
+            read[term] = (
+                {term.name}
+                if isinstance(term, Column)
+                else set().union(*(read[each] for each in term.inputs))
+            )
+
+    @functools.cache
+    def derivation(term: Term) -> Derivation | None:
+        names = read.get(term)
+        if not (
+            isinstance(term, Call) and names and (names <= numbers or (len(names) == 1 and names <= texts))
+        ):
+            return None
+        program = compile_terms({"value": term}, scan.schema)
+        if program.can_fail or program.temporaries or program.types["value"] == pl.Null:
+            return None
+        return Derivation(tuple(sorted(names)), program.outputs[0], program.types["value"])
+
+    largest = bottom_up(terms, stop=lambda term: derivation(term) is not None)
+    return {term: found for term in largest if (found := derivation(term))}
