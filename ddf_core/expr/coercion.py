@@ -35,6 +35,14 @@ def typed(term: Literal) -> Typed:
     return Typed(literal_expr(term), term.dtype, term)
 
 
+def integer_bounds(argument: Typed, *, recorded: bool = False) -> tuple[int, int]:
+    """No value lies outside these. Only with `recorded` can they depend on the data."""
+    if argument.literal and argument.literal.value is not None:
+        return argument.literal.value, argument.literal.value
+    values = integer_range(argument.dtype)
+    return (recorded and argument.extremes and argument.extremes()) or (values[0], values[-1])
+
+
 def may_overflow(source: Any, common: Any) -> bool:
     """Whether a type has values that do not fit its common type with another."""
     if source in (common, pl.Null):

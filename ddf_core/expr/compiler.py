@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import itertools
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 import polars as pl
@@ -63,7 +64,10 @@ def _run(kernel: Kernel, batch: pl.DataFrame) -> pl.Series:
     return kernel.run(*evaluated(batch, kernel.arguments))
 
 
-def compile_terms(terms: Mapping[str, Term], schema: Schema) -> Program:
+def compile_terms(
+    terms: Mapping[str, Term], schema: Schema, extremes: Callable[[str], tuple[int, int] | None] | None = None
+) -> Program:
+    """Checks for overflow are left out where the `extremes` of the columns rule it out."""
     program = Program()
     roots = list(terms.values())
     uses = use_counts(roots)
@@ -78,7 +82,12 @@ def compile_terms(terms: Mapping[str, Term], schema: Schema) -> Program:
         match term:
             case Column():
                 require_columns(schema, [term.name])
-                compiled[term] = Typed(column(term.name), schema[term.name])
+                compiled[term] = Typed(
+                    column(term.name),
+                    schema[term.name],
+                    None,
+                    extremes and functools.partial(extremes, term.name),
+                )
             case Literal():
                 compiled[term] = typed(term)
             case Call():

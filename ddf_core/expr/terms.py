@@ -27,6 +27,8 @@ class Typed:
     expr: pl.Expr
     dtype: pl.DataType
     literal: Literal | None = None
+    extremes: Callable[[], tuple[int, int] | None] | None = None
+    """Looks up the least and greatest value of a column of integers, where its files record them."""
 
 
 @dataclass(frozen=True)

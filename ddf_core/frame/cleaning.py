@@ -10,7 +10,7 @@ import polars as pl
 from ddf_core.errors import PlanError, Site, require_count, require_option
 from ddf_core.expr.base import value_term
 from ddf_core.expr.coercion import adapt, comparand
-from ddf_core.expr.expression import Expr, col, count
+from ddf_core.expr.expression import col, count
 from ddf_core.expr.functions.casting import EXACT_FLOAT, REPLACE, REPLACE_PATTERNS
 from ddf_core.expr.functions.logic import HAS_VALUES, first_present
 from ddf_core.expr.literals import literal
@@ -93,7 +93,10 @@ class CleaningMethods(ColumnMethods):
                 else lambda dtype: dtype.is_numeric()
             )
             names = [name for name in self._names(subset) if subset is not None or suits(schema[name])]
-            return self.with_columns(_filled(name, schema[name], strategy) for name in names)
+            wide = [name for name in names if strategy != "mode" and schema[name] in (pl.Int64, pl.UInt64)]
+            floats = {name: Call(EXACT_FLOAT, (Column(name),), {"name": f"Column {name!r}"}) for name in wide}
+            filled = (col(name).fill_null(getattr(col(name), strategy)()) for name in names)
+            return self._with(assign(self._plan, floats, site)).with_columns(filled)
         if isinstance(value, Mapping):
             if subset is not None:
                 raise PlanError("fillna takes either a dict of columns or subset.")
@@ -140,13 +143,6 @@ def _least_values(how: str, thresh: int | None, present: int) -> int:
     if thresh is not None:
         return require_count("thresh", thresh)
     return present if how == "any" else min(present, 1)
-
-
-def _filled(name: str, dtype: pl.DataType, strategy: str) -> Expr:
-    values = col(name)
-    if strategy != "mode" and dtype in (pl.Int64, pl.UInt64):
-        values = values._call(EXACT_FLOAT, name=f"Column {name!r}")
-    return col(name).fill_null(getattr(values, strategy)())
 
 
 def _filler(value: Any, dtype: pl.DataType) -> Term:

@@ -58,6 +58,10 @@ class Deriving(Protocol):
 
     def number_columns(self) -> set[str]: ...
 
+    def extremes(self, name: str) -> tuple[int, int] | None:
+        """The least and greatest value of a column of integers, if they are sure and quick to find."""
+        ...
+
     def has_small_dictionaries(self, name: str) -> bool:
         """Whether one of those columns seems to have far fewer values than rows."""
         ...

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence, Set
+from collections.abc import Sequence
 from dataclasses import replace
 
 import polars as pl
@@ -40,8 +40,7 @@ def _pushed(node: Project | Filter, scan: Scan, least_rows: int) -> Node | None:
     if not isinstance(scan.dataset, Deriving):
         return None
     terms = list(node.assigned.values() if isinstance(node, Project) else node.conditions)
-    numbers = scan.dataset.number_columns() if scan.dataset.expected_rows() > least_rows else set()
-    found = _derivations(terms, scan, scan.dataset.dictionary_columns(), numbers)
+    found = _derivations(terms, scan, scan.dataset, least_rows)
     if not found:
         return None
     names = {term: f"__{term!r} #{index}" for index, term in enumerate(found)}
@@ -55,9 +54,12 @@ def _pushed(node: Project | Filter, scan: Scan, least_rows: int) -> Node | None:
 
 
 def _derivations(
-    terms: Sequence[Term], scan: Scan, texts: Set[str], numbers: Set[str]
+    terms: Sequence[Term], scan: Scan, dataset: Deriving, least_rows: int
 ) -> dict[Term, Derivation]:
-    """The largest parts of the terms that fail on no value, and read only `numbers` or one of the `texts`."""
+    """The largest parts of the terms that fail on no value, and read only numbers or one column of text."""
+    texts = dataset.dictionary_columns()
+    numbers = dataset.number_columns() if scan.dataset.expected_rows() > least_rows else set()
+    extremes = functools.cache(dataset.extremes)
     read: dict[Term, set[str]] = {}
     depths: dict[Term, int] = {}
     for term in bottom_up(terms):
@@ -76,7 +78,7 @@ def _derivations(
             isinstance(term, Call) and names and (names <= numbers or (len(names) == 1 and names <= texts))
         ):
             return None
-        program = compile_terms({"value": term}, scan.schema)
+        program = compile_terms({"value": term}, scan.schema, extremes)
         if program.can_fail or program.temporaries or program.types["value"] == pl.Null:
             return None
         return Derivation(tuple(sorted(names)), program.outputs[0], program.types["value"])

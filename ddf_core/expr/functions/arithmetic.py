@@ -17,6 +17,7 @@ from ddf_core.expr.coercion import (
     TICKS_IN_A_DAY,
     adapted,
     as_type,
+    integer_bounds,
     require_numbers,
     ticks_per_step,
     unified,
@@ -45,13 +46,6 @@ def _numbers(*arguments: Typed) -> list[Typed]:
         for each in arguments
     ]
     return adapted(counts)
-
-
-def _bounds(argument: Typed) -> tuple[int, int]:
-    if argument.literal and argument.literal.value is not None:
-        return argument.literal.value, argument.literal.value
-    values = integer_range(argument.dtype)
-    return values[0], values[-1]
 
 
 def _fits(operation: Operation, left: tuple[Any, Any], right: tuple[Any, Any], dtype: pl.DataType) -> bool:
@@ -85,9 +79,9 @@ def overflow_message(calculation: str) -> str:
 
 
 def _integers(operation: Operation, symbol: str, a: Typed, b: Typed) -> pl.Expr | Kernel:
-    unsigned = pl.UInt64 in (a.dtype, b.dtype) and min(_bounds(a)[0], _bounds(b)[0]) >= 0
+    unsigned = pl.UInt64 in (a.dtype, b.dtype) and min(integer_bounds(a)[0], integer_bounds(b)[0]) >= 0
     dtype = pl.UInt64() if unsigned else pl.Int64()
-    if _fits(operation, _bounds(a), _bounds(b), dtype):
+    if _fits(operation, integer_bounds(a, recorded=True), integer_bounds(b, recorded=True), dtype):
         return _apply(operation, as_type(a, dtype), as_type(b, dtype))
     return _with_constant(functools.partial(_checked, operation, symbol, dtype), a, b, dtype)
 

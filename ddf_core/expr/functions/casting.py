@@ -10,7 +10,7 @@ from typing import Any
 import polars as pl
 
 from ddf_core.errors import DataError, PlanError
-from ddf_core.expr.coercion import unit_of
+from ddf_core.expr.coercion import integer_bounds, unit_of
 from ddf_core.expr.functions.calendar_ends import ticks_in_a_day
 from ddf_core.expr.functions.declaring import TEXT, evaluate, magnitude, on_columns, require_results
 from ddf_core.expr.functions.logic import literal_column, matchable
@@ -172,7 +172,9 @@ def _exact_floats(name: str, integers: pl.Series) -> pl.Series:
 
 
 @row_wise("exact_float")
-def EXACT_FLOAT(integers: Typed, *, name: str) -> Kernel:
+def EXACT_FLOAT(integers: Typed, *, name: str) -> pl.Expr | Kernel:
+    if max(map(abs, integer_bounds(integers, recorded=True))) <= 2**53:
+        return integers.expr.cast(pl.Float64)
     return Kernel(functools.partial(_exact_floats, name), [integers.expr], pl.Float64())
 
 

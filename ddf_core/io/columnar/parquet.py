@@ -7,7 +7,7 @@ import functools
 import itertools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import polars as pl
 import pyarrow as pa
@@ -25,6 +25,7 @@ from ddf_core.runtime.job import Job
 from ddf_core.types import Schema, from_arrow_schema
 
 _SAMPLED_GROUPS = 16
+_ROWS_WORTH_STATISTICS = 2**15
 # A text that is written out takes four bytes for its length alone.
 _CODED_BYTES = 3
 _FOOTER_BYTES_WORTH_KEEPING = range(2**13, 2**20)
@@ -154,6 +155,15 @@ class ParquetDataset(FileDataset):
             for each in self._kinds
         )
         return set.intersection(*found) if all(each.suits_polars for each in self._kinds) else set()
+
+    def extremes(self, name: str) -> tuple[int, int] | None:
+        groups = _row_groups(self._footers)
+        if len(groups) * _ROWS_WORTH_STATISTICS > self.expected_rows():
+            return None
+        low, high = self._bounds(groups, name)
+        return (
+            None if low.has_nulls() or high.has_nulls() else cast("tuple[int, int]", (low.min(), high.max()))
+        )
 
     def has_small_dictionaries(self, name: str) -> bool:
         chunks = [group.column(footer.columns.leaves[name][0]) for footer, _, group in self._sampled_groups]
