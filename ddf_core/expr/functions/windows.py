@@ -118,7 +118,7 @@ def _short_running_total(integers: pl.Series, reverse: bool) -> pl.Series | None
     if integers.dtype != pl.Int64:
         return None
     totals, step = integers.to_numpy(writable=True), -1 if reverse else 1
-    totals[::step] = np.cumsum(totals[::step])
+    np.cumsum(totals[::step], out=totals[::step])
     # From this close to zero, a step that wraps lands far from it.
     return pl.Series(totals) if max(-int(totals.min(initial=0)), totals.max(initial=0)) < 2**61 else None
 

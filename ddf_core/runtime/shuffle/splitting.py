@@ -50,8 +50,11 @@ class Split:
             batch = batch.drop(BUCKET) if BUCKET in batch else batch
             if (routes[1:] < routes[:-1]).any():
                 order = np.argsort(routes, kind="stable").astype(np.uint32)
-                batch = batch[order]
-            counts = np.bincount(routes, minlength=buckets)
+                batch, counts = batch.rechunk()[order], np.bincount(routes, minlength=buckets)
+            else:
+                counts = np.diff(
+                    routes.searchsorted(np.arange(buckets, dtype=routes.dtype), "right"), prepend=0
+                )
             run = Run(batch, np.concatenate([[0], counts.cumsum()]))
             for sink, (start, stop) in zip(sinks, itertools.pairwise(self.edges), strict=False):
                 sink.write(run.segments(start - first, stop - first))
@@ -80,6 +83,6 @@ class Split:
 
 
 def _taken(held: list[pl.DataFrame]) -> pl.DataFrame:
-    run = concat(held).rechunk()
+    run = concat(held).rechunk() if held[1:] else held[0]
     held.clear()
     return run
