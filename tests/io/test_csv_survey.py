@@ -3,6 +3,7 @@
 import datetime as dt
 import random
 
+import duckdb
 import pytest
 
 import ddf_core as ddf
@@ -81,3 +82,12 @@ def test_the_pattern_of_dates_knows_the_calendar():
         real = {str(dt.date(year, 1, 1) + dt.timedelta(day)) for day in range(366)}
         days = [f"{year}-{month:02}-{day:02}" for month in range(14) for day in range(33)]
         assert match_whole(pattern, [day.encode() for day in days]) == [day in real for day in days]
+
+
+@pytest.mark.parametrize("partitions", [1, 7])
+def test_one_late_quote_counts_in_its_own_file_alone(tmp_path, partitions):
+    lines = "".join(f"{number},word\n" for number in range(300_000))
+    (tmp_path / "a.csv").write_text(f"n,text\n{lines}")
+    (tmp_path / "b.csv").write_text(f'n,text\n{lines}1,"x,\n2,y"\n3,end\n')
+    found = ddf.read.csv(tmp_path, partitions=partitions).to_polars()
+    assert found.rows() == duckdb.sql(f"""from read_csv('{tmp_path}/*.csv', quote='"')""").fetchall()
