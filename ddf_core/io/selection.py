@@ -45,11 +45,8 @@ class Selection:
         query = query.filter(early) if early else query
         query = query.with_columns(constants) if self.constants else query
         query = query.filter(late) if late else query
-        query = (
-            query.with_columns(column(name).cast(dtype) for name, dtype in self.codes.items())
-            if self.codes
-            else query
-        )
+        coded = [column(name).cast(dtype) for name, dtype in self.codes.items()]
+        query = query.with_columns(coded) if coded else query
         # Only the streaming engine computes on a file's dictionaries.
         table = query.select(columns(self.result) or pl.len()).collect(
             engine="in-memory" if is_decoded else "streaming"

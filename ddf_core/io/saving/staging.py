@@ -12,6 +12,8 @@ import zlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+import psutil
+
 from ddf_core.io.storage import Location
 
 STAGING = ".ddf-staging-"
@@ -19,10 +21,9 @@ CLAIM = "_ddf_claim-"
 """Starts the name of an empty file that asks for the turn to publish."""
 COMMITTED = "_ddf_publishing-"
 """Starts the name that a claim gets at the commit, and has until the files are in place."""
-_TAG = re.compile(r"[0-9a-f]{12}-[0-9a-f]{8}-(?P<machine>[0-9a-f]{8})-(?P<pid>\d{1,9})-(?P<started>\d+)")
+_TAG = re.compile(r"[0-9a-f]{12}-[0-9a-f]{8}-(?P<machine>[0-9a-f]{8})-(?P<pid>\d+)-(?P<started>\d+)")
 _ABANDONED_SECONDS = 7 * 24 * 3600
 _CROWDED = 1000
-_START_FIELD = 18
 _running: set[str] = set()
 _crowded: set[str] = set()
 """Folders that this process has swept, and that are too large to list for each save."""
@@ -82,7 +83,7 @@ def has_ended(tag: str) -> bool | None:
     try:
         # A later process with the same id has another start.
         is_same = abs(_start_of(int(owner["pid"])) - int(owner["started"])) <= 1
-    except (ProcessLookupError, PermissionError):
+    except psutil.NoSuchProcess:
         return True
     return not is_same or (int(owner["pid"]) == os.getpid() and tag not in _running)
 
@@ -104,11 +105,7 @@ def _machine() -> str:
 
 def _start_of(pid: int) -> int:
     """In hundredths of a second since the boot, which setting the clock does not change."""
-    try:
-        state, *fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
-    except FileNotFoundError:
-        os.kill(pid, 0)  # Raises if it is gone. A system without /proc knows a process by its id alone.
-        return 0
-    if state == b"Z":
-        raise ProcessLookupError(pid)
-    return 100 * int(fields[_START_FIELD]) // os.sysconf("SC_CLK_TCK")
+    boot, process = psutil.boot_time(), psutil.Process(pid)
+    if process.status() == psutil.STATUS_ZOMBIE:
+        raise psutil.NoSuchProcess(pid)
+    return round(100 * (float(process.create_time()) - float(boot)))
