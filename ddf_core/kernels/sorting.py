@@ -45,7 +45,7 @@ def sorted_rows(
     if is_rough := exact < len(keys):
         bits = 64 - row_bits - (int(packed.max(initial=0)) >> row_bits).bit_length()
         usable = rounds and frame.height > _FEW_ROWS and bits >= _FEWEST_PREFIX_BITS
-        leading = prefixes(frame[rest[0].name], rest[0]) if usable else None
+        leading = prefixes(_values(frame, rest[0]), rest[0]) if usable else None
         if leading is None:
             return _sorted_by_polars(frame, [*keys, *others])
         packed <<= np.uint64(bits)
@@ -64,7 +64,7 @@ def sorted_rows(
     places = np.flatnonzero(follows | np.append(tied, False))
     rows, follows = order[places], follows[places]
     if is_rough:
-        values = frame[rest.pop(0).name].gather(rows)
+        values = _values(frame, rest.pop(0)).gather(rows)
         if (follows[1:] & values[1:].ne_missing(values[:-1]).to_numpy()).any():
             every = [*keys, *others]
             order[places] = rows[_sorted_by_polars(_of_keys(frame, every)[rows], every)]
@@ -73,6 +73,11 @@ def sorted_rows(
         again = _of_keys(frame, rest)[rows].with_columns(pl.Series(_RUN, (~follows).cumsum(dtype=np.uint32)))
         order[places] = rows[sorted_rows(again, [SortKey(_RUN), *rest], (), max(rounds - 1, 0))]
     return order
+
+
+def _values(frame: pl.DataFrame, key: SortKey) -> pl.Series:
+    """Under a plain name, since the methods of a Series take one like `^a$` for a pattern."""
+    return frame[key.name].alias("key")
 
 
 def _of_keys(frame: pl.DataFrame, keys: Sequence[SortKey]) -> pl.DataFrame:
@@ -96,7 +101,7 @@ def _sorted_by_polars(frame: pl.DataFrame, keys: Sequence[SortKey]) -> Rows:
 def top_rows(frame: pl.DataFrame, keys: Sequence[SortKey], count: int) -> pl.DataFrame:
     """The first `count` rows of the stable sort."""
     first = keys[0]
-    values = frame[first.name].alias("key")
+    values = _values(frame, first)
     if frame.height > 4 * count > 0 and not values.dtype.is_nested() and values.count() > count:
         present = values.drop_nulls()
         best = present.top_k(count) if first.descending else present.bottom_k(count)
@@ -106,7 +111,7 @@ def top_rows(frame: pl.DataFrame, keys: Sequence[SortKey], count: int) -> pl.Dat
 
 def top_with(best: pl.DataFrame, later: pl.DataFrame, keys: Sequence[SortKey], count: int) -> pl.DataFrame:
     """The `top_rows` of two tables, of which the first has only its own. Most later rows lose to its last."""
-    last = best[keys[0].name].alias("key").tail(1)
+    last = _values(best, keys[0]).tail(1)
     if best.height == count and last.count() and not last.dtype.is_nested():
         later = _up_to(later, keys[0], last)
     return top_rows(concat([best, top_rows(later, keys, count)]), keys, count) if later.height else best
@@ -114,7 +119,7 @@ def top_with(best: pl.DataFrame, later: pl.DataFrame, keys: Sequence[SortKey], c
 
 def _up_to(frame: pl.DataFrame, key: SortKey, last: pl.Series) -> pl.DataFrame:
     """The rows that do not come after this value of the key."""
-    values = frame[key.name].alias("key")
+    values = _values(frame, key)
     near = values >= last if key.descending else values <= last
     return frame.filter(near.fill_null(not key.nulls_last) if near.has_nulls() else near)
 
@@ -124,7 +129,7 @@ def range_of_rows(frame: pl.DataFrame, keys: Sequence[SortKey], bounds: pl.DataF
     first = keys[0]
     leading = None
     if frame.height > _FEW_ROWS and bounds.height:
-        leading = prefixes(pl.concat([frame[first.name], bounds[first.name]]), first)
+        leading = prefixes(pl.concat([_values(frame, first), _values(bounds, first)]), first)
     if leading is None:
         return _range_exactly(frame, keys, bounds)
     own, marks = leading[: frame.height], leading[frame.height :]
@@ -149,7 +154,8 @@ def _range_of_tied(
     frame: pl.DataFrame, keys: Sequence[SortKey], bounds: pl.DataFrame, passed: npt.NDArray[np.intp]
 ) -> npt.NDArray[np.intp]:
     """For rows whose prefix is that of the last bound that they have `passed`."""
-    if len(keys) == 1 and frame.to_series().eq_missing(bounds.to_series().gather(passed - 1)).all():
+    first = keys[0]
+    if len(keys) == 1 and _values(frame, first).eq_missing(_values(bounds, first).gather(passed - 1)).all():
         return passed
     if (packed := pack(concat([frame, bounds]), keys)) is not None:
         return _count_up_to(pl.Series(packed[frame.height :]), pl.Series(packed[: frame.height]))
@@ -162,16 +168,13 @@ def _range_exactly(
     rows = np.zeros(frame.height, dtype=np.intp)
     marks = np.zeros(bounds.height, dtype=np.intp)
     for index, key in enumerate(keys):
-        distinct = bounds[key.name].drop_nulls().unique().sort()
-        if (
-            len(keys) == 1
-            and not key.descending
-            and not (frame[key.name].has_nulls() or bounds[key.name].has_nulls())
-        ):
-            return _count_up_to(bounds[key.name], frame[key.name])
+        values, edges = _values(frame, key), _values(bounds, key)
+        if len(keys) == 1 and not (key.descending or values.has_nulls() or edges.has_nulls()):
+            return _count_up_to(edges, values)
+        distinct = edges.drop_nulls().unique().sort()
         width = 2 * distinct.len() + 3
-        rows = rows * width + _rank(frame[key.name], distinct, key)
-        marks = marks * width + _rank(bounds[key.name], distinct, key)
+        rows = rows * width + _rank(values, distinct, key)
+        marks = marks * width + _rank(edges, distinct, key)
         if index + 1 < len(keys):
             # Renumbering keeps the combined ranks small, however many keys there are.
             known = pl.Series(np.unique(marks))

@@ -70,3 +70,15 @@ def test_kernels_agree_with_plain_python(seed, few_rows, monkeypatch):
     assert range_of_rows(frame, keys, bounds).tolist() == [
         bisect.bisect_right(marks, order(row)) for row in rows
     ]
+
+
+@pytest.mark.parametrize("descending", [False, True])
+@pytest.mark.parametrize("rows", [100, 3000])
+@pytest.mark.parametrize("spell", [int, "a long beginning that all share {:02}".format])
+def test_a_key_may_be_named_like_a_pattern(spell, rows, descending):
+    numbers = np.arange(rows) * 7 % 50
+    frame, keys = pl.DataFrame({"^a$": list(map(spell, numbers))}), [SortKey("^a$", descending)]
+    edges = sorted([10, 30], reverse=descending)
+    passed = sum(numbers <= edge if descending else numbers >= edge for edge in edges)
+    assert np.array_equal(range_of_rows(frame, keys, pl.DataFrame({"^a$": list(map(spell, edges))})), passed)
+    assert sort_rows(frame, keys)["^a$"].to_list() == list(map(spell, sorted(numbers, reverse=descending)))
