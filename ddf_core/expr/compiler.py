@@ -33,6 +33,8 @@ class Program:
     types: dict[str, pl.DataType] = field(default_factory=dict)
     can_fail: bool = False
     python: bool = False
+    obstacles: set[Term] = field(default_factory=set)
+    """The calls that can fail or are kernels, so that no reader can compute them."""
     copies: dict[str, str] | None = None
     """The source of each output, if they all only name a column."""
 
@@ -144,6 +146,8 @@ def _compile_call(call: Call, inputs: list[Typed], program: Program) -> tuple[pl
         elif call.guard is not None and can_fail:
             value = function.lower(*_masked(arguments, inputs[-1].expr), **call.options)
         program.can_fail |= can_fail
+        if can_fail or isinstance(value, Kernel):
+            program.obstacles.add(call)
         if isinstance(value, Kernel):
             program.python |= value.python
             return value, value.dtype

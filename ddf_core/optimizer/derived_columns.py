@@ -60,28 +60,39 @@ def _derivations(
     texts = dataset.dictionary_columns()
     numbers = dataset.number_columns() if scan.dataset.expected_rows() > least_rows else set()
     extremes = functools.cache(dataset.extremes)
-    read: dict[Term, set[str]] = {}
-    depths: dict[Term, int] = {}
-    for term in bottom_up(terms):
-        depths[term] = 1 + max(map(depths.__getitem__, term.inputs), default=0)
-        if depths[term] <= DEEPEST:
-            read[term] = (
-                {term.name}
-                if isinstance(term, Column)
-                else set().union(*(read[each] for each in term.inputs))
-            )
+    read = _columns_read(terms)
+    blocked: set[Term] = set()
 
     @functools.cache
     def derivation(term: Term) -> Derivation | None:
         names = read.get(term)
-        if not (
-            isinstance(term, Call) and names and (names <= numbers or (len(names) == 1 and names <= texts))
-        ):
+        if not names or not isinstance(term, Call) or term in blocked:
+            return None
+        if not (names <= numbers or (len(names) == 1 and names <= texts)):
             return None
         program = compile_terms({"value": term}, scan.schema, extremes)
+        # What lies above an obstacle is ruled out at once, or each level would be compiled anew.
+        parts: list[Term] = [term] if program.obstacles else []
+        for part in bottom_up(parts):
+            if isinstance(part, Call) and (
+                part in program.obstacles or not blocked.isdisjoint(part.arguments)
+            ):
+                blocked.add(part)
         if program.can_fail or program.temporaries or program.types["value"] == pl.Null:
             return None
         return Derivation(tuple(sorted(names)), program.outputs[0], program.types["value"])
 
     largest = bottom_up(terms, stop=lambda term: derivation(term) is not None)
     return {term: found for term in largest if (found := derivation(term))}
+
+
+def _columns_read(terms: Sequence[Term]) -> dict[Term, set[str]]:
+    """By each part that is shallow enough to be one Polars expression."""
+    read: dict[Term, set[str]] = {}
+    depths: dict[Term, int] = {}
+    for term in bottom_up(terms):
+        depths[term] = 1 + max(map(depths.__getitem__, term.inputs), default=0)
+        if depths[term] <= DEEPEST:
+            own = {term.name} if isinstance(term, Column) else set()
+            read[term] = own.union(*(read[each] for each in term.inputs))
+    return read

@@ -8,6 +8,7 @@ import pytest
 import ddf_core as ddf
 from ddf_core import col
 from ddf_core.errors import TaskError
+from ddf_core.optimizer import derived_columns
 
 ROWS = 140_000
 NUMBERS = np.arange(ROWS)
@@ -76,3 +77,15 @@ def test_a_mean_fills_integers_that_the_reader_converts(read):
     filled = read({"a": pa.array(NUMBERS, mask=NUMBERS % 2 == 1)}).fillna(strategy="mean")
     assert "__exact_float(a" in filled.explain()
     assert np.array_equal(filled.to_polars()["a"], np.where(NUMBERS % 2, NUMBERS[::2].mean(), NUMBERS))
+
+
+@pytest.mark.parametrize("obstacle", [lambda x: x / 4, lambda x: x.cast("int32") * 0.25])
+def test_levels_above_what_a_reader_cannot_compute_are_compiled_once(read, monkeypatch, obstacle):
+    compiled, compile_terms = [], derived_columns.compile_terms
+    monkeypatch.setattr(
+        derived_columns, "compile_terms", lambda *given: compiled.append(given) or compile_terms(*given)
+    )
+    found = read({"a": NUMBERS}).select(x=sum(range(25), obstacle(col("a") * 2)))
+    assert "__(a * 2)" in found.explain()
+    assert len(compiled) == 2
+    assert np.array_equal(found.to_polars()["x"], NUMBERS / 2 + 300)
