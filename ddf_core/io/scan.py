@@ -63,7 +63,7 @@ class Deriving(Protocol):
         ...
 
     def has_small_dictionaries(self, name: str) -> bool:
-        """Whether one of those columns seems to have far fewer values than rows."""
+        """Whether one of the `dictionary_columns` seems to have far fewer values than rows."""
         ...
 
     def deriving(self, derived: Mapping[str, Derivation]) -> Dataset:

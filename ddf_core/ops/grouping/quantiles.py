@@ -184,11 +184,8 @@ def _sift(
             # Chunk by chunk, the values need no copy, and stay in the cache.
             parts = [[_near(numbers, *bounds[pool]) for pool in pools] for numbers in _chunks(values)]
             for pool, own in zip(pools, zip(*parts, strict=True), strict=True):
-                (low, high), below, near = (
-                    bounds[pool],
-                    sum(n for n, _ in own),
-                    np.concatenate([n for _, n in own]),
-                )
+                low, high = bounds[pool]
+                below, near = sum(count for count, _ in own), np.concatenate([within for _, within in own])
                 to_low, before_high = below + np.count_nonzero([near == low, near < high], axis=1)
                 tallies[pool] += below, to_low, max(before_high, to_low), below + len(near), values.count()
                 codes = float_codes(near[(near > low) & (near < high)])
