@@ -24,7 +24,10 @@ def write_parquet(batches: Batches, stream: pa.NativeFile, compression: str = "s
     tables = gathered(batches, _ROW_GROUP_ROWS)
     first = next(tables)
     repetitive = _repetitive(first)
-    texts = [name for name in repetitive if first[name].dtype == pl.String and first.height > _SHORTEST_RUN]
+    # A column that starts out null says nothing of its later values.
+    texts = [
+        name for name in repetitive if first[name].dtype == pl.String and first[name].count() > _SHORTEST_RUN
+    ]
     fitting = _RUN_BYTES * first.height // max(size_of(first), 1) if texts else 0
     options = {"use_dictionary": repetitive, "write_batch_size": max(fitting, _SHORTEST_RUN)}
     schema = _encoded(first.clear(), texts).schema
