@@ -245,7 +245,7 @@ def test_no_filter_passes_an_operator_that_it_would_change(read, session, step):
     frame = step(read("sales")).join(few, left_on="item", right_on="id").filter(col("item") > 20)
     assert " in items[size == 1]" in shape(frame)
     plan = optimize([frame._plan], TUNING)
-    [scan] = (node for node in bottom_up(plan) if isinstance(node, Scan) and "item" in node.schema)
+    [scan] = (node for node in bottom_up(plan) if isinstance(node, Scan) and "item" in node.dataset.schema)
     readers = [node for node in bottom_up(plan) if scan in node.inputs]
     assert not (scan.conditions or any(isinstance(node, KeyFilter | Filter) for node in readers))
     session.tuning = replace(TUNING, optimize=False)

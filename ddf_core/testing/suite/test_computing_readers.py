@@ -12,8 +12,7 @@ ROWS = 900
 WORDS = ["", "a", "A", "é", None, "a text too long to be held inline", "null"]
 
 
-@pytest.fixture
-def files(rng, tmp_path):
+def written(rng, folder):
     """Each file has words of its own and, in another order, those of the others."""
     tables = []
     for number in range(3):
@@ -27,15 +26,15 @@ def files(rng, tmp_path):
                 "value": pa.array(rng.integers(-800, 800, ROWS) / 8, mask=rng.random(ROWS) < 0.1),
             }
         )
-        pq.write_table(table, tmp_path / f"{number}.parquet", row_group_size=ROWS // 2)
+        pq.write_table(table, folder / f"{number}.parquet", row_group_size=ROWS // 2)
         tables.append(table)
-    return tmp_path, pa.concat_tables(tables, promote_options="permissive")
+    return pa.concat_tables(tables, promote_options="permissive")
 
 
 @pytest.mark.parametrize("partitions", [1, 4])
-def test_text_keys_group_alike_as_codes(strategy, files, partitions):
-    folder, table = files
-    frame = ddf.read.parquet(folder, partitions=partitions)
+def test_text_keys_group_alike_as_codes(strategy, rng, tmp_path, partitions):
+    table = written(rng, tmp_path)
+    frame = ddf.read.parquet(tmp_path, partitions=partitions)
     kept = frame.filter(col("small") * 2 > -9).with_columns(half=col("value") / 2)
     assert_same(
         kept.group_by("word", "kind", "small").agg(n=ddf.count(), x=col("half").sum()),
@@ -59,11 +58,11 @@ def test_text_keys_group_alike_as_codes(strategy, files, partitions):
     )
 
 
-def test_functions_of_numbers_are_alike_in_the_reader(strategy, files):
-    folder, table = files
+def test_functions_of_numbers_are_alike_in_the_reader(strategy, rng, tmp_path):
+    table = written(rng, tmp_path)
     value, small = col("value"), col("small")
     found = (
-        ddf.read.parquet(folder, partitions=4)
+        ddf.read.parquet(tmp_path, partitions=4)
         .filter(value < 90)
         .select(
             a=(value * 2 + 1) / (small + 0.5),
