@@ -42,15 +42,14 @@ def _fields(grid: Grid, marks: list[str | None]) -> dict[str, Bits] | None:
     word, bit = divmod(len(grid.marker.bytes), 64)
     starts[word] ^= np.uint64(1 << bit)
     spans: dict[str, Bits] = {}
-    for number, mark in enumerate(marks, 1):
-        if number == len(marks) and mark is None:
-            break
+    walked = len(marks) - (marks[-1] is None)
+    for number, mark in enumerate(marks[:walked], 1):
         span = through(starts, inside)
         if mark is not None:
             spans[mark] = spans[mark] | span if mark in spans else span
-        if number < len(marks):
-            if (span & grid.feeds).max():
-                return None
+        if number < len(marks) and (span & grid.feeds).max():
+            return None
+        if number < walked:
             starts = after(span & grid.delimiters)
     inside ^= grid.returns
     return {mark: span & inside for mark, span in spans.items()}

@@ -22,8 +22,6 @@ from ddf_core.io.text.reader import Corpus, Density, in_threads
 from ddf_core.types import Schema
 
 _FIRST_VALUES = 64
-# Larger blocks outgrow the caches, and with smaller ones the threads wait for the GIL.
-_CHECKED_BLOCK_BYTES = 2**21
 
 
 @dataclass(frozen=True)
@@ -131,9 +129,7 @@ class Survey:
     def _check(self, budget: int) -> bool:
         """Learn from every block. False if that brought a reading which earlier blocks may not fit."""
         is_settled, seen, unproven, length, position = True, set(), set(), 0, 0
-        runs = self._corpus.runs(
-            budget, _CHECKED_BLOCK_BYTES, lambda position: self._parsers[position].dialect
-        )
+        runs = self._corpus.runs(budget, kind_of=lambda position: self._parsers[position].dialect)
         work = ((self._test(self._parsers[run[0][0]]), run) for run in runs)
         for findings in in_threads(_examine, work):
             for position, block_bytes, is_match, has_quotes, news in findings:
