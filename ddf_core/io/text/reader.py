@@ -5,9 +5,9 @@ from __future__ import annotations
 import bisect
 import contextlib
 import itertools
-from collections import deque
+import threading
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias, TypeVar
 
@@ -34,6 +34,7 @@ _Finding = TypeVar("_Finding")
 CHECKED_BYTES, CHECKED_REMOTE_BYTES = 256 * 2**20, 16 * 2**20
 SAMPLES, SAMPLE_BYTES = 32, 2**14
 _FEW_ROWS = 2**12
+_LONGEST_ROUND = 16
 _BLOCKS_PER_PARTITION, _LARGEST_BLOCK_BYTES = 8, 2**24
 
 
@@ -53,29 +54,31 @@ def text_opener(inputs: Inputs, encoding: str | None) -> Callable[[InputFile], T
 
 
 def in_threads(examine: Callable[..., _Finding], work: Iterable[tuple[Any, ...]]) -> Iterator[_Finding]:
-    """What `examine` finds in each tuple of arguments, in order, using every core."""
-    threads = usable_cpus()
-    # This thread makes the arguments, and examines some too: one thread more than cores slows them all.
-    with ThreadPoolExecutor(max(threads - 1, 1)) as pool:
-        running: deque[Future[_Finding]] = deque()
-        for arguments in work:
-            if sum(not each.done() for each in running) < threads:
-                running.append(pool.submit(examine, *arguments))
-            else:
-                running.append(_found_now(examine, *arguments))
-            if len(running) > 2 * threads:
-                yield running.popleft().result()
-        yield from (each.result() for each in running)
+    """What `examine` finds in each tuple of arguments, in order, using every core.
 
+    It goes in growing rounds, during which the caller waits. So `work` may depend on earlier findings.
+    """
+    waiting, threads = iter(work), usable_cpus()
 
-def _found_now(examine: Callable[..., _Finding], *arguments: Any) -> Future[_Finding]:
-    """An error waits its turn, so that the first in the files is the one raised."""
-    found: Future[_Finding] = Future()
-    try:
-        found.set_result(examine(*arguments))
-    except Exception as error:
-        found.set_exception(error)
-    return found
+    # The thread that reads a block examines it too, while it is in that core's cache.
+    def look(turn: threading.Event, next_turn: threading.Event) -> list[_Finding]:
+        turn.wait()
+        try:
+            arguments = next(waiting, None)
+        finally:
+            next_turn.set()
+        return [] if arguments is None else [examine(*arguments)]
+
+    with ThreadPoolExecutor(threads) as pool:
+        for number in itertools.count():
+            turns = [threading.Event() for _ in range(threads * min(2**number, _LONGEST_ROUND) + 1)]
+            turns[0].set()
+            looks = [pool.submit(look, *pair) for pair in itertools.pairwise(turns)]
+            wait(looks)
+            for each in looks:
+                yield from each.result()
+            if not looks[-1].result():
+                return
 
 
 class Corpus:
