@@ -126,6 +126,7 @@ def _up_to(frame: pl.DataFrame, key: SortKey, last: pl.Series) -> pl.DataFrame:
 
 def range_of_rows(frame: pl.DataFrame, keys: Sequence[SortKey], bounds: pl.DataFrame) -> npt.NDArray[np.intp]:
     """For each row, how many of the sorted `bounds` it does not come before."""
+    frame = _of_keys(frame, keys).rechunk()
     first = keys[0]
     leading = None
     if frame.height > _FEW_ROWS and bounds.height:

@@ -95,8 +95,10 @@ def _sample(
     """Rows at random, each with the number of rows that it stands for."""
     # The stride comes from an estimate. Were that far too low, the driver would get every key.
     count = min(batch.height, most, max(batch.height // stride, _SAMPLES_PER_BUCKET))
-    seed = (context.partition << 40) + position
-    rows = pl.int_range(batch.height, eager=True).sample(count, seed=seed).to_numpy()
+    # One row of each stretch, chosen by a hash: loading NumPy's generators would slow a small job.
+    edges = np.arange(count + 1) * batch.height // max(count, 1)
+    draws = pl.Series(edges[1:]).hash((context.partition << 40) + position).to_numpy() >> np.uint64(1)
+    rows = edges[:-1] + draws.astype(np.int64) % np.diff(edges)
     weight = pl.lit(batch.height / max(count, 1)).alias(_WEIGHT)
     return compacted(keep(batch, dict.fromkeys(names))[rows]).with_columns(
         _positions(rows, position, numbers[context.partition]), weight
