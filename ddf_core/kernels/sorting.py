@@ -147,7 +147,7 @@ def range_of_rows(frame: pl.DataFrame, keys: Sequence[SortKey], bounds: pl.DataF
     near = np.flatnonzero(ranges < 0)
     ranges[near] = passed = _count_up_to(pl.Series(marks), pl.Series(own[near]))
     if len(tied := near[marks[passed - 1] == own[near]]):
-        ranges[tied] = _range_of_tied(_of_keys(frame, keys)[tied], keys, _of_keys(bounds, keys), ranges[tied])
+        ranges[tied] = _range_of_tied(frame[tied], keys, _of_keys(bounds, keys), ranges[tied])
     return ranges
 
 
