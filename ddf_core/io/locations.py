@@ -214,9 +214,9 @@ def _visible(folder: Location, seen: Listing, recursive: bool = False) -> list[f
     entries = seen.entries(folder, recursive)
     if folder.is_local and os.path.isdir(folder.path):
         # Arrow leaves broken links out, which would pass for a dataset with fewer rows.
-        unlisted = set(os.listdir(folder.path)) - {entry.base_name for entry in entries}
-        paths = {(folder / name).path for name in unlisted} - seen.gone
-        entries += [fs.FileInfo(path, fs.FileType.NotFound) for path in paths]
+        with os.scandir(folder.path) as found:
+            broken = {each.path for each in found if each.is_symlink() and not os.path.exists(each.path)}
+        entries += [fs.FileInfo(path, fs.FileType.NotFound) for path in broken - seen.gone]
     return [entry for entry in entries if not any(map(is_hidden, folder.below(entry.path)))]
 
 

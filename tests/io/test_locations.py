@@ -1,3 +1,4 @@
+import itertools
 import os
 import subprocess
 import sys
@@ -6,6 +7,7 @@ import pytest
 
 import ddf_core as ddf
 from ddf_core.io.locations import InputFile
+from ddf_core.io.storage import Location
 
 
 @pytest.fixture
@@ -44,6 +46,28 @@ def test_missing_files_are_named(tree):
     (tree / "gone.txt").symlink_to(tree / "nothing")
     with pytest.raises(ddf.DDFError, match=r"gone\.txt"):
         ddf.read.text(tree)
+
+
+@pytest.mark.parametrize("pattern", ["", "*", "**/*.txt"])
+def test_what_appears_during_a_listing_is_not_a_broken_link(tree, pattern, monkeypatch):
+    entries, numbers = Location.entries, itertools.count()
+
+    def overtaken(folder, recursive=False):
+        listed = entries(folder, recursive)
+        (tree / f"late-{next(numbers)}.txt").mkdir()
+        return listed
+
+    expected = ddf.read.text(tree / pattern).to_dict()
+    monkeypatch.setattr(Location, "entries", overtaken)
+    assert ddf.read.text(tree / pattern).to_dict() == expected
+
+
+def test_a_link_to_itself_is_refused_and_a_sound_one_is_followed(tree):
+    (tree / "sub/link.txt").symlink_to(tree / "b.txt")
+    assert ddf.read.text(tree / "sub").to_dict() == {"value": list("deb")}
+    (tree / "sub/loop.txt").symlink_to("loop.txt")
+    with pytest.raises(ddf.DDFError, match=r"loop\.txt"):
+        ddf.read.text(tree / "sub")
 
 
 def test_folder_columns_of_other_writers(tmp_path):
