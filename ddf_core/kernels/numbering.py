@@ -87,7 +87,7 @@ def _slot_leaders(
     slots, table = _slots(words, bits, attempt), np.empty(2**bits, np.uint32)
     # Of repeated assignments the last stays, so rows go in reverse.
     table[slots[::-1]] = rows[::-1]
-    leaders = table.take(slots)
+    leaders = table.take(slots, mode="wrap")
     return leaders, leaders == rows
 
 

@@ -54,16 +54,18 @@ def _fields(frame: pl.DataFrame, keys: Sequence[SortKey], bits_left: int) -> lis
 
 
 def _packed(rows: int, fields: Sequence[_Field], spare_bits: int) -> npt.NDArray[np.uint64]:
-    packed = np.zeros(rows, dtype=np.uint64)
-    for key, values, low, high, bits in fields:
-        if bits:
-            packed <<= np.uint64(bits)
-            packed |= _codes(key, values, low, high)
-    packed <<= np.uint64(spare_bits)
+    varying = [field for field in fields if field.bits]
+    packed = _codes(varying[0]) if varying else np.zeros(rows, dtype=np.uint64)
+    for field in varying[1:]:
+        packed <<= np.uint64(field.bits)
+        packed |= _codes(field)
+    if spare_bits:
+        packed <<= np.uint64(spare_bits)
     return packed
 
 
-def _codes(key: SortKey, values: pl.Series, low: int, high: int) -> npt.NDArray[np.uint64]:
+def _codes(field: _Field) -> npt.NDArray[np.uint64]:
+    key, values, low, high, _ = field
     numbers = (values.fill_null(low) if values.has_nulls() else values).to_numpy()
     # Unsigned arithmetic wraps, which gives the right distance for negative numbers too.
     unsigned = numbers.view(np.uint64) if numbers.itemsize == 8 else numbers.astype(np.uint64)

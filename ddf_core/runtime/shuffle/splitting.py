@@ -48,18 +48,16 @@ class Split:
             routes = (routes - first if first else routes).astype(np.min_scalar_type(buckets - 1))
             position += batch.height
             batch = batch.drop(BUCKET) if BUCKET in batch else batch
-            if (routes[1:] < routes[:-1]).any():
-                order = np.argsort(routes, kind="stable").astype(np.uint32)
-                batch, counts = batch.rechunk()[order], np.bincount(routes, minlength=buckets)
-            else:
-                counts = np.diff(
-                    routes.searchsorted(np.arange(buckets, dtype=routes.dtype), "right"), prepend=0
-                )
-            run = Run(batch, np.concatenate([[0], counts.cumsum()]))
+            order = np.argsort(routes, kind="stable") if (routes[1:] < routes[:-1]).any() else None
+            ends = routes.searchsorted(np.arange(buckets, dtype=routes.dtype), "right", order)
+            if order is not None:
+                batch = batch.rechunk()[pl.Series(order.astype(np.uint32))]
+            run = Run(batch, np.concatenate([[0], ends]))
+            counts = np.diff(ends, prepend=0)
             for sink, (start, stop) in zip(sinks, itertools.pairwise(self.edges), strict=False):
                 sink.write(run.segments(start - first, stop - first))
             sizes += [counts, -(-counts * memory_of(batch) // max(batch.height, 1))]
-            del batch, run  # The next run is made before these names are bound again.
+            del batch, run, order  # The next run is made before these names are bound again.
         context.count("bytes_shuffled", int(sizes[1].sum()))
         return sizes
 
