@@ -6,7 +6,7 @@ import contextlib
 import functools
 import itertools
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
@@ -16,7 +16,7 @@ from ddf_core.errors import DataError, Site
 from ddf_core.runtime.driver import Handle
 from ddf_core.runtime.files import Run, Sink
 from ddf_core.runtime.flow import Context, Flow, Partition, Size, Step
-from ddf_core.runtime.job import Job
+from ddf_core.runtime.job import Done, Job
 from ddf_core.runtime.stage import Ending, Summary
 from ddf_core.tables import Batches, concat, gathered, memory_of, slices
 
@@ -113,16 +113,19 @@ def store(job: Job, flow: Flow, site: Site, watch: Callable[[Size], None] = lamb
 
 
 def store_on_disk(job: Job, flow: Flow, site: Site) -> Flow:
-    done = job.run(flow, replace(storing(site), on_disk=True))
-    return Flow(tuple(stored_partition(files, summary.size) for summary, files in done), flow.layout)
+    return _stored_by(job.run(flow, replace(storing(site), on_disk=True)), flow)
+
+
+def _stored_by(stage: Iterable[Done], flow: Flow) -> Flow:
+    """The flow, from the first FILE that each task of a stage has written."""
+    return Flow(tuple(stored_partition(files[:1], summary.size) for summary, files in stage), flow.layout)
 
 
 def store_watching(job: Job, flow: Flow, site: Site, watch: Watch) -> tuple[Flow, list[Any]]:
     """Store a flow, and in the same pass get a note of each partition. There are no notes when estimating."""
     done = list(job.run(flow, (watching if flow.stored else storing)(site, watch)))
-    if not flow.stored:
-        flow = Flow(tuple(stored_partition(files, summary.size) for summary, files in done), flow.layout)
-    return flow, [summary.note for summary, _ in done if job.driver]
+    notes = [summary.note for summary, _ in done if job.driver]
+    return flow if flow.stored else _stored_by(done, flow), notes
 
 
 def store_beside(
@@ -136,9 +139,8 @@ def store_beside(
         return table.height, memory_of(table)
 
     done = list(job.run(flow, Ending(site, finish, outputs=2)))
-    rows = (stored_partition(files[:1], summary.size) for summary, files in done)
     tables = (stored_partition(files[1:], Size(*summary.note or (1, 0))) for summary, files in done)
-    return Flow(tuple(rows), flow.layout), Flow(tuple(tables))
+    return _stored_by(done, flow), Flow(tuple(tables))
 
 
 def store_noting(job: Job, flow: Flow, site: Site, note: Note) -> tuple[Flow, list[Any]]:

@@ -121,6 +121,8 @@ def edge_value(groups: Grouping, values: pl.Series, *, last: bool) -> list[pl.Se
     """Of each group's first or last row."""
     if groups.labels is None:
         return [values.gather([-1 if last else 0]) if groups.rows else values.clear(1)]
+    if not last and groups.firsts is not None:
+        return [values.gather(groups.firsts)]
     rows = np.arange(groups.rows, dtype=np.uint32)
     found = groups.reduce(np.maximum, rows) if last else groups.reduce(np.minimum, rows, groups.rows)
     return [values.gather(groups.column(found))]

@@ -33,7 +33,6 @@ _POOL, _CODE = "__pool", "__code"
 _CELL_BITS = 18
 _LEAST_DIGIT_BITS = 8
 _BATCHES_FOR_THE_DRIVER = 4
-_MOST_POOLS_FILTERED = 16
 
 
 def count_cells(
@@ -74,13 +73,9 @@ def _are_few(job: Job, stored: Flow) -> bool:
 
 
 def _selected_on_driver(job: Job, stored: Flow, pools: Integers, ranks: Integers) -> Codes:
-    table, wanted = concat(job.open(stored.files)), set(pools.tolist())
-    if len(wanted) > _MOST_POOLS_FILTERED:
-        by_pool = table.partition_by(_POOL, as_dict=True)
-    else:
-        by_pool = {(pool,): table.filter(table[_POOL] == pool) for pool in wanted}
+    by_pool = concat(job.open(stored.files)).partition_by(_POOL, as_dict=True, include_key=False)
     codes = np.zeros(len(ranks), np.uint64)
-    for pool in wanted:
+    for pool in set(pools.tolist()):
         codes[pools == pool] = np.sort(by_pool[pool,][_CODE].to_numpy())[ranks[pools == pool]]
     return codes
 
