@@ -5,22 +5,20 @@ from __future__ import annotations
 import functools
 import itertools
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, TypeAlias
 
 import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from ddf_core.errors import DataError, PlanError, first_line, listing
+from ddf_core.errors import DataError, PlanError
 from ddf_core.types import (
     Schema,
-    common_type,
     from_arrow_schema,
     plain,
     require_unique,
     to_arrow_schema,
-    type_name,
 )
 
 Batches: TypeAlias = Iterator[pl.DataFrame]
@@ -249,78 +247,3 @@ def _pandas_to_arrow(table: Any) -> pa.Table:
     periods = [name for name, dtype in flat.dtypes.items() if isinstance(dtype, pandas.PeriodDtype)]
     flat = flat.assign(**{name: flat[name].dt.to_timestamp() for name in periods})
     return pa.Table.from_pandas(flat, preserve_index=False)
-
-
-def conform(frame: pl.DataFrame, schema: Schema) -> pl.DataFrame:
-    """Bring a table that user code made to its declared schema, where that changes no value."""
-    if not frame.height:
-        return empty(schema)
-    if set(frame.columns) != set(schema):
-        raise DataError(f"The table has the columns {listing(frame.columns)}; expected {listing(schema)}.")
-    return pl.DataFrame([conform_column(frame[name], dtype) for name, dtype in schema.items()])
-
-
-def conform_column(values: pl.Series, dtype: pl.DataType) -> pl.Series:
-    if values.dtype == dtype:
-        return values
-    if values.null_count() == values.len():
-        return pl.repeat(None, values.len(), dtype=dtype, eager=True).alias(values.name)
-    name = f"Column {values.name!r}" if values.name else "The result"
-    mismatch = f"{name} has type {type_name(values.dtype)}, but {type_name(dtype)} was declared"
-    if (reordered := _fields_like(values.dtype, dtype)) != values.dtype:
-        values = from_arrow(to_arrow(values.to_frame()).cast(to_arrow_schema({values.name: reordered})))[:, 0]
-    is_flag = values.dtype == pl.Boolean and dtype.is_numeric()
-    if not is_flag and common_type(values.dtype, dtype) is None:
-        raise DataError(f"{mismatch}.")
-    try:
-        cast = values.cast(dtype)
-    except pl.exceptions.PolarsError as error:
-        raise DataError(f"{mismatch}: {first_line(error)}") from None
-    if changed := _first_changed(values, cast):
-        raise DataError(f"{mismatch}, which cannot hold {changed[0]!r}.")
-    return cast
-
-
-def _fields_like(found: Any, declared: Any) -> Any:
-    """`found` with each struct's fields in the declared order; dicts have none, and may omit some."""
-    if isinstance(found, pl.List) and isinstance(declared, pl.List):
-        return pl.List(_fields_like(found.inner, declared.inner))
-    if isinstance(found, pl.Struct) and isinstance(declared, pl.Struct):
-        mine, theirs = found.to_schema(), declared.to_schema()
-        if mine.keys() <= theirs.keys():
-            return pl.Struct(
-                {name: _fields_like(mine.get(name, dtype), dtype) for name, dtype in theirs.items()}
-            )
-    return found
-
-
-def _first_changed(before: pl.Series, after: pl.Series) -> list[Any]:
-    """A value, however deeply nested, that a cast changed, if there is one. Floats are meant to round."""
-    if before.dtype in (after.dtype, pl.Null):
-        return []
-    if after.dtype.is_float():
-        overflowed = after.is_infinite() & before.cast(pl.Float64).is_finite()
-        return before.filter(overflowed).head(1).to_list()
-    if isinstance(before.dtype, pl.Struct):
-        fields = map(_first_changed, before.struct.unnest(), after.struct.unnest())
-        return next(filter(None, fields), [])
-    if isinstance(before.dtype, pl.List | pl.Array):
-        return _first_changed(
-            *(lists.explode(empty_as_null=False, keep_nulls=False) for lists in (before, after))
-        )
-    return before.filter(after.cast(before.dtype) != before).head(1).to_list()
-
-
-def unify(schemas: Sequence[Schema]) -> Schema:
-    """The columns of all the schemas, each with a type that holds all its values."""
-    unified: dict[str, pl.DataType] = {}
-    for schema in schemas:
-        for name, dtype in schema.items():
-            common = common_type(unified.get(name, dtype), dtype)
-            if common is None:
-                raise PlanError(
-                    f"Column {name!r} is {type_name(unified[name])} in one input and {type_name(dtype)} in "
-                    "another. Cast one of them."
-                )
-            unified[name] = common
-    return unified

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from ddf_core.conforming import conform_column
 from ddf_core.errors import DataError
 from ddf_core.graph.batches import Array, Batch, Columns, Turn, as_column
 from ddf_core.graph.combining import Combiner
 from ddf_core.ops.custom import call_user
-from ddf_core.tables import conform_column
 from ddf_core.types import Schema, type_name
 
 ACTIVE = "active"

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from ddf_core.conforming import conform_column
 from ddf_core.dataflow import Partitions, iterate, route
 from ddf_core.graph.batches import Array, Columns, Turn
 from ddf_core.graph.combining import Inbox
@@ -19,7 +20,7 @@ from ddf_core.graph.tiles import TARGET, Read, Tile, by_origin, with_ends, with_
 from ddf_core.ops.custom import call_user
 from ddf_core.runtime.flow import Flow, Partition
 from ddf_core.runtime.primitives import merged
-from ddf_core.tables import Batches, concat, conform_column
+from ddf_core.tables import Batches, concat
 
 _MESSAGE = "__message"
 _FAN_IN = 8

@@ -10,12 +10,13 @@ from dataclasses import dataclass
 import polars as pl
 import pyogrio
 
+from ddf_core.conforming import unify
 from ddf_core.errors import DataError, PlanError, first_line, listing
 from ddf_core.io.locations import InputFile, Inputs
 from ddf_core.io.scan import Scan
 from ddf_core.runtime.flow import Context, Reader, Size
 from ddf_core.runtime.job import Job
-from ddf_core.tables import Batches, cast_to, empty, even_spans, from_arrow, keep, size_of, unify
+from ddf_core.tables import Batches, cast_to, empty, even_spans, from_arrow, keep, size_of
 from ddf_core.types import Schema
 
 GEOMETRY = "geometry"

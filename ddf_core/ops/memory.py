@@ -8,13 +8,14 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
+from ddf_core.conforming import conform
 from ddf_core.errors import PlanError
 from ddf_core.ops.node import Node
 from ddf_core.runtime.files import batches_of
 from ddf_core.runtime.flow import Context, Flow, Partition, Size
 from ddf_core.runtime.job import Job
 from ddf_core.runtime.primitives import stored_partition
-from ddf_core.tables import Batches, conform, even_spans, keep, size_of
+from ddf_core.tables import Batches, even_spans, keep, size_of
 from ddf_core.types import Schema
 
 

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
+from ddf_core.conforming import unify
 from ddf_core.errors import PlanError, listing
 from ddf_core.expr.terms import Term, columns_of
 from ddf_core.ops.grouping.distinct import decided_by_keys
@@ -18,7 +19,7 @@ from ddf_core.ops.partitioning import whole_groups
 from ddf_core.runtime.flow import Context, Flow, Size, Step
 from ddf_core.runtime.job import Job
 from ddf_core.runtime.primitives import single, whole
-from ddf_core.tables import Batches, columns, keep, slices, unify
+from ddf_core.tables import Batches, columns, keep, slices
 from ddf_core.types import Schema, plain, require_unique, type_name
 
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
+from ddf_core.conforming import unify
 from ddf_core.errors import DataError, PlanError, first_line
 from ddf_core.io.bundles import BUNDLED_FILES, Bundle
 from ddf_core.io.dataset import Piece, total_size
@@ -17,7 +18,6 @@ from ddf_core.io.scan import Scan
 from ddf_core.io.selection import POLARS_FAILURES, Rowset, Selection
 from ddf_core.runtime.flow import Context, Size
 from ddf_core.runtime.job import Job
-from ddf_core.tables import unify
 from ddf_core.types import Schema, to_arrow_type
 
 # Each read parses the footer and starts a pipeline again. A partition bounds its size too.
