@@ -145,6 +145,25 @@ def test_a_late_long_integer_is_not_rounded(tmp_path, usual, later):
 
 
 @pytest.mark.parametrize(
+    ("usual", "later"),
+    [
+        ('{"x":12345678901234567.5}', '{"x":2.5}'),
+        ('{"id":9007199254740995,"x":1.5}', '{"id":1,"x":2.5}'),
+        ('{"id":9007199254740995,"x":1}', '{"id":1,"x":2.5}'),
+    ],
+)
+def test_earlier_long_numbers_do_not_hide_a_late_long_integer(tmp_path, monkeypatch, usual, later):
+    monkeypatch.setattr("ddf_core.io.json.reader._CHECKED_BLOCK_BYTES", 1000)
+    monkeypatch.setattr("ddf_core.io.text.reader.SAMPLES", 2)
+    monkeypatch.setattr("ddf_core.io.text.reader.SAMPLE_BYTES", 200)
+    values = [usual] * 1000
+    values[400], values[800] = '{"x":9007199254740993}', later
+    (tmp_path / "t.json").write_text("".join(f'{{"a":{value}}}\n' for value in values))
+    expected = [json.loads(value, parse_int=str, parse_float=str)["x"] for value in values]
+    assert ddf.read.json(tmp_path / "t.json").to_polars()["a"].struct["x"].to_list() == expected
+
+
+@pytest.mark.parametrize(
     ("record", "expected"),
     [
         (r'{"n": -1, "é.": "a\"}\\", "in": {"xs": [1.5e3, null, 2], "on": true}} {}', True),

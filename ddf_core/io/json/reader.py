@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Collection, Mapping, Sequence
+import re
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import polars as pl
@@ -29,6 +30,7 @@ from ddf_core.types import Schema, TypeLike, to_arrow_schema, to_arrow_type, typ
 MOST_KEYS = 10_000
 CHECKED_REGULAR_BYTES = 4 * 2**30
 _CHECKED_BLOCK_BYTES = 2**19
+_LONG_INTEGER = re.compile(rb"(?<![0-9.])[0-9]{16,}+(?![.eE])")
 
 
 @dataclass(frozen=True)
@@ -48,8 +50,7 @@ class _JsonParser:
 
     def _require_unrounded(self, stream: Block, table: pl.DataFrame) -> None:
         for values in table:
-            floats = (leaf for leaf in leaves_of(values) if leaf.dtype.is_float())
-            if values.name in self.guessed and any(map(_has_long_number, floats)):
+            if values.name in self.guessed and _may_be_rounded(stream, values):
                 for start, record in records(stream):
                     if is_rounded(value := record.get(values.name), values.dtype):
                         raise misfit(stream.where(start), values.name, as_text(value), values.dtype)
@@ -108,14 +109,26 @@ class _JsonParser:
             ) from error
 
 
-def _has_long_number(values: pl.Series) -> bool:
-    """Whether a float might have rounded one of them, or would if their type were widened."""
-    numbers = (leaf for leaf in leaves_of(values) if leaf.dtype.is_numeric())
-    return any(magnitude(each) >= EXACT_IN_A_FLOAT for each in numbers)
+def _may_be_rounded(stream: Block, values: pl.Series) -> bool:
+    """Whether one of the floats could have been written as an integer too long for it."""
+    floats = (leaf for leaf in leaves_of(values) if leaf.dtype.is_float())
+    is_large = any(magnitude(each) >= EXACT_IN_A_FLOAT for each in floats)
+    return is_large and _LONG_INTEGER.search(stream.content) is not None
 
 
-def _long_keys(table: pl.DataFrame | None) -> set[str] | None:
-    return None if table is None else {each.name for each in table if _has_long_number(each)}
+def _long_integers(parser: _JsonParser, stream: Block) -> set[Hashable] | None:
+    """The leaves that widening to floats would round. None unless the types so far read it exactly."""
+    if (table := parser.strictly(stream)) is None:
+        return None
+    guessed = [each for each in table if each.name in parser.guessed]
+    if any(_may_be_rounded(stream, each) for each in guessed):
+        return None
+    return {
+        (each.name, each.dtype, number)
+        for each in guessed
+        for number, leaf in enumerate(leaves_of(each))
+        if leaf.dtype.is_integer() and magnitude(leaf) > EXACT_IN_A_FLOAT
+    }
 
 
 def _where(stream: Block, row: int) -> str:
@@ -176,25 +189,29 @@ class _Survey:
 
     def is_regular(self) -> bool:
         """Whether the samples can be read strictly. Going record by record is thirty times slower."""
-        parser = _JsonParser(self.wire(pl.Null()))
+        parser = self._parser()
         return all(parser.strictly(stream) is not None for stream in self.streams)
 
     def check(self, corpus: Corpus, budget: int) -> None:
-        """Learn from every block that the types so far do not read, or that has a key's first long number."""
-        parser, known_long = _JsonParser(self.wire(pl.Null())), set[str]()
+        """Learn from every block that the types so far do not read, or with a leaf's first long integer."""
+        parser, known_long = self._parser(), set[Hashable]()
 
-        def look(run: Sequence[tuple[int, Block]]) -> list[tuple[Block, set[str] | None]]:
+        def look(run: Sequence[tuple[int, Block]]) -> list[tuple[Block, set[Hashable] | None]]:
             streams = [object_stream(block) for _, block in run]
             if fits(b"\n".join(stream.utf8() for stream in streams), parser.wire):
                 return []
-            return [(stream, _long_keys(parser.strictly(stream))) for stream in streams]
+            return [(stream, _long_integers(parser, stream)) for stream in streams]
 
         runs = ((run,) for run in corpus.runs(budget, _CHECKED_BLOCK_BYTES))
         for stream, long in itertools.chain.from_iterable(in_threads(look, runs)):
             if long is None or not long <= known_long:
                 self._learn(stream)
-                parser = _JsonParser(self.wire(pl.Null()))
+                parser = self._parser()
                 known_long |= long or set()
+
+    def _parser(self) -> _JsonParser:
+        wire = self.wire(pl.Null())
+        return _JsonParser(wire, guessed=wire.keys() - self.declared.keys())
 
     def _learn(self, stream: Block) -> None:
         for start, record in records(stream):
