@@ -73,6 +73,16 @@ def test_their_rows_of_nulls_are_kept(tmp_path, sep, repeats):
         assert_same(ddf.read.csv(path, partitions=3).cast({"x": "int64"}), table, ordered=True)
 
 
+@pytest.mark.parametrize("reals", [[2.0, 2.25], [0.1 + 0.2, 0.5], [1e-5, 0.5], [-1234.5678901234567, 0.5]])
+@pytest.mark.parametrize("options", [{}, {"encoding": "utf-8-sig"}, {"sep": ";", "decimal": ","}])
+def test_floats_as_no_spreadsheet_spells_them_keep_a_row_of_nulls(tmp_path, reals, options):
+    table = pa.table({"n": [1, None, 2], "real": [reals[0], None, reals[1]]})
+    frame = table.to_pandas().astype({"n": "Int64"})
+    frame.to_csv(tmp_path / "t.csv", index=False, lineterminator="\r\n", **options)
+    with pytest.warns(UserWarning, match="line 3: rows of bare separators are kept"):
+        assert ddf.read.csv(tmp_path / "t.csv").to_polars().to_dicts() == table.to_pylist()
+
+
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("sep", ",;")
 @pytest.mark.parametrize("header", [True, False])

@@ -17,6 +17,8 @@ from ddf_core.io.text.reader import Corpus
 _RECORDS_JUDGED, _FIRST_RECORDS = 10_000, 39
 _PROGRAMS_SPELLING = re.compile(r"True|False|true|false|-?[0-9]+[.,]0")
 _SPREADSHEETS_SPELLING = re.compile(r"TRUE|FALSE|[0-9.,]+ ?%|[0-9]{1,2}[/.][0-9]{1,2}[/.][0-9]{2,4}( .*)?")
+_FLOAT = re.compile(r"-?(?P<whole>[0-9]+)(?:[.,](?P<fraction>[0-9]+))?(?P<exponent>e[-+][0-9]+)?")
+_SPREADSHEETS_DIGITS = 15
 _WHOLE_NUMBER = re.compile(r"-?[0-9]+")
 
 
@@ -80,7 +82,22 @@ def _is_spelled(spelling: re.Pattern[str], column: set[str]) -> bool:
 
 def _is_by_a_program(columns: list[set[str]]) -> bool:
     """Beside nulls pandas writes 1 as `1.0`. And where every column has other nulls, some will coincide."""
-    return not any(map(all, columns)) or any(_is_spelled(_PROGRAMS_SPELLING, each) for each in columns)
+    is_spelled_so = (_is_spelled(_PROGRAMS_SPELLING, each) or _has_raw_floats(each) for each in columns)
+    return not any(map(all, columns)) or any(is_spelled_so)
+
+
+def _has_raw_floats(column: set[str]) -> bool:
+    """No cell format gives `1e-05`, more than 15 digits, or both `2.0` and `2.25`."""
+    if not _is_spelled(_FLOAT, column):
+        return False
+    numbers = [each.groupdict("") for each in map(_FLOAT.fullmatch, column) if each]
+    fractions = {each["fraction"] for each in numbers}
+    digits = ((each["whole"] + each["fraction"]).strip("0") for each in numbers if each["fraction"])
+    return (
+        any(each["exponent"] for each in numbers)
+        or any(len(each) > _SPREADSHEETS_DIGITS for each in digits)
+        or ("0" in fractions and max(map(len, fractions)) > 1)
+    )
 
 
 def _signs_of_a_spreadsheet(columns: list[set[str]]) -> int:
