@@ -76,3 +76,9 @@ def test_a_long_and_a_short_row_do_not_hide_each_other(tmp_path, monkeypatch, ro
     frame = ddf.read.csv(with_late(tmp_path / "t.csv", rows)).select(names)
     with pytest.raises(ddf.DDFError, match=r"line 10000[56]: .* fields, not 3"):
         frame.to_arrow()
+
+
+def test_backslashes_may_be_given_for_checked_files_without_quotes(tmp_path):
+    with_late(tmp_path / "t.csv", "1,10,")
+    (tmp_path / "u.csv").write_text("n,x,y\n2,20,\n")
+    assert ddf.read.csv(tmp_path, backslashes=True).to_polars().row(-1) == (2, 20, None)

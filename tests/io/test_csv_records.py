@@ -1,5 +1,6 @@
 """Cutting CSV into names, rows and fields."""
 
+import csv
 import datetime as dt
 import random
 
@@ -57,6 +58,28 @@ def test_backslashes_as_spark_writes_them(read_csv, partitions):
     content = 'n,t\n1,"a,\\"b\\"\n"\n2,"c,\\\\"\n3,d\\e\n4,""\n'
     assert read_csv(content, partitions=partitions)["t"] == ['a,"b"\n', "c,\\", "d\\e", ""]
     assert read_csv('n,t\n1,"C:\\"\n2,"D:\\"\n', partitions=partitions)["t"] == ["C:\\", "D:\\"]
+
+
+SPARKS_PART = "part-0000{}-e732ff2e-6b5a-4ea0-9a4d-0c992e0fac12-c000.csv"
+
+
+def test_a_spark_part_with_doubled_backslashes_but_no_escaped_quote(tmp_path):
+    (tmp_path / SPARKS_PART.format(0)).write_text("n,t\n0,plain\n")
+    (tmp_path / SPARKS_PART.format(1)).write_text('n,t\n1,"C:\\\\a, b"\n2,C:\\c\n')
+    with pytest.warns(UserWarning, match=r"part-00001.*line 2: .*backslashes=False"):
+        assert ddf.read.csv(tmp_path).to_dict()["t"] == ["plain", "C:\\a, b", "C:\\c"]
+    assert ddf.read.csv(tmp_path, backslashes=False).to_dict()["t"][1] == "C:\\\\a, b"
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [("t.csv", "\\\\a, b"), (SPARKS_PART.format(0), "\\\\a\\b, c"), (SPARKS_PART.format(0), '\\\\a "b"')],
+)
+def test_doubled_backslashes_stay_where_spark_did_not_double_them(tmp_path, name, value):
+    with (tmp_path / name).open("w", newline="") as file:
+        csv.writer(file).writerows([["n", "t"], [1, value]])
+    assert ddf.read.csv(tmp_path / name).to_dict()["t"] == [value]
 
 
 def test_names(read_csv):

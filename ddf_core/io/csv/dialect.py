@@ -109,7 +109,7 @@ def _patterns(
     sep: str, quote: str | None, padded: bool, backslashes: bool
 ) -> tuple[re.Pattern[str], re.Pattern[str]]:
     mark, between, pad = re.escape(quote or ""), re.escape(sep), " *+" * padded
-    if backslashes:
+    if quote and backslashes:
         quoted = rf"(?:{mark}(?:[^{mark}\\]++|\\[\s\S]?|{mark}{mark})*+{mark}?)?+"
     else:
         quoted = f"(?:{mark}[^{mark}]*+(?:{mark}{mark}[^{mark}]*+)*+{mark}?)?+" if quote else ""

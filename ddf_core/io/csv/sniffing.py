@@ -24,6 +24,7 @@ _SEPARATORS = "\t;|,"
 _RECORDS_SNIFFED = 40
 _NUMERIC = re.compile(r'[\s"]*[-+]?[0-9][-0-9.,:/ TZ]*[\s"]*')
 _DECIMAL_COMMA = re.compile(r"\s*([-+]?[0-9.]+(,[0-9]+)?)?\s*")
+_SPARKS_PART = re.compile(r"part-[0-9]{5,}-[-0-9a-f]{36}[-.]c[0-9]{3,}\.csv")
 
 
 class _Table(NamedTuple):
@@ -50,7 +51,7 @@ class Sniffer:
         """The file from its first row of data on, its dialect, and any warning. An empty one has no names."""
         text, is_whole = file.head()
         line = text[: text.find("\n") + 1]
-        has_escapes = f"\\{self._options.quote}" in text
+        has_escapes = f"\\{self._options.quote}" in text or "\\\\" in text
         if not has_escapes and (known := self._known.get(line)):
             return replace(file.after(line), framing=known.framing()), known, None
         rows, dialect, doubt = _sniff(file, text, is_whole, self._options)
@@ -78,6 +79,9 @@ def _sniff(
         if not is_whole:
             raise DataError(f"{file.file}: the first record is longer than the limit of 8 MiB.")
         return file.after(text), table.dialect, None
+    doubled = _doubled_backslash(file, text, table.dialect) if options.backslashes is None else None
+    if doubled:
+        table = _best_table(text, is_whole, replace(options, backslashes=True))
     header = table.records[0]
     try:
         dialect = _named(table, options)
@@ -92,7 +96,30 @@ def _sniff(
     )
     file = file.after(text[: header.end if options.header else header.start])
     doubt = _doubt_of_title(text[: header.start], table) if has_title else None
+    if doubled and not doubt:
+        doubt = (
+            f"line {_line_count(text[: doubled.start]) + 1}: two backslashes in quotes are read as one, "
+            "as Spark writes it. If they are two, give backslashes=False; backslashes=True silences this."
+        )
     return replace(file, framing=dialect.framing()), dialect, doubt and f"{file.file}, {doubt}"
+
+
+def _doubled_backslash(file: TextFile, text: str, dialect: Dialect) -> Record | None:
+    """The first record with one, in a part file of Spark's that shows its escaping in no other way."""
+    quote, found = dialect.quote, None
+    if (
+        not quote
+        or dialect.backslashes
+        or "\\\\" not in text
+        or not _SPARKS_PART.match(file.file.location.name)
+    ):
+        return None
+    for record in dialect.records(text[: text.rfind("\n") + 1]):
+        for inner in (field[1:-1] for field in record.fields if field.startswith(quote)):
+            if quote in inner or "\\" in inner.replace("\\\\", ""):
+                return None
+            found = found or (record if "\\" in inner else None)
+    return found
 
 
 def _doubt_of_title(above: str, table: _Table) -> str | None:
