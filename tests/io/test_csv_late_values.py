@@ -82,3 +82,32 @@ def test_backslashes_may_be_given_for_checked_files_without_quotes(tmp_path):
     with_late(tmp_path / "t.csv", "1,10,")
     (tmp_path / "u.csv").write_text("n,x,y\n2,20,\n")
     assert ddf.read.csv(tmp_path, backslashes=True).to_polars().row(-1) == (2, 20, None)
+
+
+@pytest.mark.parametrize(
+    ("sep", "dtype", "usual", "late", "expected"),
+    [
+        (";", "int64", "10", "1.000", 1000),
+        (";", "float64", "10", "1.234", 1234),
+        (";", "float64", "10", "1,5", 1.5),
+        ("\t", "float64", "10", "1.234", 1234),
+        (";", "date32", "01/01/2020", "03/14/2020", dt.date(2020, 3, 14)),
+    ],
+)
+def test_a_late_value_settles_how_a_given_type_is_written(tmp_path, sep, dtype, usual, late, expected):
+    values = [usual] * 100_000
+    values[50_003] = late
+    (tmp_path / "t.csv").write_text(f"x{sep}y\n" + "".join(f"{value}{sep}0,25\n" for value in values))
+    frame = ddf.read.csv(tmp_path / "t.csv", schema={"x": dtype, "y": float})
+    assert frame.to_polars()["x"][50_003] == expected
+
+
+@pytest.mark.parametrize(
+    ("dtype", "usual", "late"), [("float64", "10", "1.234"), ("date32", "01/01/2020", "03/04/2020")]
+)
+def test_a_late_value_of_a_given_type_with_two_meanings_is_refused(tmp_path, dtype, usual, late):
+    values = [usual] * 150_000
+    values[75_003] = late
+    (tmp_path / "t.csv").write_text("x;y\n" + "".join(f"{value};a\n" for value in values))
+    with pytest.raises(ddf.DDFError, match=f"line 75005, column 'x': '{late}' could be"):
+        ddf.read.csv(tmp_path / "t.csv", schema={"x": dtype, "y": str})

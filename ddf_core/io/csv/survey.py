@@ -16,7 +16,7 @@ from ddf_core.io.csv.numbers import doubtful_rows
 from ddf_core.io.csv.parser import CsvParser
 from ddf_core.io.text.files import Block, TextFile
 from ddf_core.io.text.grammar import match_whole
-from ddf_core.io.text.inference import TEXT, Conventions, first_in_dispute, read_exactly
+from ddf_core.io.text.inference import TEXT, Conventions, first_in_dispute, read_exactly, trusted_columns
 from ddf_core.io.text.notation import Notation, Number, tidied
 from ddf_core.io.text.reader import Corpus, Density, in_threads
 from ddf_core.types import Schema
@@ -31,6 +31,8 @@ class _Column:
     text: pl.Series
     readings: Sequence[Notation]
     is_declared: bool
+    is_trusted: bool = False
+    """Whether the first reading would hold if a value showed that its rival means something else."""
 
     @functools.cached_property
     def is_disputed(self) -> bool:
@@ -39,7 +41,10 @@ class _Column:
     @property
     def is_open(self) -> bool:
         """Whether further values could change how it is read."""
-        return self.readings != [TEXT] and (not self.is_declared or not self.readings or self.is_disputed)
+        is_fixed = self.is_declared and (
+            len(self.readings) == 1 or (self.is_trusted and not self.is_disputed)
+        )
+        return self.readings != [TEXT] and not is_fixed
 
     @property
     def only_reading(self) -> Notation | None:
@@ -56,7 +61,8 @@ class _Column:
         """A few values that the readings do not account for."""
         if not self.readings:
             return text.filter(tidied(text).is_not_null()).head(_FIRST_VALUES).to_list()
-        readings = [self.only_reading] if self.only_reading else self.readings
+        # A given integer type also takes `1.000`, which the marks do not read alike.
+        readings = [self.only_reading] if self.only_reading and not self.is_declared else self.readings
         news = [text[row] for each in readings if (row := read_exactly(each, text)[1]) is not None]
         disputed = None if self.is_disputed else first_in_dispute(text, readings)
         return news if disputed is None else [*news, disputed]
@@ -115,16 +121,20 @@ class Survey:
         return _Column(text, self._conventions.readings(text, declared), declared is not None)
 
     def notations(self, budget: int, is_saved: bool) -> dict[str, Notation]:
-        is_settled = self._is_whole or is_saved or self._corpus.length > budget
-        while not is_settled and any(column.is_open for column in self._columns.values()):
-            is_settled = self._check(budget)
         point_is_usual = is_saved or all(
             each.dialect.sep != ";" or each.dialect.literal for each in self._parsers
         )
+        for name in trusted_columns(self._readings(), point_is_usual):
+            self._columns[name] = replace(self._columns[name], is_trusted=True)
+        is_settled = self._is_whole or is_saved or self._corpus.length > budget
+        while not is_settled and any(column.is_open for column in self._columns.values()):
+            is_settled = self._check(budget)
         texts = {name: column.text for name, column in self._columns.items()}
-        readings = {name: column.readings for name, column in self._columns.items()}
         locate = functools.partial(self._locate, budget)
-        return self._conventions.settle(texts, readings, self._declared, locate, point_is_usual)
+        return self._conventions.settle(texts, self._readings(), self._declared, locate, point_is_usual)
+
+    def _readings(self) -> dict[str, Sequence[Notation]]:
+        return {name: column.readings for name, column in self._columns.items()}
 
     def _check(self, budget: int) -> bool:
         """Learn from every block. False if that brought a reading which earlier blocks may not fit."""

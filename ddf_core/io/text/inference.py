@@ -79,11 +79,11 @@ class Conventions:
         point_is_usual: bool = True,
     ) -> dict[str, Notation]:
         """One notation for each column. Columns that can be read only one way speak for the others."""
-        shown = {found[0].convention for found in readings.values() if len(found) == 1}
+        shown = _shown(readings)
         if self.date_format:
             shown -= {"day", "month"}
             shown.add("day" if re.search("%-?d.*%-?m", self.date_format) else "month")
-        trusts_point = point_is_usual and shown & {".", ","} != {","}
+        trusted = trusted_columns(readings, point_is_usual)
         settled = {}
         for name, found in readings.items():
             if not found:
@@ -91,13 +91,27 @@ class Conventions:
                 continue
             agreed = [each for each in found if each.convention in shown]
             value = first_in_dispute(texts[name], found)
-            if value is None or (trusts_point and getattr(found[0], "is_plain", False)):
+            if value is None or name in trusted:
                 settled[name] = found[0]
             elif len(agreed) == 1:
                 settled[name] = agreed[0]
             else:
                 raise _ambiguous(locate(name, value), name, value, found)
         return settled
+
+
+def _shown(readings: Mapping[str, Sequence[Notation]]) -> set[str | None]:
+    return {found[0].convention for found in readings.values() if len(found) == 1}
+
+
+def trusted_columns(readings: Mapping[str, Sequence[Notation]], point_is_usual: bool) -> set[str]:
+    """The columns of plain numbers, if a point in them is for decimals even where it could group."""
+    trusts_point = point_is_usual and _shown(readings) & {".", ","} != {","}
+    return {
+        name
+        for name, found in readings.items()
+        if trusts_point and found and getattr(found[0], "is_plain", False)
+    }
 
 
 def _is_code(notation: Notation, values: pl.Series) -> bool:
