@@ -136,6 +136,17 @@ def test_past_the_checked_size_a_long_integer_is_refused_not_rounded(tmp_path, m
         ddf.read.json(tmp_path / "t.json").to_arrow()
 
 
+@pytest.mark.parametrize("dtype", ["date32", "timestamp[us]"])
+def test_a_late_date_with_two_meanings_is_not_guessed(tmp_path, dtype):
+    days = ["01/01/2020"] * 100_000
+    days[50_003] = "03/04/2020"
+    (tmp_path / "t.json").write_text("".join(f'{{"day":"{day}"}}\n' for day in days))
+    with pytest.raises(ddf.DDFError, match=r"line 50004, column 'day': '03/04/2020' .*date_format="):
+        ddf.read.json(tmp_path / "t.json", schema={"day": dtype}).to_arrow()
+    frame = ddf.read.json(tmp_path / "t.json", schema={"day": dtype}, date_format="%m/%d/%Y")
+    assert frame.to_polars()["day"].dt.date()[50_003] == dt.date(2020, 3, 4)
+
+
 @pytest.mark.parametrize(("usual", "later"), [("1.5", "1.5"), ("1", "2.5")])
 def test_a_late_long_integer_is_not_rounded(tmp_path, usual, later):
     values = [usual] * 300_000

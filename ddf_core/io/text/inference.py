@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import polars as pl
 import pyarrow as pa
@@ -91,7 +91,10 @@ class Conventions:
                 continue
             agreed = [each for each in found if each.convention in shown]
             value = first_in_dispute(texts[name], found)
-            if value is None or name in trusted:
+            if value is None and len(found) > 1 and isinstance(found[0], Moment):
+                # Dates such as 01/01 may be followed, beyond the samples, by some with two meanings.
+                settled[name] = agreed[0] if len(agreed) == 1 else replace(found[0], rival=found[1])
+            elif value is None or name in trusted:
                 settled[name] = found[0]
             elif len(agreed) == 1:
                 settled[name] = agreed[0]
@@ -169,9 +172,10 @@ def _ambiguous(where: str, name: str, value: str, rivals: Sequence[Notation]) ->
 def misfit(where: str, name: str, value: object, dtype: pl.DataType) -> DataError:
     """The error for a value that its column's type cannot hold."""
     is_fraction = dtype.is_integer() and re.fullmatch(r" *[+-]?[0-9]*[.,][0-9]+ *", str(value))
+    as_a_date = " give its pattern in date_format=," * (dtype in (pl.Date, pl.Datetime))
     return DataError(
         f"{where}, column {name!r}: {shortened(value)} does not fit the column's type, {type_name(dtype)}. "
-        f"Correct the value, or give a type that holds it, as in "
+        f"Correct the value,{as_a_date} or give a type that holds it, as in "
         f"schema={{{name!r}: {'float64' if is_fraction else 'string'!r}}}."
     )
 

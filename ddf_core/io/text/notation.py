@@ -119,12 +119,16 @@ def _numbers(dtype: Any, guessed: bool) -> Iterator[Number]:
 @dataclass(frozen=True)
 class Moment(Notation):
     forms: Sequence[str] = ()
+    rival: Notation | None = None
+    """One that nothing has ruled out. Text to which it gives another meaning is not read."""
 
     def _convert(self, text: pl.Series) -> pl.Series:
         values = pl.Series(dtype=self.dtype).extend_constant(None, text.len())
         for form in self.forms:
             if values.null_count() > text.null_count():
                 values = values.fill_null(self._in_form(text, form))
+        if self.rival:
+            return values.set((values != self.rival.parse(text)).fill_null(False), None)
         return values
 
     def _in_form(self, text: pl.Series, form: str) -> pl.Series:
