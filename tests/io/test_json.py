@@ -136,12 +136,42 @@ def test_past_the_checked_size_a_long_integer_is_refused_not_rounded(tmp_path, m
         ddf.read.json(tmp_path / "t.json").to_arrow()
 
 
+@pytest.mark.parametrize("dtype", ["date32", "timestamp[us]"])
+def test_a_late_date_with_two_meanings_is_not_guessed(tmp_path, dtype):
+    days = ["01/01/2020"] * 100_000
+    days[50_003] = "03/04/2020"
+    (tmp_path / "t.json").write_text("".join(f'{{"day":"{day}"}}\n' for day in days))
+    with pytest.raises(ddf.DDFError, match=r"line 50004, column 'day': '03/04/2020' .*date_format="):
+        ddf.read.json(tmp_path / "t.json", schema={"day": dtype}).to_arrow()
+    frame = ddf.read.json(tmp_path / "t.json", schema={"day": dtype}, date_format="%m/%d/%Y")
+    assert frame.to_polars()["day"].dt.date()[50_003] == dt.date(2020, 3, 4)
+
+
 @pytest.mark.parametrize(("usual", "later"), [("1.5", "1.5"), ("1", "2.5")])
 def test_a_late_long_integer_is_not_rounded(tmp_path, usual, later):
     values = [usual] * 300_000
     values[100_003], values[250_003] = "9007199254740993", later
     (tmp_path / "t.json").write_text("".join(f'{{"a":{value}}}\n' for value in values))
     assert ddf.read.json(tmp_path / "t.json").to_polars()["a"][100_003] == "9007199254740993"
+
+
+@pytest.mark.parametrize(
+    ("usual", "later"),
+    [
+        ('{"x":12345678901234567.5}', '{"x":2.5}'),
+        ('{"id":9007199254740995,"x":1.5}', '{"id":1,"x":2.5}'),
+        ('{"id":9007199254740995,"x":1}', '{"id":1,"x":2.5}'),
+    ],
+)
+def test_earlier_long_numbers_do_not_hide_a_late_long_integer(tmp_path, monkeypatch, usual, later):
+    monkeypatch.setattr("ddf_core.io.json.reader._CHECKED_BLOCK_BYTES", 1000)
+    monkeypatch.setattr("ddf_core.io.text.reader.SAMPLES", 2)
+    monkeypatch.setattr("ddf_core.io.text.reader.SAMPLE_BYTES", 200)
+    values = [usual] * 1000
+    values[400], values[800] = '{"x":9007199254740993}', later
+    (tmp_path / "t.json").write_text("".join(f'{{"a":{value}}}\n' for value in values))
+    expected = [json.loads(value, parse_int=str, parse_float=str)["x"] for value in values]
+    assert ddf.read.json(tmp_path / "t.json").to_polars()["a"].struct["x"].to_list() == expected
 
 
 @pytest.mark.parametrize(
