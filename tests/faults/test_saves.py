@@ -125,6 +125,33 @@ def test_a_save_that_stalled_and_lost_its_claim_looks_again(place, monkeypatch):
     assert PARTITIONED.read(path, options) == PARTITIONED.read_as_another_tool(path, options) == list(NEW)
 
 
+def committed_append(path, options=None):
+    """The folder, tag and moves of an append that has moved no file."""
+    unfinished = []
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(publishing, "_finish", lambda *arguments: unfinished.extend(arguments))
+        PARTITIONED.run(NEW, path, options, "append")
+    return unfinished
+
+
+@pytest.mark.parametrize("appends", [False, True])
+def test_a_save_may_end_while_its_record_is_being_read(place, appends, monkeypatch):
+    path, options = f"{place[0]}/out", place[1]
+    folder, tag, moves = committed_append(path, options)
+
+    def overtaken(file, opened=Location.open):
+        stream = opened(file)
+        if file.name == "moves":
+            publishing._finish(folder, tag, moves)
+            staging.discard(folder, tag)
+        return stream
+
+    monkeypatch.setattr(Location, "open", overtaken)
+    if appends:
+        PARTITIONED.run(LATER, path, options, "append")
+    assert PARTITIONED.read(path, options) == [*NEW, *(LATER if appends else ())]
+
+
 def test_staging_goes_only_when_its_save_is_known_dead_or_a_week_idle(tmp_path):
     here = Location.parse(tmp_path)
     with staging.staging_in(here, "0" * 12) as live:

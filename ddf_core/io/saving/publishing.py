@@ -43,14 +43,18 @@ class Moves:
 
     @classmethod
     def load(cls, folder: Location, tag: str) -> Moves:
+        record = staging_of(folder, tag) / _MOVES
         try:
-            stored = json.loads((staging_of(folder, tag) / _MOVES).read())
+            stored = json.loads(record.read())
             if stored["version"] != _VERSION:
                 raise DataError(f"A newer DDF is saving to {folder}. Upgrade ddf-core to use it.")
             moves = cls(dict(stored["new"]), list(stored["old"]))
             if any(".." in name.split("/") for name in (*moves.new, *moves.new.values(), *moves.old)):
                 raise ValueError("a name leads out of the folder")
-        except (FileNotFoundError, ValueError, KeyError, TypeError, AttributeError) as error:
+        except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
+            # On S3, a file that goes after it was opened gives no FileNotFoundError.
+            if isinstance(error, OSError) and record.info().is_file:
+                raise
             raise unfinishable(folder, tag) from error
         return moves
 
