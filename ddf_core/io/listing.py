@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 from collections import defaultdict
 from collections.abc import Iterable
 
@@ -26,6 +27,7 @@ class Listing:
 
     def entries(self, folder: Location, recursive: bool = False) -> list[fs.FileInfo]:
         self._look_above(folder)
+        self._look_for_markers(folder)
         entries = folder.entries(recursive)
         while self._take_in(folder, entries):
             entries = folder.entries(recursive)
@@ -51,6 +53,15 @@ class Listing:
             self._seen.add(folder.path)
             with contextlib.suppress(OSError):  # The user may have the right to read only this partition.
                 self._take_in(folder, folder.entries())
+
+    def _look_for_markers(self, folder: Location) -> None:
+        """Arrow leaves out a name that goes while it lists, so it can miss both a marker and its files."""
+        try:
+            names = os.listdir(folder.path) if folder.is_local else []
+        except OSError:
+            return  # It is not there yet, or the listing that follows says what is wrong.
+        markers = (folder / name for name in names if name.startswith(COMMITTED))
+        self._take_in(folder, [fs.FileInfo(marker.path) for marker in markers])
 
     def _take_in(self, anywhere: Location, entries: Iterable[fs.FileInfo]) -> bool:
         """Note the committed saves among these entries. True if one has finished since they were listed."""

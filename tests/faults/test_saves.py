@@ -1,6 +1,7 @@
 """Saves whose driver is killed, and saves that meet."""
 
 import dataclasses
+import fnmatch
 import itertools
 import json
 import os
@@ -150,6 +151,31 @@ def test_a_save_may_end_while_its_record_is_being_read(place, appends, monkeypat
     if appends:
         PARTITIONED.run(LATER, path, options, "append")
     assert PARTITIONED.read(path, options) == [*NEW, *(LATER if appends else ())]
+
+
+def test_a_marker_that_goes_during_a_listing_hides_no_files(tmp_path, monkeypatch):
+    PARTITIONED.run(OLD, tmp_path, mode="append")
+    # The first look lists the top before the commit, and the partitions when only one has its new files.
+    earlier = [Location.parse(tmp_path).entries()]
+    folder, tag, moves = committed_append(tmp_path)
+    for name in fnmatch.filter(moves.new, "k=1/*"):
+        (staging.staging_of(folder, tag) / moves.new[name]).move_to(folder / name)
+
+    def overtaken(listed, recursive=False, entries=Location.entries):
+        found = entries(listed, recursive)
+        if listed != folder:
+            return found
+        if earlier:
+            return earlier.pop()
+        publishing._finish(folder, tag, moves)
+        return [entry for entry in found if os.path.exists(entry.path)]  # As Arrow does.
+
+    def names(path, listdir=os.listdir):
+        return [] if earlier else listdir(path)
+
+    monkeypatch.setattr(Location, "entries", overtaken)
+    monkeypatch.setattr(os, "listdir", names)
+    assert PARTITIONED.read(tmp_path) == [*OLD, *NEW]
 
 
 def test_staging_goes_only_when_its_save_is_known_dead_or_a_week_idle(tmp_path):
