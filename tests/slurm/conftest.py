@@ -36,8 +36,7 @@ SelectTypeParameters=CR_CPU_Memory
 DefMemPerCPU=2000
 SlurmdParameters=config_overrides
 SchedulerParameters=batch_sched_delay=0,sched_interval=1,sched_min_interval=0
-# Finished jobs are never forgotten, and `sbatch --wait` then keeps asking every two seconds.
-MinJobAge=0
+MinJobAge={job_age}
 NodeName=one NodeHostname={host} NodeAddr=127.0.0.1 Port=6818 CPUs=1 RealMemory=4000
 NodeName=two NodeHostname={host} NodeAddr=127.0.0.1 Port=6819 CPUs=2 RealMemory=4000
 PartitionName=main Nodes=one,two Default=YES
@@ -105,14 +104,17 @@ def slurm():
 
 def start_daemons(cluster, folder):
     host = socket.gethostname().partition(".")[0]
-    (folder / "slurm.conf").write_text(CONFIGURATION.format(host=host, folder=folder))
+    # The daemons remember finished jobs. `sbatch --wait` is told otherwise, so that it asks every 2 s.
+    for name, job_age in (("daemons.conf", 3600), ("slurm.conf", 2)):
+        (folder / name).write_text(CONFIGURATION.format(host=host, folder=folder, job_age=job_age))
     (folder / "munge.key").touch(0o600)
     (folder / "munge.key").write_bytes(secrets.token_bytes(128))
     folder.chmod(0o755)  # munged insists that everyone can reach its socket.
     munge = [f"--{kind}-file={folder}/munge.{kind}" for kind in ("key", "pid", "seed")]
     munge += ["--foreground", f"--socket={folder}/munge.socket", "--origin=127.0.0.1"]
     with cluster.log.open("ab") as log:
-        options = {"cwd": folder, "stdout": log, "stderr": log}
+        variables = {"SLURM_CONF": str(folder / "daemons.conf")}
+        options = {"variables": variables, "cwd": folder, "stdout": log, "stderr": log}
         cluster.start("munged", *munge, **options)
         cluster.wait_until((folder / "munge.socket").exists)
         cluster.start("slurmctld", "-D", **options)
