@@ -23,8 +23,21 @@ def s3(tmp_path_factory):
 
 @contextlib.contextmanager
 def serving(folder):
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        address = f"127.0.0.1:{probe.getsockname()[1]}"
+    with _reserved_address() as address, _serving_at(address, folder) as options:
+        yield options
+
+
+@contextlib.contextmanager
+def _reserved_address():
+    """The system gives the port to nobody else, but a server that names it can listen there."""
+    with socket.socket() as holder:
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        holder.bind(("127.0.0.1", 0))
+        yield f"127.0.0.1:{holder.getsockname()[1]}"
+
+
+@contextlib.contextmanager
+def _serving_at(address, folder):
     secret = secrets.token_hex()
     options = {"endpoint_override": f"http://{address}", "region": "us-east-1", "access_key": "tester"}
     options["secret_key"] = secret
