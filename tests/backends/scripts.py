@@ -58,6 +58,13 @@ def still_running(processes, seconds=0):
     return list(filter(_runs, processes))
 
 
+def asked(processes, question):
+    """Each process with its answer, except those that have ended since they were listed."""
+    for process in processes:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            yield process, question(process)
+
+
 def _runs(process):
     with contextlib.suppress(psutil.NoSuchProcess):
         return process.is_running() and process.status() != psutil.STATUS_ZOMBIE

@@ -44,7 +44,7 @@ def test_a_failed_future_is_an_error_of_ddf(client):
 
 def test_futures_of_another_cluster_are_refused(client):
     with (
-        LocalCluster(n_workers=1, processes=False, dashboard_address="127.0.0.1:0") as other,
+        LocalCluster(n_workers=1, processes=False, **dask_address.LOOPBACK) as other,
         Client(other, set_as_default=False) as stranger,
         pytest.raises(ddf.PlanError, match="another Dask cluster"),
     ):

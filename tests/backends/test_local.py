@@ -53,6 +53,10 @@ def test_a_function_that_cannot_be_pickled_names_its_operator(rows):
 
 
 def test_files_spill_when_memory_is_short_and_close_leaves_nothing(tmp_path):
+    def sockets():
+        return {each.laddr for each in psutil.Process().net_connections("inet")}
+
+    of_earlier_tests = sockets()
     with ddf.Session(workers=2, memory="2MB", scratch=tmp_path) as session:
         frame = (
             ddf.range(300_000)
@@ -62,7 +66,7 @@ def test_files_spill_when_memory_is_short_and_close_leaves_nothing(tmp_path):
         workers = frame.distinct().to_dict()["pid"]
         assert session.last_run.bytes_spilled > 0
         assert [path.name for path in tmp_path.rglob("*") if path.is_file()] == ["owner-v1"]
-        assert psutil.Process().net_connections("inet") == []
+        assert sockets() <= of_earlier_tests
     assert list(tmp_path.iterdir()) == []
     assert not any(map(psutil.pid_exists, workers))
 

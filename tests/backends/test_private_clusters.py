@@ -13,7 +13,7 @@ from pathlib import Path
 
 import psutil
 import pytest
-from backends.scripts import results_of, started, still_running, write_files
+from backends.scripts import asked, results_of, started, still_running, write_files
 
 import ddf_core as ddf
 from ddf_core.runtime import private_cluster
@@ -44,7 +44,7 @@ BUSY = """
 
 
 def listeners(processes):
-    connections = [each for process in processes for each in process.net_connections()]
+    connections = [each for _, found in asked(processes, psutil.Process.net_connections) for each in found]
     return [each.laddr for each in connections if each.status == psutil.CONN_LISTEN]
 
 
@@ -54,7 +54,8 @@ def is_loopback(text):
 
 
 def folders_of(processes):
-    [keeper] = [each.cmdline() for each in processes if any("keeper.py" in word for word in each.cmdline())]
+    commands = asked(processes, psutil.Process.cmdline)
+    [keeper] = [command for _, command in commands if any("keeper.py" in word for word in command)]
     return [Path(word) for word in keeper[4 : keeper.index("--")]]
 
 

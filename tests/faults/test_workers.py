@@ -8,21 +8,20 @@ import time
 import numpy as np
 import pytest
 from distributed import Client, LocalCluster
+from targets.dask_address import LOOPBACK
 
 import ddf_core as ddf
 from ddf_core import col
 from ddf_core.runtime import awaiting
 from ddf_core.runtime.backend import Task
 
-LOOPBACK = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": "127.0.0.1:0"}
-
 
 def test_an_unwanted_task_in_the_drivers_process_is_stopped_or_at_least_gives_up_its_slot():
     began, stopped, blocked = threading.Semaphore(0), threading.Event(), threading.Event()
 
     def spinning(*_):
-        began.release()
         try:
+            began.release()
             while True:
                 time.sleep(0.001)
         finally:

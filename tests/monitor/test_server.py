@@ -6,6 +6,7 @@ from urllib.error import HTTPError, URLError
 
 import psutil
 import pytest
+from backends.scripts import asked
 
 import ddf_core as ddf
 from ddf_core import events
@@ -53,7 +54,8 @@ def test_a_sessions_monitor_shows_earlier_actions_and_ends_with_it(get):
         ddf.range(1234).to_arrow()
         url = session.monitor()
         assert "1,234 rows" in get(url, "update").text
-        [process] = [each for each in psutil.Process().children() if "ddf_core.monitor" in each.cmdline()]
+        commands = asked(psutil.Process().children(), psutil.Process.cmdline)
+        [process] = [each for each, command in commands if "ddf_core.monitor" in command]
         assert url.partition("token=")[2] not in str([process.cmdline(), process.environ()])
     with pytest.raises(URLError):
         get(url)

@@ -6,6 +6,7 @@ import sys
 
 import ddf_core as ddf
 
+LOOPBACK = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": "127.0.0.1:0"}
 CLUSTER = """
 import dask, distributed, sys
 # The cluster would close a nanny for good whose worker, 15 s after one death, is restarting from another.
