@@ -6,6 +6,7 @@ import contextlib
 import signal
 import subprocess
 import sys
+import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -25,13 +26,17 @@ class Program:
 
 def run_to_end(command: Sequence[str], environment: Mapping[str, str] | None = None) -> int:
     """The command's exit code, as a shell gives it. A request to stop this process is passed on to it."""
-    try:
-        process = subprocess.Popen(command, env=environment)
-    except OSError as error:
-        raise BackendError(f"Cannot run {command[0]}: {error.strerror}.") from error
-    # A terminal sends Ctrl-C to the child too, and a second one would interrupt its cleaning up.
-    with handling(signal.SIGINT, lambda: None), handling(signal.SIGTERM, process.terminate):
-        code = process.wait()
+    asked_early = threading.Event()
+    with handling(signal.SIGTERM, asked_early.set):
+        try:
+            process = subprocess.Popen(command, env=environment)
+        except OSError as error:
+            raise BackendError(f"Cannot run {command[0]}: {error.strerror}.") from error
+        # A terminal sends Ctrl-C to the child too, and a second one would interrupt its cleaning up.
+        with handling(signal.SIGINT, lambda: None), handling(signal.SIGTERM, process.terminate):
+            if asked_early.is_set():
+                process.terminate()
+            code = process.wait()
     return code if code >= 0 else 128 - code
 
 

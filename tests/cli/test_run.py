@@ -8,6 +8,7 @@ import sys
 import polars as pl
 import pytest
 
+from ddf_core.runtime.launching import run_to_end
 from ddf_core.runtime.survey import Probe
 
 
@@ -42,6 +43,15 @@ def test_a_request_to_stop_reaches_the_script(tmp_path):
         assert process.stdout.readline() == b"up\n"
         process.terminate()
         assert process.wait(30) == 128 + signal.SIGTERM
+
+
+def test_so_does_one_that_comes_while_the_script_starts(monkeypatch):
+    def starting(*arguments, start=subprocess.Popen, **options):
+        signal.raise_signal(signal.SIGTERM)
+        return start(*arguments, **options)
+
+    monkeypatch.setattr(subprocess, "Popen", starting)
+    assert run_to_end([sys.executable, "-c", "import signal; signal.pause()"]) == 128 + signal.SIGTERM
 
 
 def test_doctor_shows_the_installation_and_the_workers(ddf_command, tmp_path):
