@@ -14,6 +14,7 @@ import pyarrow as pa
 from pyarrow import fs
 
 from ddf_core.errors import DataError, PlanError, first_line
+from ddf_core.runtime.pages import sync_to_disk
 
 PathLike: TypeAlias = str | os.PathLike[str]
 StorageOptions: TypeAlias = Mapping[str, Any] | None
@@ -107,6 +108,15 @@ class Location:
     def write(self, content: bytes) -> None:
         with self.create() as stream:
             stream.write(content)
+
+    def sync(self, recursive: bool = False) -> None:
+        """Make what was written here outlast a power cut. Remote storage does so as it takes a file."""
+        if self.is_local:
+            for entry in self.entries(recursive=True) if recursive else ():
+                sync_to_disk(entry.path)
+            # A rival save may have removed a folder, and its user may be allowed only to write in it.
+            with contextlib.suppress(FileNotFoundError, PermissionError):
+                sync_to_disk(self.path)
 
     def move_to(self, target: Location) -> None:
         """The target is replaced whole or not at all."""

@@ -80,11 +80,14 @@ def _write_folder(model: Storable, path: PathLike, overwrite: bool, token: str) 
             encoded = _Encoder(_Files(data, path)).encode(model)
             with (data / _MANIFEST).create() as stream:
                 stream.write(json.dumps({"version": _VERSION, "data": data.name, "model": encoded}).encode())
+            if stale:
+                data.sync(recursive=True)
         except BaseException:
             (data if existed else folder).remove()
             raise
         (data / _MANIFEST).move_to(folder / _MANIFEST)
         for name in stale:
+            folder.sync()  # A power cut must not leave the old manifest without its data.
             (folder / name).remove()
 
 

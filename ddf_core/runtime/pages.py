@@ -1,9 +1,11 @@
-"""What the allocators keep of freed memory, and what the kernel reads of a mapped file."""
+"""What the allocators keep of freed memory, and when the kernel reads and writes a file's pages."""
 
 from __future__ import annotations
 
 import ctypes
+import errno
 import mmap
+import os
 from pathlib import Path
 
 import pyarrow as pa
@@ -44,3 +46,15 @@ def prefetch(mapped: pa.Buffer, first: int, length: int) -> None:
 def _advise(address: int, length: int, advice: int) -> None:
     before = address % mmap.PAGESIZE
     _libc.madvise(ctypes.c_void_p(address - before), ctypes.c_size_t(length + before), advice)
+
+
+def sync_to_disk(path: str | os.PathLike[str]) -> None:
+    """Wait until a file's bytes, or a folder's names, would outlast a power cut."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    except OSError as error:
+        if error.errno not in (errno.EINVAL, errno.ENOTSUP):  # Some file systems offer no such thing.
+            raise
+    finally:
+        os.close(descriptor)

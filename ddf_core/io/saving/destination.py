@@ -65,6 +65,7 @@ class _WriteParts:
     write: Callable[[Batches, pa.NativeFile], None]
     compression: str | None
     keys: Sequence[str]
+    syncs: bool
 
     def __call__(self, batches: Batches, sinks: Sequence[Sink], context: Context) -> list[tuple[str, str]]:
         """The folder that each file belongs in, and its staged name."""
@@ -88,8 +89,11 @@ class _WriteParts:
     def _write(self, batches: Batches) -> str:
         # An engine may run two attempts at once; only the one whose name reaches the driver is published.
         file = self.staging / f"attempt-{uuid.uuid4().hex}"
-        with file.reporting("write"), file.create(self.compression) as stream:
-            self.write(batches, stream)
+        with file.reporting("write"):
+            with file.create(self.compression) as stream:
+                self.write(batches, stream)
+            if self.syncs:
+                file.sync()
         return file.name
 
 
@@ -191,23 +195,28 @@ class Destination:
         with location.reporting("save to"):
             for folder in [location.parent] * (is_beside or location.is_local) + [location]:
                 sweep(folder)
+            # A power cut may lose a new dataset, which can be made again, but must not spoil an old one.
+            meets_data = self.mode != "error" and location.info().type != fs.FileType.NotFound
             with staging_in(parent, self._stamp) as tag:
                 staging = staging_of(parent, tag)
-                parts = self._written(
-                    job, single(job, flow, site) if self.single_file else flow, site, staging
-                )
+                rows = single(job, flow, site) if self.single_file else flow
+                parts = self._written(job, rows, site, staging, meets_data)
                 if self.single_file:
                     self._publish_file(staging / parts[0][1])
                 else:
                     publish(location, staging, tag, lambda: self._moves(parts), self.mode == "overwrite")
                 published()
 
-    def _written(self, job: Job, flow: Flow, site: Site, staging: Location) -> list[tuple[str, str]]:
-        ending = Ending(site, _WriteParts(staging, self.format.write, self.format.compression, self.keys))
-        summaries = [done.summary for done in job.run(flow, ending)]
+    def _written(
+        self, job: Job, flow: Flow, site: Site, staging: Location, syncs: bool
+    ) -> list[tuple[str, str]]:
+        write = _WriteParts(staging, self.format.write, self.format.compression, self.keys, syncs)
+        summaries = [done.summary for done in job.run(flow, Ending(site, write))]
         filled = [summary for summary in summaries if summary.size.rows] or summaries[:1]
         if self.format.is_text or self.keys:
             (staging / MANIFEST).write(self._manifest.encoded())
+            if syncs:
+                (staging / MANIFEST).sync()
         return [part for summary in filled for part in summary.note]
 
     def _publish_file(self, staged: Location) -> None:

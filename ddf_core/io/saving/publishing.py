@@ -60,6 +60,8 @@ class Moves:
 
     def store(self, staging: Location) -> None:
         (staging / _MOVES).write(json.dumps({"version": _VERSION, "new": self.new, "old": self.old}).encode())
+        (staging / _MOVES).sync()
+        staging.sync()
 
     def whereabouts(self, folder: Location, tag: str) -> dict[str, fs.FileInfo]:
         """Each new file as it is now, staged or in place."""
@@ -101,6 +103,7 @@ def publish(
             if set(moves.new.values()) - {entry.base_name for entry in staging.entries()}:
                 raise DataError(f"Cannot save to {folder}: another program has removed {staging}.")
             moves.store(staging)
+            folder.sync()  # So that no marker outlasts a power cut without its staging folder.
             try:
                 claim.move_to(committed)
                 break
@@ -189,7 +192,9 @@ def _swap_in(folder: Location, staging: Location, moves: Moves, exchange: bool) 
         _move(staging / staged, new / name)
     if exchange:
         keep_access(folder.path, new.path)
+        _sync_folders(new, moves.new)
         if renamed(new.path, folder.path, EXCHANGE):
+            folder.parent.sync()
             return True
     else:
         with contextlib.suppress(OSError):  # Another save has filled the folder meanwhile.
@@ -221,15 +226,22 @@ def _finish(folder: Location, tag: str, moves: Moves) -> None:
             if staged.info().is_file:
                 raise
 
+    folder.sync()  # The commit is on the disk before any old file goes.
     _for_each(set(moves.old) - moves.new.keys(), lambda name: (folder / name).remove())
     _for_each(moves.new, place)
     for name in sorted(_folders_of(moves.old) - _folders_of(moves.new), reverse=True):
         (folder / name).remove_if_empty()
+    _sync_folders(folder, moves.new)
     (folder / f"{COMMITTED}{tag}").remove()
 
 
 def _folders_of(names: Iterable[str]) -> set[str]:
     return {name[:end] for name in names for end, letter in enumerate(name) if letter == "/"}
+
+
+def _sync_folders(root: Location, names: Iterable[str]) -> None:
+    for folder in (*(root / name for name in _folders_of(names)), root):
+        folder.sync()
 
 
 def _move(staged: Location, target: Location) -> None:

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from ddf_core.runtime.checkpoint.codec import decode, encode
+from ddf_core.runtime.pages import sync_to_disk
 
 VERSION = 1
 
@@ -42,12 +43,12 @@ class Folder:
         draft = draft_of(path)
         try:
             draft.write_text(text)
-            _sync(draft)
+            sync_to_disk(draft)
             with contextlib.suppress(FileExistsError):
                 (os.replace if replace else os.link)(draft, path)
         finally:
             draft.unlink(missing_ok=True)
-        _sync(path.parent)
+        sync_to_disk(path.parent)
 
     def output(self, key: str, index: int) -> Path:
         return self.root / f"{task_record(key)}.{index}"
@@ -59,7 +60,7 @@ class Folder:
             kept, draft = self.output(key, index), draft_of(path)
             kept.parent.mkdir(parents=True, exist_ok=True)
             os.link(path, draft)
-            _sync(draft)
+            sync_to_disk(draft)
             stamps.append(_stamp(draft))
             os.replace(draft, kept)
         self.write(task_record(key), (result, stamps))
@@ -89,11 +90,3 @@ def _checksum(name: str, encoded: object) -> str:
 def _stamp(path: Path) -> tuple[int, int]:
     status = path.stat()
     return status.st_size, status.st_mtime_ns
-
-
-def _sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
