@@ -21,7 +21,7 @@ from ddf_core.types import Schema
 
 GEOMETRY = "geometry"
 _FAILURES = (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError, OSError, UnicodeError)
-_FEATURES_AT_ONCE = 2**15
+_FEATURES_AT_ONCE, _LEAST_AT_ONCE = 2**15, 2**6
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,7 @@ class _Layer:
     encoding: str | None
 
     def read(self, start: int, rows: int, names: Sequence[str] | None = None) -> pl.DataFrame:
+        """These records, without those that are marked as deleted."""
         self.file.require_unchanged()
         attributes = None if names is None else [name for name in names if name != GEOMETRY]
         try:
@@ -39,6 +40,7 @@ class _Layer:
                 columns=attributes,
                 skip_features=start,
                 max_features=rows,
+                return_fids=True,
             )
             table.validate(full=True)
         except (*_FAILURES, ValueError) as error:
@@ -46,6 +48,9 @@ class _Layer:
                 f"Cannot read the shapefile {self.file}: {first_line(error)}. If its text is not UTF-8 "
                 "and it has no .cpg file, give encoding=."
             ) from error
+        # Deleted records count among the skipped but not among the read, so the read may run past its end.
+        kept = table.column(0).to_numpy().searchsorted(start + rows)
+        table = table.slice(0, kept).remove_column(0)
         stored_as = about["geometry_name"] or "wkb_geometry"
         return from_arrow(
             table.rename_columns([GEOMETRY if n == stored_as else n for n in table.column_names])
@@ -77,24 +82,24 @@ class ShapefileDataset:
 
     def split(self, scan: Scan, job: Job) -> list[tuple[Reader, Size]]:
         every = self.expected_rows()
-        size = Size(every, sum(layer.file.size for layer in self._layers), exact=False).cut_to(
-            scan.limit or every
-        )
-        spans = even_spans(size.rows, scan.partition_count(job, size))
+        size = Size(every, sum(layer.file.size for layer in self._layers), exact=False)
+        spans = even_spans(every, scan.partition_count(job, size))
+        # Any record may be a deleted one, so a limit only tells how many to try at a time.
+        at_once = min(max(scan.limit or every, _LEAST_AT_ONCE), _FEATURES_AT_ONCE)
         return [
-            (_ReadFeatures(list(self._ranges(start, stop)), scan.schema), size.cut_to(stop - start))
+            (_ReadFeatures(list(self._ranges(start, stop)), at_once, scan.schema), size.cut_to(stop - start))
             for start, stop in spans
         ]
 
-    def _ranges(self, start: int, stop: int) -> Iterator[tuple[_Layer, int, int]]:
+    def _ranges(self, start: int, stop: int) -> Iterator[tuple[_Layer, range]]:
         edges = itertools.pairwise([0, *itertools.accumulate(self._counts)])
         for layer, (first, end) in zip(self._layers, edges, strict=True):
-            for row in range(max(start, first), min(stop, end), _FEATURES_AT_ONCE):
-                yield layer, row - first, min(_FEATURES_AT_ONCE, stop - row, end - row)
+            if records := range(max(start, first) - first, min(stop, end) - first):
+                yield layer, records
 
 
 def _describe(file: InputFile) -> tuple[int, str | None]:
-    """The number of features, and the coordinate system."""
+    """The number of records, deleted ones too, and the coordinate system."""
     stem, suffix = os.path.splitext(file.location.path)
     if suffix.lower() == ".shp" and not any(os.path.exists(stem + each) for each in (".dbf", ".DBF")):
         raise DataError(f"{file} has no .dbf file beside it, which holds its attributes.")
@@ -110,14 +115,16 @@ def _describe(file: InputFile) -> tuple[int, str | None]:
 
 @dataclass(frozen=True)
 class _ReadFeatures:
-    ranges: Sequence[tuple[_Layer, int, int]]
+    ranges: Sequence[tuple[_Layer, range]]
+    at_once: int
     schema: Schema
 
     def __call__(self, context: Context) -> Batches:
         if not self.ranges:
             yield empty(self.schema)
-        for layer, start, rows in self.ranges:
-            table = layer.read(start, rows, list(self.schema))
-            context.count("bytes_read", size_of(table))
-            missing = [pl.lit(None).alias(name) for name in self.schema if name not in table.columns]
-            yield cast_to(keep(table.with_columns(missing), self.schema), self.schema)
+        for layer, records in self.ranges:
+            for start in records[:: self.at_once]:
+                table = layer.read(start, min(self.at_once, records.stop - start), list(self.schema))
+                context.count("bytes_read", size_of(table))
+                missing = [pl.lit(None).alias(name) for name in self.schema if name not in table.columns]
+                yield cast_to(keep(table.with_columns(missing), self.schema), self.schema)
