@@ -87,8 +87,9 @@ def _transformer(source: pyproj.CRS, target: pyproj.CRS) -> pyproj.Transformer:
 
 
 def _converted(source: pyproj.CRS, target: pyproj.CRS, points: Coordinates) -> Coordinates:
-    result = np.column_stack(_transformer(source, target).transform(points[:, 0], points[:, 1]))
-    if (lost := np.isfinite(points).all(axis=1) & ~np.isfinite(result).all(axis=1)).any():
+    result = np.column_stack(_transformer(source, target).transform(*points.T))
+    had_place, has_place = (np.isfinite(each[:, :2]).all(axis=1) for each in (points, result))
+    if (lost := had_place & ~has_place).any():
         point = tuple(points[lost][0].tolist())
         raise DataError(
             f"The point {point} has no place in {target.name}. Is it x first, and in {source.name}?"
@@ -115,7 +116,8 @@ def _AXIS(point: Typed, *, axis: str, target: pyproj.CRS) -> pl.Expr:
 @row_wise("transform_crs")
 def _SHAPES(wkb: Typed, *, name: str, source: pyproj.CRS, target: pyproj.CRS) -> Kernel:
     def convert(values: pl.Series) -> pl.Series:
-        moved = shapely.transform(parse_shapes(name, values), functools.partial(_converted, source, target))
+        move = functools.partial(_converted, source, target)
+        moved = shapely.transform(parse_shapes(name, values), move, include_z=None)
         return pl.Series(shapely.to_wkb(moved).tolist(), dtype=pl.Binary)
 
     require("WKB", lambda dtype: dtype == pl.Binary, wkb)

@@ -77,3 +77,12 @@ def test_a_stated_system_may_not_contradict_a_known_one():
     points = transform_crs(ddf.from_dict({"lon": [-51.0], "lat": [0.0]}), "lon", "lat", 4326, 32622)
     with pytest.raises(ddf.PlanError, match="UTM zone 22N, not WGS 84"):
         within(points, ddf.from_dict({"geometry": [shapely.box(0, 0, 1, 1).wkb]}), crs=4326)
+
+
+@pytest.mark.parametrize(("source", "target"), [(4326, 3857), (4979, 4978)])
+def test_heights_are_converted_with_their_shapes(source, target):
+    texts = ["POINT Z (1 2 300)", "POINT (1 2)", "LINESTRING Z (0 0 5, 1 1 6)", "POLYGON EMPTY", None]
+    shapes = gpd.GeoSeries.from_wkt(texts, crs=source)
+    frame = ddf.from_dict({"shape": shapely.to_wkb(shapes.to_numpy()).tolist()})
+    found = transform_crs(frame, geometry="shape", source=source, target=target).to_dict()["shape"]
+    assert found == shapely.to_wkb(shapes.to_crs(target).to_numpy()).tolist()
