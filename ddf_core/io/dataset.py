@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Protocol
@@ -10,7 +11,7 @@ import polars as pl
 
 from ddf_core.expr.compiler import compile_terms
 from ddf_core.expr.terms import columns_of
-from ddf_core.io.hive import FolderColumns
+from ddf_core.io.hive import FolderColumns, folder_value
 from ddf_core.io.locations import InputFile, Inputs
 from ddf_core.io.scan import Scan
 from ddf_core.io.selection import Selection
@@ -135,9 +136,10 @@ class _ReadPieces:
         codes = {name: pl.Categorical(pl.Categories.random()) for name in self.coded}
         for position, piece in enumerate(self.pieces):
             constants = {each.name: pl.lit(each.slice(position, 1)).first() for each in self.folder_values}
+            absent = functools.partial(folder_value, piece.file)
+            selection = replace(self.selection, constants=constants, codes=codes, absent=absent)
             with piece.file.reading():
-                tables = piece.read(replace(self.selection, constants=constants, codes=codes), context)
-                yield from (table for table in tables if table.height)
+                yield from (table for table in piece.read(selection, context) if table.height)
 
 
 class _SiftPieces(_ReadPieces):

@@ -40,7 +40,20 @@ def _escaped(text: str, is_reserved: bool) -> str:
 
 def folder_values(file: InputFile) -> dict[str, str | None]:
     pairs = (folder.split("=", 1) for folder in file.folders if "=" in folder[1:])
-    return {unquote(name): None if value == _NULL else unquote(value) for name, value in pairs}
+    return {_unescaped(name): None if value == _NULL else _unescaped(value) for name, value in pairs}
+
+
+def _unescaped(text: str) -> str:
+    try:
+        return unquote(text, errors="strict")
+    except UnicodeDecodeError:  # A replacement character would make different values equal.
+        return text
+
+
+def folder_value(file: InputFile, name: str, dtype: pl.DataType) -> pl.Expr:
+    """For a file that lacks a column which others hold: only some writers repeat the keys in their files."""
+    text = folder_values(file).get(name)
+    return pl.lit(None) if text is None else pl.lit(_typed(pl.Series(name, [text]), dtype, [file])).first()
 
 
 class FolderColumns:
@@ -67,8 +80,9 @@ def _typed(text: pl.Series, declared: pl.DataType | None, files: Sequence[InputF
         [notation, *_] = Conventions().readings(text, None) or [TEXT]
         values = notation.read(text)[0]
         # Programs write folder names, so anything but their own spelling of a number or date is text.
-        is_exact = (values.cast(pl.String) == text).all() and values.null_count() == text.null_count()
-        return values if is_exact or (values.dtype == pl.Datetime and not notation.convention) else text
+        is_moment = values.dtype == pl.Datetime and not notation.convention
+        is_exact = is_moment or (values.cast(pl.String) == text).all()
+        return values if is_exact and values.null_count() == text.null_count() else text
     values, row = Notation(declared).read(text)
     if row is not None:
         raise misfit(str(files[row]), text.name, text[row], declared)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
@@ -26,11 +26,13 @@ class Selection:
     """The columns whose values are in the file's path."""
     codes: Mapping[str, pl.DataType] = field(default_factory=dict)
     """The categorical types of some of the result's text columns."""
+    absent: Callable[[str, pl.DataType], pl.Expr] | None = None
+    """The value of a stored column that the file lacks, if that need not be null."""
 
     def __call__(self, rows: Rowset) -> pl.DataFrame:
         found = rows.collect_schema()
         cast = [
-            _as_stored(name, found.get(name)).cast(dtype).alias(name)
+            self._as_stored(name, found.get(name)).cast(dtype).alias(name)
             for name, dtype in self.stored.items()
             if found.get(name) != dtype
         ]
@@ -53,8 +55,7 @@ class Selection:
         )
         return table if self.result else pl.DataFrame(height=table.item())
 
-
-def _as_stored(name: str, dtype: pl.DataType | None) -> pl.Expr:
-    if dtype is None:
-        return pl.lit(None)
-    return column(name).ext.storage() if isinstance(dtype, pl.BaseExtension) else column(name)
+    def _as_stored(self, name: str, dtype: pl.DataType | None) -> pl.Expr:
+        if dtype is None:
+            return self.absent(name, self.stored[name]) if self.absent else pl.lit(None)
+        return column(name).ext.storage() if isinstance(dtype, pl.BaseExtension) else column(name)
