@@ -33,8 +33,10 @@ def may_match(
     bounds: dict[str, pl.Series] = {}
     for name in {bound[4:] for bound in columns_of(*tests.values())}:
         low, high = bounds_of(name)
-        # Statistics leave NaN out, and NaN is above every number.
-        bounds |= {f"min {name}": low, f"max {name}": high.clear(parts) if high.dtype.is_float() else high}
+        if low.dtype.is_float():
+            # NaN is above every number. Most writers leave it out, and some give it as the least value.
+            low, high = low.fill_nan(None), high.clear(parts)
+        bounds |= {f"min {name}": low, f"max {name}": high}
     table = pl.DataFrame(bounds)
     results = compile_terms(tests, table.schema)(table)
     return results.select(pl.all_horizontal(pl.col(*tests).fill_null(True))).to_series().to_list()

@@ -1,5 +1,7 @@
 import datetime as dt
+import math
 import os
+import struct
 
 import polars as pl
 import pyarrow as pa
@@ -128,3 +130,19 @@ def test_a_file_rewritten_with_its_size_and_time_gets_its_footer_parsed_again(tm
         sizes.append(path.stat().st_size)
         assert ddf.read.parquet(path, partitions=3).to_dict() == {name: list(range(1000))}
     assert sizes[0] == sizes[1]
+
+
+@pytest.mark.parametrize(
+    ("values", "recorded", "spoilt"),
+    [
+        ([math.nan, 1.25, 7.0], struct.pack("<d", 1.25), struct.pack("<d", math.nan)),
+        (["aéé", "ab", "aé"], "aéé".encode(), b"a\xc3\xa9\xc4\xc4"),
+    ],
+    ids=["NaN as the least value", "text cut inside a character"],
+)
+def test_unusable_statistics_rule_out_nothing(tmp_path, values, recorded, spoilt):
+    pq.write_table(pa.table({"x": values}), path := tmp_path / "a.parquet")
+    content, footer = path.read_bytes(), -8 - pq.read_metadata(path).serialized_size
+    assert recorded in content[footer:]
+    path.write_bytes(content[:footer] + content[footer:].replace(recorded, spoilt))
+    assert ddf.read.parquet(path).filter(col("x") < values[2]).to_dict() == {"x": [values[1]]}

@@ -223,5 +223,5 @@ class ParquetDataset(FileDataset):
 def _extremes(statistics: pq.Statistics | None) -> tuple[Any, Any]:
     try:
         return (statistics.min, statistics.max) if statistics and statistics.has_min_max else (None, None)
-    except OverflowError:  # Python's years end at 9999.
+    except (OverflowError, UnicodeDecodeError):  # A year after 9999, or text that was cut inside a character.
         return None, None
