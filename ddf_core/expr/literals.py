@@ -15,6 +15,8 @@ from ddf_core.errors import PlanError, first_line
 from ddf_core.expr.terms import Literal
 from ddf_core.types import MAX_PRECISION, integer_range, plain
 
+_EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.UTC)
+
 
 def literal(value: Any) -> Literal:
     if isinstance(value, pa.Scalar):
@@ -51,6 +53,10 @@ def literals(parameter: str, values: object) -> tuple[Literal, ...]:
 def literal_expr(term: Literal) -> pl.Expr:
     if term.dtype.is_nested() or isinstance(term.value, np.generic):
         return pl.lit(pl.Series([term.value], dtype=term.dtype)).first()
+    if isinstance(term.value, dt.datetime) and term.value.tzinfo:
+        # Polars would go by the wall clock, and its rules for a zone may not be Python's.
+        ticks = (term.value - _EPOCH) // dt.timedelta(microseconds=1)
+        return pl.lit(ticks, pl.Int64).cast(pl.Datetime("us", "UTC")).cast(term.dtype)
     return pl.lit(term.value, dtype=term.dtype)
 
 

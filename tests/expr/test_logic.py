@@ -220,3 +220,13 @@ def test_a_moment_in_any_zone_compares_by_its_instant(computed, zone):
     assert computed(col("x") < last, x=x) == [True, True, False]
     assert computed(col("x").is_in([last]), x=x) == [False, False, True]
     assert computed(col("x") == last.isoformat(), x=x) == [False, False, True]
+
+
+@pytest.mark.parametrize("written_in", [dt.UTC, ZoneInfo("Europe/Rome"), ZoneInfo("America/New_York")])
+@pytest.mark.parametrize("day", [(2021, 10, 31), (2200, 7, 1), (1850, 7, 1)])
+def test_a_zoned_literal_keeps_its_instant(day, written_in):
+    moments = [dt.datetime(*day, hour, 30, tzinfo=dt.UTC) for hour in range(3)]
+    column = pa.array(moments, pa.timestamp("us", "Europe/Rome"))
+    value = moments[1].astimezone(written_in)
+    found = ddf.from_arrow(pa.table({"x": column})).select(same=x == value, ticks=lit(value).cast("int64"))
+    assert found.to_dict() == {"same": [False, True, False], "ticks": [column[1].value] * 3}
