@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+import pyarrow as pa
 import pytest
 from scipy import stats
 
@@ -67,3 +68,16 @@ def test_ks_test_takes_a_function():
 def test_mistakes_are_refused(call, message):
     with pytest.raises(ddf.DDFError, match=message):
         call()
+
+
+@pytest.mark.parametrize("dtype", [pa.timestamp("ns"), pa.timestamp("ns", "Europe/Rome"), pa.duration("ns")])
+def test_cross_tab_tells_nanoseconds_apart(dtype):
+    table = pa.table({"a": [0] * 7, "b": pa.array([1, 2, 2, 3000, 3000, 3000, None], dtype)})
+    assert list(ddf.from_arrow(table).cross_tab("a", "b").to_dict().values()) == [[0], [1], [2], [3], [1]]
+
+
+def test_cross_tab_refuses_times_of_day_that_it_cannot_name():
+    frame = ddf.from_arrow(pa.table({"a": [0], "b": pa.array([1], pa.time64("ns"))}))
+    with pytest.raises(ddf.DataError, match="nanoseconds"):
+        frame.cross_tab("a", "b")
+    assert list(frame.cast({"b": "string"}).cross_tab("a", "b").to_dict().values()) == [[0], [1]]
