@@ -19,6 +19,8 @@ from ddf_core.types import (
     plain,
     require_unique,
     to_arrow_schema,
+    to_arrow_type,
+    trips_polars,
 )
 
 Batches: TypeAlias = Iterator[pl.DataFrame]
@@ -186,6 +188,9 @@ def from_arrow(table: pa.Table) -> pl.DataFrame:
     for index, field in enumerate(table.schema):
         if pa.types.is_dictionary(field.type):
             table = table.set_column(index, field.name, _decoded(table.column(index)))
+        if trips_polars(field.type):
+            held = table.column(index).cast(to_arrow_type(schema[field.name]))
+            table = table.set_column(index, field.name, held)
     frame: pl.DataFrame = pl.from_arrow(table, rechunk=False)  # type: ignore[assignment]
     frame.columns = list(schema)  # Polars makes up a name for an empty one.
     return cast_to(frame, schema)

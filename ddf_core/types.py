@@ -107,9 +107,19 @@ def from_arrow_type(dtype: pa.DataType) -> pl.DataType:
     if isinstance(dtype, pa.BaseExtensionType):
         return from_arrow_type(dtype.storage_type)
     try:
-        return plain(pl.Schema(pa.schema({"column": dtype}))["column"])
+        held = plain(pl.Schema(pa.schema({"column": dtype}))["column"])
+        to_arrow_type(held)  # Polars takes in some types, such as long decimals, that it cannot hold.
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, ValueError) as error:
         raise PlanError(f"Columns of type {dtype} are not supported: {first_line(error)}") from None
+    return held
+
+
+def trips_polars(dtype: pa.DataType) -> bool:
+    """Polars lets seconds wrap as it turns them into milliseconds, and panics at 256-bit decimals."""
+    dtype = dtype.value_type if pa.types.is_dictionary(dtype) else getattr(dtype, "storage_type", dtype)
+    inner = (dtype.field(index).type for index in range(dtype.num_fields))
+    in_seconds = getattr(dtype, "unit", None) == "s" and not pa.types.is_time(dtype)
+    return in_seconds or pa.types.is_decimal256(dtype) or any(map(trips_polars, inner))
 
 
 def from_arrow_schema(schema: pa.Schema) -> Schema:

@@ -3,6 +3,7 @@ import math
 import os
 import struct
 
+import duckdb
 import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -120,6 +121,46 @@ def test_arrow_types_read_alike_by_either_decoder(tmp_path, partitions):
     feather.write_feather(pa.table(columns), tmp_path / "t.arrow")
     found = ddf.read.arrow(tmp_path / "t.arrow", partitions=partitions).to_arrow()
     assert found == ddf.from_arrow(pa.table(columns)).to_arrow()
+
+
+def in_each_form(folder, values):
+    """Ways to read a column from memory, an Arrow file and a Parquet file."""
+    table = pa.table({"a": values})
+    feather.write_feather(table, folder / "t.arrow")
+    pq.write_table(table, folder / "t.parquet")
+    return [
+        lambda: ddf.from_arrow(table).to_dict()["a"],
+        lambda: ddf.read.arrow(folder / "t.arrow").to_dict()["a"],
+        lambda: ddf.read.parquet(folder / "t.parquet").to_dict()["a"],
+    ]
+
+
+@pytest.mark.parametrize(
+    ("values", "message"),
+    [
+        (pa.array([2**62], pa.duration("s")), "out of bounds"),
+        (pa.array([[2**63 - 1]], pa.list_(pa.duration("s"))), "out of bounds"),
+        (pa.array([1], pa.decimal256(50, 2)), r"decimal256\(50, 2\) are not supported"),
+    ],
+)
+def test_what_no_column_can_hold_is_refused(tmp_path, values, message):
+    for read in in_each_form(tmp_path, values):
+        with pytest.raises(DDFError, match=message):
+            read()
+
+
+@pytest.mark.parametrize("dtype", [pa.duration("s"), pa.timestamp("s"), pa.decimal256(10, 2)], ids=str)
+def test_seconds_and_short_wide_decimals_keep_their_values(tmp_path, dtype):
+    for values in (pa.array([-7, None], dtype), pa.array([{"x": [7]}], pa.struct({"x": pa.list_(dtype)}))):
+        assert [read() for read in in_each_form(tmp_path, values)] == [values.to_pylist()] * 3
+
+
+def test_an_interval_is_read_as_its_months_days_and_milliseconds(tmp_path):
+    duckdb.sql("select interval 2 day as a, 1 as b").write_parquet(str(tmp_path / "t.parquet"))
+    assert ddf.read.parquet(tmp_path / "t.parquet").to_dict() == {
+        "a": [struct.pack("<3i", 0, 2, 0)],
+        "b": [1],
+    }
 
 
 def test_a_file_rewritten_with_its_size_and_time_gets_its_footer_parsed_again(tmp_path):

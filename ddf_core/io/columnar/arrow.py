@@ -20,7 +20,7 @@ from ddf_core.io.selection import Rowset
 from ddf_core.runtime.flow import Size
 from ddf_core.runtime.job import Job
 from ddf_core.tables import Batches, from_arrow, to_arrow
-from ddf_core.types import Schema, from_arrow_schema
+from ddf_core.types import Schema, from_arrow_schema, trips_polars
 
 _FILE_SIGNATURE = b"ARROW1"
 
@@ -74,7 +74,12 @@ class _Index:
                 rows = [reader.count_rows()]
             else:
                 rows = [batch.num_rows for batch in _batches(stream, narrowest)]
-            return cls(file, schema, rows, is_flat and is_seekable)
+            return cls(
+                file,
+                schema,
+                rows,
+                is_flat and is_seekable and not any(map(trips_polars, reader.schema.types)),
+            )
 
     def pieces(self, schema: Schema) -> Iterator[Rows]:
         total = max(sum(self.batch_rows), 1)

@@ -22,7 +22,7 @@ from ddf_core.io.scan import Derivation, Scan
 from ddf_core.io.skipping import may_match
 from ddf_core.runtime.flow import Size
 from ddf_core.runtime.job import Job
-from ddf_core.types import Schema, from_arrow_schema
+from ddf_core.types import Schema, from_arrow_schema, trips_polars
 
 _SAMPLED_GROUPS = 16
 _ROWS_WORTH_STATISTICS = 2**15
@@ -52,7 +52,10 @@ class _Columns:
 
     @functools.cached_property
     def suits_polars(self) -> bool:
-        return self.is_local and all(leaf.physical_type != "INT96" for leaf in self.stored)
+        is_legacy = any(
+            leaf.physical_type == "INT96" or leaf.converted_type == "INTERVAL" for leaf in self.stored
+        )
+        return self.is_local and not is_legacy and not any(map(trips_polars, self.fields.types))
 
 
 @dataclass(frozen=True)

@@ -56,7 +56,9 @@ class Rows:
                 selection, self.load(self, names) if names else [pl.DataFrame(height=self.size.rows)]
             )
         except POLARS_FAILURES as error:
-            raise DataError(f"{self.file} is damaged: {first_line(error)}") from error
+            raise DataError(
+                f"{self.file} is damaged, or has a value that its column cannot hold: {first_line(error)}"
+            ) from error
 
 
 @dataclass(frozen=True)
