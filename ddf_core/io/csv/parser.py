@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import itertools
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -15,8 +16,8 @@ from ddf_core.io.csv.grid import MISLEADING_STARTS, Grid
 from ddf_core.io.dataset import table_of
 from ddf_core.io.text.files import Block
 from ddf_core.io.text.formulas import unescaped
-from ddf_core.io.text.inference import may_be_code, misfit, read_exactly, shortened
-from ddf_core.io.text.notation import Notation, Number
+from ddf_core.io.text.inference import Choice, may_be_code, shortened
+from ddf_core.io.text.notation import Number
 from ddf_core.types import Schema
 
 # Under this many bytes, setting up the fast parser takes longer than the slow one runs.
@@ -27,7 +28,7 @@ _SMALL_BLOCK = 2**10
 class CsvParser:
     dialect: Dialect
     options: CsvOptions
-    notations: Mapping[str, Notation] = field(default_factory=dict)
+    choices: Mapping[str, Choice] = field(default_factory=dict)
     direct: Mapping[str, Number] = field(default_factory=dict)
     """The columns that are expected to need no detour through text."""
     checks_widths: bool = True
@@ -37,13 +38,11 @@ class CsvParser:
 
     def __call__(self, block: Block, schema: Schema) -> pl.DataFrame:
         table = self.cells(block, schema)
-        read = {}
-        for name, dtype in table.schema.items():
-            if dtype == pl.String != schema[name]:
-                text = table[name]
-                read[name], row = read_exactly(self.notations[name], text)
-                if row is not None:
-                    raise misfit(self.where(block, row), name, text[row], schema[name])
+        read = {
+            name: self.choices[name].read(table[name], functools.partial(self.where, block))
+            for name, dtype in table.schema.items()
+            if dtype == pl.String != schema[name]
+        }
         return table_of((read.get(each.name, each) for each in table), table.height) if read else table
 
     def cells(self, block: Block, wanted: Collection[str]) -> pl.DataFrame:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import polars as pl
@@ -16,8 +16,8 @@ from ddf_core.io.csv.survey import Survey
 from ddf_core.io.hive import folder_values
 from ddf_core.io.locations import InputFile, Inputs, require_narrow
 from ddf_core.io.text.files import TextFile
-from ddf_core.io.text.inference import Conventions, declared_types
-from ddf_core.io.text.notation import Notation, Number
+from ddf_core.io.text.inference import Choice, Conventions, declared_types
+from ddf_core.io.text.notation import Number
 from ddf_core.io.text.reader import Corpus, TextDataset, checked_bytes, reach_in_each, text_opener
 from ddf_core.types import TypeLike, type_name
 
@@ -57,11 +57,11 @@ def open_csv(
     names = names or list(saved)
     parsers = [CsvParser(dialect, options) for dialect in dialects]
     survey = Survey(Corpus(files), parsers, names, {**saved, **declared}, conventions)
-    notations = survey.notations(CHECKED_CSV_BYTES if inputs.is_local else checked_bytes(inputs), bool(saved))
+    choices = survey.choices(CHECKED_CSV_BYTES if inputs.is_local else checked_bytes(inputs), bool(saved))
     if not conventions.decimal and len({dialect.sep for dialect in dialects if dialect.names}) > 1:
-        _require_ungrouped(notations)
-    own = {name: notations[name].dtype for name in names}
-    return TextDataset(inputs, list(survey.sources(notations)), survey.density(own), own, declared)
+        choices = {name: _ungrouped(name, choice) for name, choice in choices.items()}
+    own = {name: choices[name].notation.dtype for name in names}
+    return TextDataset(inputs, list(survey.sources(choices)), survey.density(own), own, declared)
 
 
 def _renamed(dialect: Dialect, names: Sequence[str]) -> Dialect:
@@ -86,11 +86,11 @@ def _require_related(inputs: Inputs, dialects: Sequence[Dialect]) -> None:
         require_narrow(len(seen), file)
 
 
-def _require_ungrouped(notations: Mapping[str, Notation]) -> None:
+def _ungrouped(name: str, choice: Choice) -> Choice:
     """Files with different separators may differ in their decimal marks, so none speaks for another."""
-    for name, notation in notations.items():
-        if isinstance(notation, Number) and notation.grouping:
-            raise DataError(
-                f"The files have different separators, so in column {name!r} a mark could be for decimals in "
-                "one and for thousands in another. Read them apart and union, or give decimal= if they agree."
-            )
+    if isinstance(choice.notation, Number) and choice.notation.grouping:
+        raise DataError(
+            f"The files have different separators, so in column {name!r} a mark could be for decimals in "
+            "one and for thousands in another. Read them apart and union, or give decimal= if they agree."
+        )
+    return replace(choice, may_group=False)

@@ -16,7 +16,14 @@ from ddf_core.io.csv.numbers import doubtful_rows
 from ddf_core.io.csv.parser import CsvParser
 from ddf_core.io.text.files import Block, TextFile
 from ddf_core.io.text.grammar import match_whole
-from ddf_core.io.text.inference import TEXT, Conventions, first_in_dispute, read_exactly, trusted_columns
+from ddf_core.io.text.inference import (
+    TEXT,
+    Choice,
+    Conventions,
+    first_in_dispute,
+    read_exactly,
+    trusted_columns,
+)
 from ddf_core.io.text.notation import Notation, Number, tidied
 from ddf_core.io.text.reader import Corpus, Density, in_threads
 from ddf_core.types import Schema
@@ -49,7 +56,7 @@ class _Column:
     @property
     def only_reading(self) -> Notation | None:
         """Whole numbers fit either decimal mark, to the same effect."""
-        are_whole = (each.dtype.is_integer() and not getattr(each, "grouping", "") for each in self.readings)
+        are_whole = map(_is_whole, self.readings)
         return self.readings[0] if len(self.readings) == 1 or (self.readings and all(are_whole)) else None
 
     def pattern(self, sep: str) -> str | None:
@@ -120,18 +127,28 @@ class Survey:
         declared = self._declared.get(text.name)
         return _Column(text, self._conventions.readings(text, declared), declared is not None)
 
-    def notations(self, budget: int, is_saved: bool) -> dict[str, Notation]:
+    def choices(self, budget: int, is_saved: bool) -> dict[str, Choice]:
         point_is_usual = is_saved or all(
             each.dialect.sep != ";" or each.dialect.literal for each in self._parsers
         )
-        for name in trusted_columns(self._readings(), point_is_usual):
-            self._columns[name] = replace(self._columns[name], is_trusted=True)
+        trusted = trusted_columns(self._readings(), point_is_usual)
+        self._trust(trusted, True)
         is_settled = self._is_whole or is_saved or self._corpus.length > budget
         while not is_settled and any(column.is_open for column in self._columns.values()):
             is_settled = self._check(budget)
+            # A late decimal comma in one column casts doubt on those that were passed over.
+            doubted = trusted - trusted_columns(self._readings(), point_is_usual)
+            if passed_over := [name for name in doubted if not self._columns[name].is_open]:
+                self._trust(passed_over, False)
+                is_settled = False
+            trusted -= doubted
         texts = {name: column.text for name, column in self._columns.items()}
         locate = functools.partial(self._locate, budget)
         return self._conventions.settle(texts, self._readings(), self._declared, locate, point_is_usual)
+
+    def _trust(self, names: Iterable[str], is_trusted: bool) -> None:
+        self._columns |= {name: replace(self._columns[name], is_trusted=is_trusted) for name in names}
+        self._tests = {}
 
     def _readings(self) -> dict[str, Sequence[Notation]]:
         return {name: column.readings for name, column in self._columns.items()}
@@ -199,19 +216,27 @@ class Survey:
         return {
             name: notation
             for name, notation in notations.items()
-            if isinstance(notation, Number) and notation.is_plain and not self._parsers[0].options.null_values
+            if isinstance(notation, Number) and not self._parsers[0].options.null_values
+            if (notation.is_plain if notation.dtype.is_float() else _is_whole(notation))
             if notation.parse(texts[name]).null_count() == texts[name].null_count()
         }
 
-    def sources(self, notations: Mapping[str, Notation]) -> Iterator[tuple[TextFile, CsvParser]]:
+    def sources(self, choices: Mapping[str, Choice]) -> Iterator[tuple[TextFile, CsvParser]]:
         """Each file with its parser. Neither looks for quotes if the file is known to have none."""
-        direct = self._direct(notations)
+        # Polars would read a float of two meanings without a word. It refuses any mark in an integer.
+        direct = self._direct(
+            {
+                name: each.notation
+                for name, each in choices.items()
+                if not each.rival or _is_whole(each.notation)
+            }
+        )
 
         @functools.cache
         def typed(dialect: Dialect, is_proven: bool, may_have_quotes: bool) -> CsvParser:
             dialect = dialect if may_have_quotes else replace(dialect, quote=None)
             is_proven &= dialect.keeps_empty_rows
-            return CsvParser(dialect, self._parsers[0].options, notations, direct, is_proven=is_proven)
+            return CsvParser(dialect, self._parsers[0].options, choices, direct, is_proven=is_proven)
 
         for position, (file, sniffed) in enumerate(zip(self._corpus.files, self._parsers, strict=True)):
             is_proven = position in self._proven
@@ -222,6 +247,10 @@ class Survey:
     def density(self, schema: Schema) -> Density:
         texts = {name: column.text for name, column in self._columns.items() if schema[name] == pl.String}
         return Density.of(texts, sum(table.height for *_, table in self._tables), self._length)
+
+
+def _is_whole(notation: Notation) -> bool:
+    return notation.dtype.is_integer() and not getattr(notation, "grouping", "")
 
 
 def _examine(test: _Test, run: Sequence[tuple[int, Block]]) -> list[_Finding]:

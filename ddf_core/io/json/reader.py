@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import re
 from collections.abc import Collection, Hashable, Mapping, Sequence
@@ -21,8 +22,7 @@ from ddf_core.io.json.records import as_text, framed, object_stream, records, to
 from ddf_core.io.json.shapes import EXACT_IN_A_FLOAT, Shape, fitted, is_rounded, wire_type
 from ddf_core.io.locations import Inputs
 from ddf_core.io.text.files import Block
-from ddf_core.io.text.inference import Conventions, declared_types, misfit
-from ddf_core.io.text.notation import Notation
+from ddf_core.io.text.inference import Choice, Conventions, declared_types, misfit
 from ddf_core.io.text.reader import Corpus, Density, TextDataset, checked_bytes, in_threads, text_opener
 from ddf_core.tables import from_arrow, keep, to_arrow
 from ddf_core.types import Schema, TypeLike, to_arrow_schema, to_arrow_type, type_name
@@ -37,7 +37,7 @@ _LONG_INTEGER = re.compile(rb"(?<![0-9.])[0-9]{16,}+(?![.eE])")
 class _JsonParser:
     wire: Schema
     """Every key's type as it is parsed."""
-    notations: Mapping[str, Notation] = field(default_factory=dict)
+    choices: Mapping[str, Choice] = field(default_factory=dict)
     guessed: Collection[str] = ()
     """The columns whose types were not given, and so must not round an integer."""
 
@@ -92,11 +92,8 @@ class _JsonParser:
             raise DataError(f"{stream.source.file} holds half of a surrogate pair: {error}.") from None
 
     def _converted(self, stream: Block, values: pl.Series, dtype: pl.DataType) -> pl.Series:
-        if values.name in self.notations:
-            converted, row = self.notations[values.name].read(values)
-            if row is not None:
-                raise misfit(_where(stream, row), values.name, values[row], dtype)
-            return converted
+        if values.name in self.choices:
+            return self.choices[values.name].read(values, functools.partial(_where, stream))
         if values.dtype == dtype:
             return values
         try:

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import polars as pl
 import pyarrow as pa
 
 from ddf_core.errors import DataError, PlanError, first_line, require_option
-from ddf_core.io.text.notation import RIVALS, Moment, Notation, Number, notations, tidied
+from ddf_core.io.text.notation import RIVALS, Moment, Notation, Number, notations, tidied, with_thousands
 from ddf_core.types import Schema, TypeLike, parse_schema, parse_type, type_name
 
 TEXT = Notation(pl.String())
@@ -25,6 +25,35 @@ _PHONE_NUMBER = r"\+[0-9]{7,}"
 _IP_ADDRESS = r"^[0-9]{1,3}(\.[0-9]{3}){3}$"
 _TOO_LONG_FOR_A_FLOAT = "[+\u2212-]?[0-9]{16,}"
 _LONGEST_SHOWN = 60
+
+
+@dataclass(frozen=True)
+class Choice:
+    """How a column is read, with what that means for the values that it was not chosen by."""
+
+    notation: Notation
+    rival: Notation | None = None
+    """One that nothing has ruled out. Text to which it gives another meaning is refused."""
+    may_group: bool = False
+    """Whether the decimal mark is known, so that the other mark can only stand for thousands."""
+
+    def read(self, text: pl.Series, where: Callable[[int], str]) -> pl.Series:
+        """`where` gives the file and line of a row."""
+        values, row = read_exactly(self.notation, text)
+        if row is not None and self.may_group:
+            values, row = read_exactly(with_thousands(self.notation), text)
+        if row is not None:
+            raise misfit(where(row), text.name, text[row], self.notation.dtype, self._remedy(text[row]))
+        rivals = [self.notation, self.rival] if self.rival else []
+        if (value := first_in_dispute(text, rivals)) is not None:
+            raise _ambiguous(where(text.to_list().index(value)), text.name, value, rivals)
+        return values
+
+    def _remedy(self, value: str) -> str:
+        for mark in ".," if isinstance(self.notation, Number) else ():
+            if read_exactly(with_thousands(self.notation, mark), pl.Series([value]))[1] is None:
+                return " give the decimal mark in decimal=,"
+        return " give its pattern in date_format=," * (self.notation.dtype in (pl.Date, pl.Datetime))
 
 
 @dataclass(frozen=True)
@@ -77,30 +106,33 @@ class Conventions:
         declared: Schema,
         locate: Callable[[str, str], str],
         point_is_usual: bool = True,
-    ) -> dict[str, Notation]:
+    ) -> dict[str, Choice]:
         """One notation for each column. Columns that can be read only one way speak for the others."""
         shown = _shown(readings)
         if self.date_format:
             shown -= {"day", "month"}
             shown.add("day" if re.search("%-?d.*%-?m", self.date_format) else "month")
+        readings = {name: found or self._unseen(declared.get(name)) for name, found in readings.items()}
         trusted = trusted_columns(readings, point_is_usual)
         settled = {}
         for name, found in readings.items():
-            if not found:
-                settled[name] = self._of(declared[name], declared[name])[0] if name in declared else TEXT
-                continue
-            agreed = [each for each in found if each.convention in shown]
-            value = first_in_dispute(texts[name], found)
-            if value is None and len(found) > 1 and isinstance(found[0], Moment):
-                # Dates such as 01/01 may be followed, beyond the samples, by some with two meanings.
-                settled[name] = agreed[0] if len(agreed) == 1 else replace(found[0], rival=found[1])
-            elif value is None or name in trusted:
-                settled[name] = found[0]
-            elif len(agreed) == 1:
-                settled[name] = agreed[0]
+            agreed = found if len(found) == 1 else [each for each in found if each.convention in shown]
+            if len(agreed) == 1:
+                settled[name] = Choice(agreed[0], may_group=True)
+            elif name in trusted:
+                settled[name] = Choice(found[0])
+            elif (value := first_in_dispute(texts[name], found)) is None:
+                # Values such as 10 or 01/01 may be followed, beyond the samples, by some with two meanings.
+                settled[name] = Choice(found[0], rival=with_thousands(found[1]))
             else:
                 raise _ambiguous(locate(name, value), name, value, found)
         return settled
+
+    def _unseen(self, declared: pl.DataType | None) -> list[Notation]:
+        """The readings of a column that has shown no value."""
+        if declared is not None and declared.is_numeric():
+            return self.readings(pl.Series(["0"]), declared)
+        return [TEXT] if declared is None else self._of(declared, declared)[:1]
 
 
 def _shown(readings: Mapping[str, Sequence[Notation]]) -> set[str | None]:
@@ -169,13 +201,12 @@ def _ambiguous(where: str, name: str, value: str, rivals: Sequence[Notation]) ->
     )
 
 
-def misfit(where: str, name: str, value: object, dtype: pl.DataType) -> DataError:
+def misfit(where: str, name: str, value: object, dtype: pl.DataType, remedy: str = "") -> DataError:
     """The error for a value that its column's type cannot hold."""
     is_fraction = dtype.is_integer() and re.fullmatch(r" *[+-]?[0-9]*[.,][0-9]+ *", str(value))
-    as_a_date = " give its pattern in date_format=," * (dtype in (pl.Date, pl.Datetime))
     return DataError(
         f"{where}, column {name!r}: {shortened(value)} does not fit the column's type, {type_name(dtype)}. "
-        f"Correct the value,{as_a_date} or give a type that holds it, as in "
+        f"Correct the value,{remedy} or give a type that holds it, as in "
         f"schema={{{name!r}: {'float64' if is_fraction else 'string'!r}}}."
     )
 

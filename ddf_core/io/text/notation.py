@@ -86,8 +86,8 @@ class Number(Notation):
 
     @property
     def is_plain(self) -> bool:
-        """Whether it is written as programs write numbers, so that any parser reads it."""
-        return not self.grouping and self.convention != "," and not self.dtype.is_decimal()
+        """Whether it is written as programs write numbers."""
+        return not self.grouping and self.convention != ","
 
     def _convert(self, text: pl.Series) -> pl.Series:
         if self.grouping:
@@ -119,16 +119,12 @@ def _numbers(dtype: Any, guessed: bool) -> Iterator[Number]:
 @dataclass(frozen=True)
 class Moment(Notation):
     forms: Sequence[str] = ()
-    rival: Notation | None = None
-    """One that nothing has ruled out. Text to which it gives another meaning is not read."""
 
     def _convert(self, text: pl.Series) -> pl.Series:
         values = pl.Series(dtype=self.dtype).extend_constant(None, text.len())
         for form in self.forms:
             if values.null_count() > text.null_count():
                 values = values.fill_null(self._in_form(text, form))
-        if self.rival:
-            return values.set((values != self.rival.parse(text)).fill_null(False), None)
         return values
 
     def _in_form(self, text: pl.Series, form: str) -> pl.Series:
@@ -169,6 +165,14 @@ def notations(dtype: Any, guessed: bool, date_format: str | None) -> Sequence[No
             given = [Moment(dtype, None, None, [date_format])]
         return [*given, *_moments(dtype, guessed)]
     return [Notation(dtype, "(?i:true|false)" if guessed else None)]
+
+
+def with_thousands(notation: Notation, mark: str | None = None) -> Notation:
+    """The notation that reads the most numbers with its decimal mark, or with the one given."""
+    if not isinstance(notation, Number):
+        return notation
+    alike = notations(notation.dtype, notation.guessed, None)
+    return next(each for each in reversed(alike) if each.convention == (mark or notation.convention))
 
 
 def _type_written_as(date_format: str) -> pl.DataType:
