@@ -119,3 +119,27 @@ def test_random_text_reads_as_it_was_written_wherever_it_is_cut(read_csv, seed):
     content = "".join(sep.join(map(field, row)) + end for row in [names, *rows])
     found = read_csv(content, sep=sep, schema=str, partitions=draw.randint(1, 12))
     assert [list(row) for row in zip(*found.values(), strict=True)] == rows
+
+
+@pytest.mark.parametrize("rows", [20_000, 200_000])
+@pytest.mark.parametrize(
+    ("written", "value"), [(r'"C:\\a, b"', r"C:\a, b"), (r'"5\""', '5"'), (r'"say \"hi\""', 'say "hi"')]
+)
+def test_a_late_escape_in_a_spark_part_is_not_kept(tmp_path, rows, written, value):
+    half = "1,plain\n" * (rows // 2)
+    (tmp_path / SPARKS_PART.format(0)).write_text(f"n,t\n{half}2,{written}\n{half}")
+    with pytest.raises(ddf.DDFError, match=rf"line {rows // 2 + 2}, column 't': .*backslashes=True"):
+        ddf.read.csv(tmp_path).to_arrow()
+    assert ddf.read.csv(tmp_path, backslashes=True).to_polars()["t"][rows // 2] == value
+
+
+def test_late_backslashes_outside_quotes_are_no_escapes(tmp_path):
+    (tmp_path / SPARKS_PART.format(0)).write_text("n,t\n" + '1,"a, b"\n' * 10_000 + "2,\\\\host\n")
+    assert ddf.read.csv(tmp_path).to_polars()["t"][-1] == "\\\\host"
+
+
+@pytest.mark.parametrize("written", [r'"5\""', r'"say \"hi\""', r'"a\",b"'])
+def test_a_late_escaped_quote_is_refused_in_any_file(tmp_path, written):
+    (tmp_path / "t.csv").write_text("n,t\n" + "1,plain\n" * 10_000 + f'2,{written}\n3,"c"\n')
+    with pytest.raises(ddf.DDFError, match="line 10002"):
+        ddf.read.csv(tmp_path / "t.csv").to_arrow()

@@ -47,6 +47,8 @@ class CsvParser:
 
     def cells(self, block: Block, wanted: Collection[str]) -> pl.DataFrame:
         """The wanted columns that this file has: as text, but for those that could be read directly."""
+        if self.dialect.may_escape and self.dialect.quote and b"\\" in block.content:
+            self._require_no_escapes(block, self.dialect.quote)
         places = {name: index for index, name in enumerate(self.dialect.names) if name in wanted}
         table = (
             None if self.dialect.padded or len(block.content) < _SMALL_BLOCK else self._grid(block, places)
@@ -64,6 +66,17 @@ class CsvParser:
                 table.height,
             )
         return table
+
+    def _require_no_escapes(self, block: Block, quote: str) -> None:
+        dialect, text = self.dialect, block.text()
+        for start, _, fields in dialect.records(text) if dialect.has_escapes(text) else ():
+            for name, written in zip(dialect.names, fields, strict=False):
+                if written.startswith(quote) and dialect.has_escapes(written):
+                    raise DataError(
+                        f"{block.where(start)}, column {name!r}: in {shortened(written)} a backslash could "
+                        "be an escape, as Spark writes it (backslashes=True), or stand for itself "
+                        "(backslashes=False). Give the option that is right."
+                    )
 
     def _restored(self, values: pl.Series, is_escaped: bool) -> pl.Series:
         if values.dtype != pl.String:

@@ -45,20 +45,21 @@ class Sniffer:
 
     def __init__(self, options: CsvOptions) -> None:
         self._options = options
-        self._known: dict[str, Dialect] = {}
+        self._known: dict[tuple[str, bool], Dialect] = {}
 
     def sniff(self, file: TextFile) -> tuple[TextFile, Dialect, str | None]:
         """The file from its first row of data on, its dialect, and any warning. An empty one has no names."""
         text, is_whole = file.head()
         line = text[: text.find("\n") + 1]
-        has_escapes = f"\\{self._options.quote}" in text or "\\\\" in text
-        if not has_escapes and (known := self._known.get(line)):
+        has_escapes = Dialect(",", self._options.quote).has_escapes(text)
+        key = line, _may_be_sparks(file, self._options)
+        if not has_escapes and (known := self._known.get(key)):
             return replace(file.after(line), framing=known.framing()), known, None
         rows, dialect, doubt = _sniff(file, text, is_whole, self._options)
         # A separator at the header's end makes a column or not, depending on the rows below.
         is_complete = len(dialect.names) > 1 and not line.strip("\r\n ").endswith(dialect.sep)
         if is_complete and not has_escapes and rows.first == file.after(line).first and self._options.header:
-            self._known[line] = dialect
+            self._known[key] = dialect
         return rows, dialect, doubt
 
 
@@ -79,7 +80,10 @@ def _sniff(
         if not is_whole:
             raise DataError(f"{file.file}: the first record is longer than the limit of 8 MiB.")
         return file.after(text), table.dialect, None
-    doubled = _doubled_backslash(file, text, table.dialect) if options.backslashes is None else None
+    may_escape = _may_be_sparks(file, options) and not table.dialect.backslashes
+    doubled = None
+    if may_escape and table.dialect.has_escapes(text):
+        may_escape, doubled = _signs_of_escaping(text, table.dialect)
     if doubled:
         table = _best_table(text, is_whole, replace(options, backslashes=True))
     header = table.records[0]
@@ -92,7 +96,9 @@ def _sniff(
         ) from None
     has_title = header.start > 0 and options.header and options.skip_rows is None
     dialect = replace(
-        dialect, is_decorated=bool(hint or has_title or len(header.fields) > len(dialect.names))
+        dialect,
+        may_escape=may_escape and not doubled,
+        is_decorated=bool(hint or has_title or len(header.fields) > len(dialect.names)),
     )
     file = file.after(text[: header.end if options.header else header.start])
     doubt = _doubt_of_title(text[: header.start], table) if has_title else None
@@ -104,22 +110,20 @@ def _sniff(
     return replace(file, framing=dialect.framing()), dialect, doubt and f"{file.file}, {doubt}"
 
 
-def _doubled_backslash(file: TextFile, text: str, dialect: Dialect) -> Record | None:
-    """The first record with one, in a part file of Spark's that shows its escaping in no other way."""
-    quote, found = dialect.quote, None
-    if (
-        not quote
-        or dialect.backslashes
-        or "\\\\" not in text
-        or not _SPARKS_PART.match(file.file.location.name)
-    ):
-        return None
+def _may_be_sparks(file: TextFile, options: CsvOptions) -> bool:
+    """Whether it is named as Spark's files are, and nothing was said of its backslashes."""
+    return bool(options.quote and options.backslashes is None and _SPARKS_PART.match(file.file.location.name))
+
+
+def _signs_of_escaping(text: str, dialect: Dialect) -> tuple[bool, Record | None]:
+    """Whether the quoted fields allow that backslashes escape, and then the first record with a pair."""
+    quote, found = dialect.quote or "", None
     for record in dialect.records(text[: text.rfind("\n") + 1]):
         for inner in (field[1:-1] for field in record.fields if field.startswith(quote)):
             if quote in inner or "\\" in inner.replace("\\\\", ""):
-                return None
+                return False, None
             found = found or (record if "\\" in inner else None)
-    return found
+    return True, found
 
 
 def _doubt_of_title(above: str, table: _Table) -> str | None:
