@@ -194,3 +194,12 @@ def test_the_quick_check_passes_only_what_teaches_nothing(record, expected):
     inner = pl.Struct({"xs": pl.List(pl.Float64), "on": pl.Boolean()})
     schema = {"n": pl.Int64(), "é.": pl.String(), "in": inner}
     assert fits(f'{{"n":1}}\n{record}\n{{"n":1}}\n'.encode(), schema) is expected
+
+
+@pytest.mark.parametrize("line_break", ["\n", "\r"])
+@pytest.mark.parametrize(("rows", "partitions"), [(1, 1), (1, 7), (30_000, 1), (30_000, 2)])
+def test_a_raw_line_break_in_a_string_is_refused_wherever_the_split(tmp_path, rows, partitions, line_break):
+    lines = '{"t":"plain"}\n' * rows
+    (tmp_path / "t.json").write_text(f'{lines}{{"t":"a{line_break}b"}}\n{lines}', newline="")
+    with pytest.raises(ddf.DDFError, match=f"line {rows + 1}: this is not JSON"):
+        ddf.read.json(tmp_path / "t.json", partitions=partitions).to_arrow()

@@ -25,7 +25,7 @@ FEWEST_ROWS = 2000
 _MEMBER = re.compile(rb'((?:\A\{|(?!\A),) *"([^"]*)": *)(?:"[^"]*"|[\w.+-]+)')
 _CLOSING = re.compile(rb"\}\r?\n")
 _INTEGER = r"-?(?:0|[1-9]\d*)"
-_QUOTE, _COLON = b'":'
+_QUOTE, _COLON, _RETURN = b'":\r'
 
 
 class _Irregular(Exception):
@@ -60,7 +60,6 @@ class _Lines:
         closing = _CLOSING.match(text, end)
         if not (closing and end and len(text) >= FEWEST_ROWS * closing.end()) or b"\\" in text:
             raise _Irregular
-        _require(text.isascii() or text.decode())
         self._text, self._closing = text, closing[0]
         self._bytes = np.frombuffer(text, np.uint8)
 
@@ -84,10 +83,16 @@ class _Lines:
                 columns[name] = self._cut(_Spans(values.starts + 1, values.stops - 1), is_there)
         _require(quotes_left == 0)  # So none is inside a value.
         rows = len(key_ends) // len(self._leads)
+        self._require_plain_bytes(line_ends=rows * (len(self._closing) - 1))
         for name in schema.keys() - self._leads.keys():
             columns[name] = pa.nulls(rows, to_arrow_type(schema[name]))
         in_order = {name: columns[name] for name in schema if name in columns}
         return from_arrow(pa.table(in_order)) if columns else pl.DataFrame(height=rows)
+
+    def _require_plain_bytes(self, line_ends: int) -> None:
+        """UTF-8 with no line break inside a string. As signed bytes, one pass shows both for ASCII."""
+        if np.count_nonzero(self._bytes.view(np.int8) <= _RETURN) != line_ends:
+            _require(np.count_nonzero(self._bytes <= _RETURN) == line_ends and self._text.decode())
 
     def _values(self, key_ends: NDArray[np.intp]) -> list[_Spans]:
         """Each key's values: all that is left between the leads and the closings."""

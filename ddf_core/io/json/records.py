@@ -19,6 +19,7 @@ from ddf_core.io.text.records import LONGEST_LINE, without_escapes
 
 DEEPEST = 64
 _SPACE = re.compile(r"[ \t\r\n]*")
+_UP_TO_A_BROKEN_STRING = re.compile(r'(?:[^"]++|"(?:[^"\\\r\n]++|\\.)*+")*+')
 _STEPS = np.zeros(256, np.int8)
 _STEPS[list(b"{[")], _STEPS[list(b"}]")] = 1, -1
 _IS_STRUCTURAL = bytes(byte in b'{}[]",' for byte in range(256))
@@ -98,6 +99,7 @@ def records(stream: Block) -> Iterator[tuple[int, dict[str, Any]]]:
     while (start := _SPACE.match(text, end).end()) < len(text):  # type: ignore[union-attr]
         try:
             record, end = _DECODER.raw_decode(text, start)
+            _require_unbroken(text, start, end)
         except json.JSONDecodeError as error:
             position = min(error.pos, len(text.rstrip()) - 1)
             near = text[max(text.rfind("\n", 0, position) + 1, position - 25) : position + 25].split("\n")[0]
@@ -116,6 +118,14 @@ def records(stream: Block) -> Iterator[tuple[int, dict[str, Any]]]:
                 f"{stream.where(start)}: each row must be a JSON object, not {shortened(text[start:end])}."
             )
         yield start, record
+
+
+def _require_unbroken(text: str, start: int, end: int) -> None:
+    """The decoder lets raw tabs pass, and line breaks with them. But a file may be split at any of those."""
+    if text.find("\n", start, end) >= 0 or text.find("\r", start, end) >= 0:
+        reached = _UP_TO_A_BROKEN_STRING.match(text, start, end).end()  # type: ignore[union-attr]
+        if reached < end:
+            raise json.JSONDecodeError("a line break inside a string", text, reached)
 
 
 def too_deep(where: str) -> DataError:
