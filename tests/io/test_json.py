@@ -203,3 +203,13 @@ def test_a_raw_line_break_in_a_string_is_refused_wherever_the_split(tmp_path, ro
     (tmp_path / "t.json").write_text(f'{lines}{{"t":"a{line_break}b"}}\n{lines}', newline="")
     with pytest.raises(ddf.DDFError, match=f"line {rows + 1}: this is not JSON"):
         ddf.read.json(tmp_path / "t.json", partitions=partitions).to_arrow()
+
+
+@pytest.mark.parametrize("rows", [1, 30_000])
+def test_a_number_among_decimal_commas_is_not_taken_for_thousands(tmp_path, rows):
+    lines = '{"x":"1,5"}\n' * rows
+    (tmp_path / "t.json").write_text(f'{lines}{{"x":1.234}}\n{lines}')
+    with pytest.raises(ddf.DDFError, match=f"line {rows + 1}, column 'x': the number 1.234"):
+        ddf.read.json(tmp_path / "t.json", schema={"x": float}).to_arrow()
+    (tmp_path / "t.json").write_text(f'{lines}{{"x":"1.234"}}\n{lines}')
+    assert ddf.read.json(tmp_path / "t.json", schema={"x": float}).to_polars()["x"][rows] == 1234

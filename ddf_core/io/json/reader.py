@@ -18,7 +18,7 @@ from ddf_core.io.dataset import leaves_of, table_of
 from ddf_core.io.hive import folder_values
 from ddf_core.io.json.flat import flat_table
 from ddf_core.io.json.grammar import fits
-from ddf_core.io.json.records import as_text, framed, object_stream, records, too_deep
+from ddf_core.io.json.records import Numeral, as_text, framed, object_stream, records, too_deep
 from ddf_core.io.json.shapes import EXACT_IN_A_FLOAT, Shape, fitted, is_rounded, wire_type
 from ddf_core.io.locations import Inputs
 from ddf_core.io.text.files import Block
@@ -31,6 +31,8 @@ MOST_KEYS = 10_000
 CHECKED_REGULAR_BYTES = 4 * 2**30
 _CHECKED_BLOCK_BYTES = 2**19
 _LONG_INTEGER = re.compile(rb"(?<![0-9.])[0-9]{16,}+(?![.eE])")
+_LIKE_THOUSANDS = r"-?[0-9]{1,3}\.[0-9]{3}"
+_BARE_FRACTION = re.compile(rf":\s*{_LIKE_THOUSANDS}".encode())
 
 
 @dataclass(frozen=True)
@@ -93,7 +95,10 @@ class _JsonParser:
 
     def _converted(self, stream: Block, values: pl.Series, dtype: pl.DataType) -> pl.Series:
         if values.name in self.choices:
-            return self.choices[values.name].read(values, functools.partial(_where, stream))
+            choice = self.choices[values.name]
+            if choice.notation.convention == ",":
+                _require_no_bare_fraction(stream, values)
+            return choice.read(values, functools.partial(_where, stream))
         if values.dtype == dtype:
             return values
         try:
@@ -104,6 +109,19 @@ class _JsonParser:
             raise DataError(
                 f"{stream.source.file}, column {values.name!r} is not {type_name(dtype)}: {first_line(error)}"
             ) from error
+
+
+def _require_no_bare_fraction(stream: Block, text: pl.Series) -> None:
+    """Among strings with decimal commas, the JSON number 1.234 would be taken for a thousand and more."""
+    if text.alias("text").str.contains(f"^{_LIKE_THOUSANDS}$").any() and _BARE_FRACTION.search(
+        stream.content
+    ):
+        for start, record in records(stream):
+            if isinstance(value := record.get(text.name), Numeral) and "." in value:
+                raise DataError(
+                    f"{stream.where(start)}, column {text.name!r}: the number {value} stands among text with "
+                    f"decimal commas. Write them alike, or give schema={{{text.name!r}: 'string'}}."
+                )
 
 
 def _may_be_rounded(stream: Block, values: pl.Series) -> bool:
