@@ -155,3 +155,26 @@ def test_a_large_file_reads_as_a_small_one_or_is_refused(tmp_path, monkeypatch, 
         shrink(monkeypatch, is_checked)
         large = outcome(read, tmp_path, schema)
         assert isinstance(large, ddf.DDFError) or large == small, (usual, late, schema, sep, is_checked)
+
+
+@pytest.mark.parametrize(("late", "encoding"), [("Łódź żółć gęślą", "cp1250"), ("Zoë", "utf-8")])
+def test_a_late_word_in_another_encoding_is_refused(tmp_path, monkeypatch, late, encoding):
+    shrink(monkeypatch, is_checked=False)
+    usual = "1,José\n".encode("cp1252") * 200
+    (tmp_path / "t.csv").write_bytes(b"n,t\n" + usual + f"2,{late}\n".encode(encoding) + usual)
+    with pytest.raises(ddf.DDFError, match=r"t\.csv, line 202: .* the cp1252 .*encoding="):
+        ddf.read.csv(tmp_path / "t.csv").to_arrow()
+
+
+@pytest.mark.parametrize(
+    ("usual", "late", "encoding"),
+    [
+        ("José", "Zoë paid 5 € for crème brûlée in São Paulo", "cp1252"),
+        ("Müller", "Straße", "cp1252"),
+        ("Привет из Москвы и доброго вечера", "Щука съела ёжика", "cp1251"),
+    ],
+)
+def test_new_letters_of_the_same_code_page_are_read(tmp_path, monkeypatch, usual, late, encoding):
+    shrink(monkeypatch, is_checked=False)
+    (tmp_path / "t.csv").write_text("n,t\n" + f"1,{usual}\n" * 200 + f"2,{late}\n", encoding)
+    assert ddf.read.csv(tmp_path / "t.csv").to_dict()["t"] == [usual] * 200 + [late]

@@ -91,9 +91,14 @@ def unicode_encoding(evidence: bytes) -> str | None:
     return "utf-8" if broken <= len(good) - len(good.encode("ascii", "ignore")) else None
 
 
+def telling_words(text: bytes) -> list[bytes]:
+    """The different words that are not ASCII."""
+    return list(dict.fromkeys(word for word in re.split(rb'[\s,;"]+', text) if not word.isascii()))
+
+
 def code_page(evidence: bytes, locate: Callable[[bytes], str]) -> str:
     """The Windows code page of this text. `locate` gives the file and line of a word."""
-    words = list(dict.fromkeys(word for word in re.split(rb'[\s,;"]+', evidence) if not word.isascii()))
+    words = telling_words(evidence)
 
     def disputed(one: str, other: str) -> list[bytes]:
         return [word for word in words if word.decode(one, "replace") != word.decode(other, "replace")]

@@ -10,13 +10,22 @@ from dataclasses import dataclass, replace
 
 from ddf_core.errors import DataError
 from ddf_core.io.locations import InputFile
-from ddf_core.io.text.decoding import code_page, compression_of, decompressed, is_bytewise, unicode_encoding
+from ddf_core.io.text.decoding import (
+    code_page,
+    compression_of,
+    decompressed,
+    is_bytewise,
+    telling_words,
+    unicode_encoding,
+)
 from ddf_core.io.text.records import Framing, Lines
 
 BLOCK_BYTES = 4 * 2**20
 HEAD_BYTES = 2**16
 _TAIL_BYTES = 2**13
 _USUAL_COMPRESSION_RATIO = 5
+_ASCII = bytes(range(128))
+_WORDS_KEPT, _BYTES_AROUND = 256, 2**10
 
 
 @dataclass(frozen=True)
@@ -29,6 +38,8 @@ class TextFile:
     framing: Framing
     first: int = 0
     """The offset of the first record."""
+    evidence: bytes = b""
+    """Words from which a code page was guessed, if that was before the end of the file."""
 
     @classmethod
     def inspect(cls, file: InputFile, encoding: str | None, reach: int) -> TextFile:
@@ -36,13 +47,13 @@ class TextFile:
         with file.open() as stream:
             start = stream.read(16)
         text = cls(file, compression_of(file, start), "utf-8", Lines())
-        text = replace(text, encoding=encoding or text._encoding_within(reach))
+        text = replace(text, encoding=encoding) if encoding else text._judged_within(reach)
         if not text.is_splittable:
             with text._reading(0) as read:
                 start = read(3)
         return replace(text, first=3) if start.startswith(codecs.BOM_UTF8) else text
 
-    def _encoding_within(self, reach: int) -> str:
+    def _judged_within(self, reach: int) -> TextFile:
         """Unicode shows in the first text that is not ASCII. For a code page, any new letter may count."""
         evidence: dict[int, bytes] = {}
         offset, seen = 0, bytes(range(1, 128))
@@ -53,14 +64,20 @@ class TextFile:
                     new := chunk.translate(None, seen)
                 ):
                     if not evidence and (name := unicode_encoding(chunk)):
-                        return name
+                        return replace(self, encoding=name)
                     evidence[offset], seen = chunk, seen + bytes(set(new))
                 offset += len(chunk)
+            is_whole = not lines.read(1)
+        if not evidence:
+            return self
 
         def locate(word: bytes) -> str:
             return next(self.where(at + text.index(word)) for at, text in evidence.items() if word in text)
 
-        return code_page(b" ".join(evidence.values()), locate) if evidence else "utf-8"
+        judged = b" ".join(evidence.values())
+        encoding = code_page(judged, locate)
+        is_open = not is_whole and encoding != "utf-8" and is_bytewise(encoding)
+        return replace(self, encoding=encoding, evidence=_summary(judged) if is_open else b"")
 
     @property
     def offset_encoding(self) -> str:
@@ -184,6 +201,8 @@ class Block:
     """Whether it is what was left after the last record known to be whole."""
 
     def text(self) -> str:
+        if self.source.evidence:
+            self._require_same_code_page()
         try:
             return self.content.decode(self.source.offset_encoding)
         except UnicodeDecodeError as error:
@@ -192,6 +211,25 @@ class Block:
                 f"not {self.source.encoding} text. Give the file's encoding, as in encoding='cp1252'."
             ) from error
 
+    def _require_same_code_page(self) -> None:
+        """Judges again if there are letters that the guess did not see."""
+        source = self.source
+        if not (new := set(self.content.translate(None, _ASCII + source.evidence))):
+            return
+        # The detector is slow, so it gets only the text around the first use of each new letter.
+        firsts = sorted(map(self.content.index, new))
+        late = b" ".join(_lines_around(self.content, at) for at in firsts)
+        with contextlib.suppress(DataError):
+            other = code_page(source.evidence + b" " + late, lambda _: "")
+            if late.decode(other, "replace") == late.decode(source.encoding, "replace"):
+                return
+        word = next(word for word in telling_words(late) if new.intersection(word))
+        shown = word.decode(source.encoding, "replace")[:40]
+        raise DataError(
+            f"{source.where(self.offset + firsts[0])}: {shown!r} does not look like the {source.encoding} "
+            "that the file's start was taken for. Give the right encoding=, or save it in one encoding."
+        )
+
     def utf8(self) -> bytes:
         """Not checked for being valid."""
         return self.content if self.source.offset_encoding == "utf-8" else self.text().encode()
@@ -199,6 +237,21 @@ class Block:
     def where(self, position: int) -> str:
         """The file and line of a position in `text()`."""
         return self.source.where(self.offset, _line_ends(self.text()[:position].encode()))
+
+
+def _summary(text: bytes) -> bytes:
+    """The first words that are not ASCII, and any later one with a new letter."""
+    kept, seen = [], set(_ASCII)
+    for word in telling_words(text):
+        if len(kept) < _WORDS_KEPT or not seen.issuperset(word):
+            kept.append(word)
+            seen.update(word)
+    return b" ".join(kept)
+
+
+def _lines_around(text: bytes, position: int) -> bytes:
+    end = text.find(b"\n", position + _BYTES_AROUND)
+    return text[text.rfind(b"\n", 0, position) + 1 : end if end >= 0 else len(text)]
 
 
 def _whole_characters(lines: io.BufferedReader) -> bytes:

@@ -196,7 +196,7 @@ class _Ranges(Bundle[_Range]):
 def _company(piece: _Range) -> Hashable:
     is_whole = piece.text.is_splittable and (piece.start, piece.stop) == (0, piece.text.length)
     is_small = is_whole and piece.stop < 4 * BLOCK_BYTES // BUNDLED_FILES
-    return (id(piece.parse), piece.text.encoding) if is_small else None
+    return (id(piece.parse), piece.text.encoding, piece.text.evidence) if is_small else None
 
 
 class TextDataset(FileDataset):
