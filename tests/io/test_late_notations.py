@@ -13,6 +13,7 @@ import pyarrow as pa
 import pytest
 
 import ddf_core as ddf
+from ddf_core.io.csv import empty_rows
 from ddf_core.io.csv import reader as csv_reader
 from ddf_core.io.json import reader as json_reader
 from ddf_core.io.text import files
@@ -24,6 +25,7 @@ def shrink(patch, is_checked):
     patch.setattr(text, "SAMPLES", 2)
     patch.setattr(text, "SAMPLE_BYTES", 100)
     patch.setattr(text, "HEAD_BYTES", 100)
+    patch.setattr(empty_rows, "HEAD_BYTES", 100)
     patch.setattr(files, "HEAD_BYTES", 100)
     if not is_checked:
         patch.setattr(text, "CHECKED_BYTES", 100)
@@ -137,6 +139,7 @@ def test_a_large_file_reads_as_a_small_one_or_is_refused(tmp_path, monkeypatch, 
         draw.choice([each for each in [*kind[1], ""] if name in schema or each not in ("", "NA")])
         for name, kind in zip("pq", kinds, strict=True)
     ]
+    usual[0] = usual[0] if any(usual) else kinds[0][1][0]
     late = [draw.choice([*kind[2], each]) for kind, each in zip(kinds, usual, strict=True)]
     late = draw.choice([late, late, [late[0], usual[1]], [late[0], usual[1]], ["", ""]])
     rows = [*[usual] * 250, late, *[usual] * 50]
@@ -178,3 +181,15 @@ def test_new_letters_of_the_same_code_page_are_read(tmp_path, monkeypatch, usual
     shrink(monkeypatch, is_checked=False)
     (tmp_path / "t.csv").write_text("n,t\n" + f"1,{usual}\n" * 200 + f"2,{late}\n", encoding)
     assert ddf.read.csv(tmp_path / "t.csv").to_dict()["t"] == [usual] * 200 + [late]
+
+
+@pytest.mark.parametrize("checked_bytes", [100, 2**30])
+@pytest.mark.parametrize(("sep", "end"), [(";", "\n"), (",", "\r\n")])
+def test_a_late_row_of_bare_separators_is_not_guessed(tmp_path, monkeypatch, sep, end, checked_bytes):
+    shrink(monkeypatch, is_checked=False)
+    monkeypatch.setattr(csv_reader, "CHECKED_CSV_BYTES", checked_bytes)
+    usual = [["1", "a"]] * 300
+    (tmp_path / "t.csv").write_text(written([*usual, ["", ""], *usual], sep, end), newline="")
+    with pytest.raises(ddf.DDFError, match=r"t\.csv, line 302: .*empty_rows="):
+        ddf.read.csv(tmp_path / "t.csv").to_arrow()
+    assert ddf.read.csv(tmp_path / "t.csv", empty_rows="drop").to_arrow().num_rows == 600

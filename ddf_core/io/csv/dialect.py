@@ -62,8 +62,8 @@ class Dialect:
     """Whether the header is all in quotes, as DDF, Arrow and R write it, and no spreadsheet does."""
     is_decorated: bool = False
     """Whether it has a title or spare columns, as only a person would leave them."""
-    keeps_empty_rows: bool = True
-    """Whether a row of bare separators is a row of nulls."""
+    keeps_empty_rows: bool | None = True
+    """Whether a row of bare separators is a row of nulls. None if one would come too late to be judged."""
 
     def records(self, text: str) -> Iterator[Record]:
         record, field = _patterns(self.sep, self.quote, self.padded, self.backslashes)

@@ -38,15 +38,16 @@ def judged(
     if dialect.is_decorated:
         return dropping, None
     found = _first_empty_row(rows, dialect, reach)
+    is_exported = dialect.sep == ";" or whole.encoding != "utf-8" or whole.first > 0
     if found is None:
-        return dialect, None
+        is_seen = not rows.compression and rows.length <= max(reach, HEAD_BYTES)
+        is_kept = is_seen or not (is_exported or _is_from_windows(whole))
+        return dialect if is_kept else replace(dialect, keeps_empty_rows=None), None
     if _has_blank_line(rows, dialect):
         return dropping, None
     block, start = found
     subject = f"{block.where(start)}: rows of bare separators"
-    is_from_windows = re.match(r"[^\n]*\r", whole.head()[0]) is not None
-    is_exported = dialect.sep == ";" or whole.encoding != "utf-8" or whole.first > 0
-    columns = _columns(block, dialect)
+    is_from_windows, columns = _is_from_windows(whole), _columns(block, dialect)
     if not (is_from_windows or is_exported) or _is_by_a_program(columns):
         return dialect, (
             f"{subject} are kept as rows of nulls, which pandas and DuckDB write that way. If they are a "
@@ -57,10 +58,18 @@ def judged(
             f"{subject} are left out, as a spreadsheet's empty rows. If they are rows of nulls, give "
             "empty_rows='keep'; empty_rows='drop' silences this."
         )
-    raise DataError(
-        f"{subject} could be a spreadsheet's empty rows (empty_rows='drop') or rows of nulls, as pandas and "
-        "DuckDB write them (empty_rows='keep'). Give the option that is right."
+    raise undecided(block.where(start))
+
+
+def undecided(where: str) -> DataError:
+    return DataError(
+        f"{where}: rows of bare separators could be a spreadsheet's empty rows (empty_rows='drop') or rows "
+        "of nulls, as pandas and DuckDB write them (empty_rows='keep'). Give the option that is right."
     )
+
+
+def _is_from_windows(file: TextFile) -> bool:
+    return re.match(r"[^\n]*\r", file.head()[0]) is not None
 
 
 def _has_blank_line(file: TextFile, dialect: Dialect) -> bool:

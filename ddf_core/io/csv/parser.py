@@ -12,6 +12,7 @@ import polars as pl
 
 from ddf_core.errors import DataError
 from ddf_core.io.csv.dialect import CsvOptions, Dialect
+from ddf_core.io.csv.empty_rows import undecided
 from ddf_core.io.csv.grid import MISLEADING_STARTS, Grid
 from ddf_core.io.dataset import table_of
 from ddf_core.io.text.files import Block
@@ -90,10 +91,16 @@ class CsvParser:
         text = text if text.endswith(b"\n") else text + b"\n"
         direct = {name: self.direct[name] for name in places if name in self.direct}
         if self.is_proven and places and not text.startswith(MISLEADING_STARTS):
-            return self._by_polars(text, places, direct)
+            table = self._by_polars(text, places, direct)
+            may_be_empty = (
+                dialect.keeps_empty_rows is None
+                and table is not None
+                and all(each.has_nulls() for each in table)
+            )
+            return None if may_be_empty and self._grid_of(text).has_empty_row() else table
         if dialect.backslashes and b"\\" in text:
             return None
-        grid = Grid(text, len(dialect.names), dialect.sep, dialect.quote)
+        grid = self._grid_of(text)
         if not grid.is_plain or (not dialect.keeps_empty_rows and grid.has_empty_row()):
             return None
         # Polars refuses a long record itself, but only when it reads every column.
@@ -114,6 +121,9 @@ class CsvParser:
         if long := {each.name for each in numbers if may_be_code(each, has_plus)}:
             return self._by_polars(text, places, {name: direct[name] for name in direct if name not in long})
         return table
+
+    def _grid_of(self, text: bytes) -> Grid:
+        return Grid(text, len(self.dialect.names), self.dialect.sep, self.dialect.quote)
 
     def _by_polars(
         self, text: bytes, places: Mapping[str, int], direct: Mapping[str, Number]
@@ -139,7 +149,11 @@ class CsvParser:
         width, value, keeps_empty = len(self.dialect.names), self.dialect.value, self.dialect.keeps_empty_rows
         for start, _, fields in self.dialect.records(block.text()):
             is_blank_line = width > 1 and len(fields) == 1 and not fields[0].strip()
-            if is_blank_line or not (keeps_empty or any(fields)):
+            if is_blank_line:
+                continue
+            if not (keeps_empty or any(fields)):
+                if keeps_empty is None:
+                    raise undecided(block.where(start))
                 continue
             try:
                 values = list(map(value, fields))

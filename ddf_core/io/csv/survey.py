@@ -235,7 +235,7 @@ class Survey:
         @functools.cache
         def typed(dialect: Dialect, is_proven: bool, may_have_quotes: bool) -> CsvParser:
             dialect = dialect if may_have_quotes else replace(dialect, quote=None)
-            is_proven &= dialect.keeps_empty_rows
+            is_proven &= dialect.keeps_empty_rows is not False
             return CsvParser(dialect, self._parsers[0].options, choices, direct, is_proven=is_proven)
 
         for position, (file, sniffed) in enumerate(zip(self._corpus.files, self._parsers, strict=True)):

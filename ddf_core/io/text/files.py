@@ -241,7 +241,8 @@ class Block:
 
 def _summary(text: bytes) -> bytes:
     """The first words that are not ASCII, and any later one with a new letter."""
-    kept, seen = [], set(_ASCII)
+    kept: list[bytes] = []
+    seen = set(_ASCII)
     for word in telling_words(text):
         if len(kept) < _WORDS_KEPT or not seen.issuperset(word):
             kept.append(word)
