@@ -85,6 +85,22 @@ def test_past_the_checked_size_a_known_convention_holds(read_late, usual, late, 
     assert read_late(usual, late, **options)[0] == expected
 
 
+@pytest.mark.parametrize("late", ["5", "2,5", "TRUE", "31/01/2020"])
+def test_a_column_that_was_empty_does_not_turn_other_types_into_text(read_late, late):
+    with pytest.raises(ddf.DDFError, match=f"line 302, column 'x': '{late}' .*schema="):
+        read_late(";a", f"{late};a")
+    assert read_late(";a", f"{late};a", schema={"x": str})[0] == late
+    assert read_late(";a", "5 apples;a")[0] == "5 apples"
+
+
+def test_a_key_that_was_null_does_not_turn_numbers_into_text(tmp_path, monkeypatch):
+    shrink(monkeypatch, is_checked=False)
+    nulls = '{"x":null}\n' * 200
+    (tmp_path / "t.json").write_text(f'{nulls}{{"x":"a"}}\n{{"x":5}}\n{nulls}')
+    with pytest.raises(ddf.DDFError, match=r"line 202, column 'x': '5' .*schema="):
+        ddf.read.json(tmp_path / "t.json").to_arrow()
+
+
 # Each has a type that may be given, the usual spellings, and the late ones.
 NUMBERS = ["1.234", "1,234", "1.000", "1,000", "2.5", "2,5", "1.234,5", "1,234.5", "1 234,5", "1\u00a0234"]
 ODD_NUMBERS = [" 7 ", "007", "(3.75)", "1.234-", "NA", "-", "\\N", "inf", "1e3", "+441130000000", "true"]
@@ -134,11 +150,7 @@ def test_a_large_file_reads_as_a_small_one_or_is_refused(tmp_path, monkeypatch, 
     draw = random.Random(seed)
     kinds = draw.choices(KINDS, k=2)
     schema = {name: kind[0] for name, kind in zip("pq", kinds, strict=True) if draw.random() < 0.6}
-    # A column that is empty in the samples and has no given type is text.
-    usual = [
-        draw.choice([each for each in [*kind[1], ""] if name in schema or each not in ("", "NA")])
-        for name, kind in zip("pq", kinds, strict=True)
-    ]
+    usual = [draw.choice([*kind[1], ""]) for kind in kinds]
     usual[0] = usual[0] if any(usual) else kinds[0][1][0]
     late = [draw.choice([*kind[2], each]) for kind, each in zip(kinds, usual, strict=True)]
     late = draw.choice([late, late, [late[0], usual[1]], [late[0], usual[1]], ["", ""]])

@@ -42,7 +42,7 @@ class CsvParser:
         read = {
             name: self.choices[name].read(table[name], functools.partial(self.where, block))
             for name, dtype in table.schema.items()
-            if dtype == pl.String != schema[name]
+            if dtype == pl.String and (schema[name] != pl.String or self.choices[name].is_unseen)
         }
         return table_of((read.get(each.name, each) for each in table), table.height) if read else table
 

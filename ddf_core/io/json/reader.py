@@ -22,7 +22,7 @@ from ddf_core.io.json.records import Numeral, as_text, framed, object_stream, re
 from ddf_core.io.json.shapes import EXACT_IN_A_FLOAT, Shape, fitted, is_rounded, wire_type
 from ddf_core.io.locations import Inputs
 from ddf_core.io.text.files import Block
-from ddf_core.io.text.inference import Choice, Conventions, declared_types, misfit
+from ddf_core.io.text.inference import Choice, Conventions, declared_types, misfit, unforeseen
 from ddf_core.io.text.reader import Corpus, Density, TextDataset, checked_bytes, in_threads, text_opener
 from ddf_core.tables import from_arrow, keep, to_arrow
 from ddf_core.types import Schema, TypeLike, to_arrow_schema, to_arrow_type, type_name
@@ -42,6 +42,8 @@ class _JsonParser:
     choices: Mapping[str, Choice] = field(default_factory=dict)
     guessed: Collection[str] = ()
     """The columns whose types were not given, and so must not round an integer."""
+    unseen: Collection[str] = ()
+    """The columns that are text only for want of values."""
 
     def __call__(self, block: Block, schema: Schema) -> pl.DataFrame:
         stream = object_stream(block)
@@ -76,6 +78,9 @@ class _JsonParser:
     def _leniently(self, stream: Block) -> pl.DataFrame:
         columns: dict[str, list[object]] = {name: [] for name in self.wire}
         for start, record in records(stream):
+            for name in self.unseen:
+                if (value := record.get(name)) is not None and type(value) is not str:
+                    raise unforeseen(stream.where(start), name, as_text(value))
             try:
                 for name in self.wire.keys() | record.keys():
                     columns[name].append(fitted(record.get(name), self.wire[name]))
@@ -183,7 +188,8 @@ def open_json(
     texts = {name: sample[name] for name in wire if wire[name] == pl.String != own[name]}
     readings = {name: conventions.readings(text, own[name]) for name, text in texts.items()}
     guessed = wire.keys() - survey.declared.keys()
-    parser = _JsonParser(wire, conventions.settle(texts, readings, own, locate), guessed)
+    unseen = [name for name in guessed if survey.shape.fields[name].kinds <= {"missing"}]
+    parser = _JsonParser(wire, conventions.settle(texts, readings, own, locate), guessed, unseen)
     varying = {name: sample[name] for name, dtype in own.items() if dtype == pl.String or dtype.is_nested()}
     density = Density.of(varying, sample.height, length)
     return TextDataset(inputs, [(file, parser) for file in corpus.files], density, own, declared)

@@ -36,9 +36,13 @@ class Choice:
     """One that nothing has ruled out. Text to which it gives another meaning is refused."""
     may_group: bool = False
     """Whether the decimal mark is known, so that the other mark can only stand for thousands."""
+    is_unseen: bool = False
+    """Whether it is text only for want of values. One that looks like another type is then refused."""
 
     def read(self, text: pl.Series, where: Callable[[int], str]) -> pl.Series:
         """`where` gives the file and line of a row."""
+        if self.is_unseen and (row := _first_typed(text)) is not None:
+            raise unforeseen(where(row), text.name, text[row])
         values, row = read_exactly(self.notation, text)
         if row is not None and self.may_group:
             values, row = read_exactly(with_thousands(self.notation), text)
@@ -112,13 +116,14 @@ class Conventions:
         if self.date_format:
             shown -= {"day", "month"}
             shown.add("day" if re.search("%-?d.*%-?m", self.date_format) else "month")
+        unseen = {name for name, found in readings.items() if not found and name not in declared}
         readings = {name: found or self._unseen(declared.get(name)) for name, found in readings.items()}
         trusted = trusted_columns(readings, point_is_usual)
         settled = {}
         for name, found in readings.items():
             agreed = found if len(found) == 1 else [each for each in found if each.convention in shown]
             if len(agreed) == 1:
-                settled[name] = Choice(agreed[0], may_group=True)
+                settled[name] = Choice(agreed[0], may_group=True, is_unseen=name in unseen)
             elif name in trusted:
                 settled[name] = Choice(found[0])
             elif (value := first_in_dispute(texts[name], found)) is None:
@@ -147,6 +152,17 @@ def trusted_columns(readings: Mapping[str, Sequence[Notation]], point_is_usual: 
         for name, found in readings.items()
         if trusts_point and found and getattr(found[0], "is_plain", False)
     }
+
+
+def _first_typed(text: pl.Series) -> int | None:
+    """The first row that is written as a number, a truth value or a date."""
+    if text.null_count() == text.len():
+        return None
+    patterns = dict.fromkeys(
+        each.pattern or "" for dtype in _GUESSES for each in notations(dtype, True, None)
+    )
+    is_typed = tidied(text).alias("text").str.contains(f"^(?:{'|'.join(patterns)})$")
+    return is_typed.arg_max() if is_typed.any() else None
 
 
 def _is_code(notation: Notation, values: pl.Series) -> bool:
@@ -208,6 +224,13 @@ def misfit(where: str, name: str, value: object, dtype: pl.DataType, remedy: str
         f"{where}, column {name!r}: {shortened(value)} does not fit the column's type, {type_name(dtype)}. "
         f"Correct the value,{remedy} or give a type that holds it, as in "
         f"schema={{{name!r}: {'float64' if is_fraction else 'string'!r}}}."
+    )
+
+
+def unforeseen(where: str, name: str, value: str) -> DataError:
+    return DataError(
+        f"{where}, column {name!r}: {shortened(value)} may not be text, but the column was empty in the "
+        f"samples that the types were taken from. Give its type, as in schema={{{name!r}: 'string'}}."
     )
 
 
