@@ -101,6 +101,13 @@ def test_a_key_that_was_null_does_not_turn_numbers_into_text(tmp_path, monkeypat
         ddf.read.json(tmp_path / "t.json").to_arrow()
 
 
+def test_a_late_decimal_comma_reopens_the_check_of_other_columns(tmp_path, monkeypatch):
+    shrink(monkeypatch, is_checked=True)
+    usual = "10\t10\n" * 200
+    (tmp_path / "t.csv").write_text(f"x\ty\n{usual}1.5\t0,25\n{usual}")
+    assert ddf.read.csv(tmp_path / "t.csv", schema={"x": float}).to_polars().row(200) == (1.5, 0.25)
+
+
 # Each has a type that may be given, the usual spellings, and the late ones.
 NUMBERS = ["1.234", "1,234", "1.000", "1,000", "2.5", "2,5", "1.234,5", "1,234.5", "1 234,5", "1\u00a0234"]
 ODD_NUMBERS = [" 7 ", "007", "(3.75)", "1.234-", "NA", "-", "\\N", "inf", "1e3", "+441130000000", "true"]
