@@ -93,11 +93,12 @@ def test_a_column_that_was_empty_does_not_turn_other_types_into_text(read_late, 
     assert read_late(";a", "5 apples;a")[0] == "5 apples"
 
 
-def test_a_key_that_was_null_does_not_turn_numbers_into_text(tmp_path, monkeypatch):
+@pytest.mark.parametrize("form", ['{"x":%s}\n', '{"x":{"k":%s}}\n', '{"x":[%s]}\n'])
+def test_a_key_that_was_null_does_not_turn_numbers_into_text(tmp_path, monkeypatch, form):
     shrink(monkeypatch, is_checked=False)
-    nulls = '{"x":null}\n' * 200
-    (tmp_path / "t.json").write_text(f'{nulls}{{"x":"a"}}\n{{"x":5}}\n{nulls}')
-    with pytest.raises(ddf.DDFError, match=r"line 202, column 'x': '5' .*schema="):
+    nulls = ["null"] * 200
+    (tmp_path / "t.json").write_text("".join(form % each for each in [*nulls, '"a"', 5, *nulls]))
+    with pytest.raises(ddf.DDFError, match=r"line 202, column 'x': .*5.*schema="):
         ddf.read.json(tmp_path / "t.json").to_arrow()
 
 

@@ -42,8 +42,8 @@ class _JsonParser:
     choices: Mapping[str, Choice] = field(default_factory=dict)
     guessed: Collection[str] = ()
     """The columns whose types were not given, and so must not round an integer."""
-    unseen: Collection[str] = ()
-    """The columns that are text only for want of values."""
+    gapped: Mapping[str, Shape] = field(default_factory=dict)
+    """The columns with some place that is text only for want of values."""
 
     def __call__(self, block: Block, schema: Schema) -> pl.DataFrame:
         stream = object_stream(block)
@@ -78,8 +78,8 @@ class _JsonParser:
     def _leniently(self, stream: Block) -> pl.DataFrame:
         columns: dict[str, list[object]] = {name: [] for name in self.wire}
         for start, record in records(stream):
-            for name in self.unseen:
-                if (value := record.get(name)) is not None and type(value) is not str:
+            for name, shape in self.gapped.items():
+                if shape.fills_gap(value := record.get(name)):
                     raise unforeseen(stream.where(start), name, as_text(value))
             try:
                 for name in self.wire.keys() | record.keys():
@@ -188,8 +188,10 @@ def open_json(
     texts = {name: sample[name] for name in wire if wire[name] == pl.String != own[name]}
     readings = {name: conventions.readings(text, own[name]) for name, text in texts.items()}
     guessed = wire.keys() - survey.declared.keys()
-    unseen = [name for name in guessed if survey.shape.fields[name].kinds <= {"missing"}]
-    parser = _JsonParser(wire, conventions.settle(texts, readings, own, locate), guessed, unseen)
+    gapped = {
+        name: shape for name, shape in survey.shape.fields.items() if name in guessed and shape.has_gap()
+    }
+    parser = _JsonParser(wire, conventions.settle(texts, readings, own, locate), guessed, gapped)
     varying = {name: sample[name] for name, dtype in own.items() if dtype == pl.String or dtype.is_nested()}
     density = Density.of(varying, sample.height, length)
     return TextDataset(inputs, [(file, parser) for file in corpus.files], density, own, declared)

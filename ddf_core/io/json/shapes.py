@@ -57,6 +57,24 @@ class Shape:
             return pl.Float64()
         return pl.Boolean() if values == {"bool"} else pl.String()
 
+    @property
+    def _is_empty(self) -> bool:
+        return self.kinds <= {"missing"}
+
+    def has_gap(self) -> bool:
+        """Whether some place in it has shown no value, and so is text only for want of one."""
+        return self._is_empty or any(each.has_gap() for each in (*self.fields.values(), self.item) if each)
+
+    def fills_gap(self, value: Any) -> bool:
+        """Whether a parsed value has more than text in such a place."""
+        if self._is_empty:
+            return value is not None and type(value) is not str
+        if isinstance(value, dict) and self.kinds == {"object"}:
+            return any(shape.fills_gap(value.get(key)) for key, shape in self.fields.items())
+        if isinstance(value, list) and self.kinds == {"array"} and self.item:
+            return any(map(self.item.fills_gap, value))
+        return False
+
     def key_count(self) -> int:
         return sum(1 + shape.key_count() for shape in self.fields.values()) + (
             self.item.key_count() if self.item else 0

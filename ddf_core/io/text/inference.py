@@ -229,7 +229,7 @@ def misfit(where: str, name: str, value: object, dtype: pl.DataType, remedy: str
 
 def unforeseen(where: str, name: str, value: str) -> DataError:
     return DataError(
-        f"{where}, column {name!r}: {shortened(value)} may not be text, but the column was empty in the "
+        f"{where}, column {name!r}: {shortened(value)} may not be text, but its place was empty in the "
         f"samples that the types were taken from. Give its type, as in schema={{{name!r}: 'string'}}."
     )
 
