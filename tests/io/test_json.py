@@ -10,6 +10,7 @@ import pyarrow as pa
 import pytest
 
 import ddf_core as ddf
+from ddf_core.io.json.flat import flat_table
 from ddf_core.io.json.grammar import fits
 from ddf_core.io.text import reader as text
 
@@ -203,6 +204,13 @@ def test_a_raw_line_break_in_a_string_is_refused_wherever_the_split(tmp_path, ro
     (tmp_path / "t.json").write_text(f'{lines}{{"t":"a{line_break}b"}}\n{lines}', newline="")
     with pytest.raises(ddf.DDFError, match=f"line {rows + 1}: this is not JSON"):
         ddf.read.json(tmp_path / "t.json", partitions=partitions).to_arrow()
+
+
+@pytest.mark.parametrize("wanted", [["t"], []])
+def test_lines_with_a_break_in_a_string_are_not_cut_as_flat_ones(wanted):
+    lines = b'{"t":"plain"}\n' * 3000
+    assert flat_table(lines, {"t": pl.String()}, wanted) is not None
+    assert flat_table(lines + b'{"t":"a\nb"}\n', {"t": pl.String()}, wanted) is None
 
 
 @pytest.mark.parametrize("rows", [1, 30_000])

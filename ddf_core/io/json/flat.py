@@ -7,7 +7,7 @@ tell where. Every byte is then shown to be part of that, or of a plain value of 
 from __future__ import annotations
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -60,6 +60,7 @@ class _Lines:
         closing = _CLOSING.match(text, end)
         if not (closing and end and len(text) >= FEWEST_ROWS * closing.end()) or b"\\" in text:
             raise _Irregular
+        _require(text.isascii() or text.decode())
         self._text, self._closing = text, closing[0]
         self._bytes = np.frombuffer(text, np.uint8)
 
@@ -83,16 +84,19 @@ class _Lines:
                 columns[name] = self._cut(_Spans(values.starts + 1, values.stops - 1), is_there)
         _require(quotes_left == 0)  # So none is inside a value.
         rows = len(key_ends) // len(self._leads)
-        self._require_plain_bytes(line_ends=rows * (len(self._closing) - 1))
+        self._require_unbroken([columns.get(name) for name in self._leads if schema[name] == pl.String], rows)
         for name in schema.keys() - self._leads.keys():
             columns[name] = pa.nulls(rows, to_arrow_type(schema[name]))
         in_order = {name: columns[name] for name in schema if name in columns}
         return from_arrow(pa.table(in_order)) if columns else pl.DataFrame(height=rows)
 
-    def _require_plain_bytes(self, line_ends: int) -> None:
-        """UTF-8 with no line break inside a string. As signed bytes, one pass shows both for ASCII."""
-        if np.count_nonzero(self._bytes.view(np.int8) <= _RETURN) != line_ends:
-            _require(np.count_nonzero(self._bytes <= _RETURN) == line_ends and self._text.decode())
+    def _require_unbroken(self, strings: Sequence[pa.Array | None], rows: int) -> None:
+        """No line break is inside a string. Those cut out are far quicker to search than the whole text."""
+        if any(each is None for each in strings):
+            _require(np.count_nonzero(self._bytes <= _RETURN) == rows * (len(self._closing) - 1))
+            return
+        for each in filter(None, strings):
+            _require(np.frombuffer(each.buffers()[2], np.uint8).min(initial=255) > _RETURN)
 
     def _values(self, key_ends: NDArray[np.intp]) -> list[_Spans]:
         """Each key's values: all that is left between the leads and the closings."""
