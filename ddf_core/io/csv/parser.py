@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import itertools
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -11,12 +12,13 @@ import polars as pl
 
 from ddf_core.errors import DataError
 from ddf_core.io.csv.dialect import CsvOptions, Dialect
+from ddf_core.io.csv.empty_rows import undecided
 from ddf_core.io.csv.grid import MISLEADING_STARTS, Grid
 from ddf_core.io.dataset import table_of
 from ddf_core.io.text.files import Block
 from ddf_core.io.text.formulas import unescaped
-from ddf_core.io.text.inference import may_be_code, misfit, read_exactly, shortened
-from ddf_core.io.text.notation import Notation, Number
+from ddf_core.io.text.inference import Choice, may_be_code, shortened
+from ddf_core.io.text.notation import Number
 from ddf_core.types import Schema
 
 # Under this many bytes, setting up the fast parser takes longer than the slow one runs.
@@ -27,7 +29,7 @@ _SMALL_BLOCK = 2**10
 class CsvParser:
     dialect: Dialect
     options: CsvOptions
-    notations: Mapping[str, Notation] = field(default_factory=dict)
+    choices: Mapping[str, Choice] = field(default_factory=dict)
     direct: Mapping[str, Number] = field(default_factory=dict)
     """The columns that are expected to need no detour through text."""
     checks_widths: bool = True
@@ -37,17 +39,17 @@ class CsvParser:
 
     def __call__(self, block: Block, schema: Schema) -> pl.DataFrame:
         table = self.cells(block, schema)
-        read = {}
-        for name, dtype in table.schema.items():
-            if dtype == pl.String != schema[name]:
-                text = table[name]
-                read[name], row = read_exactly(self.notations[name], text)
-                if row is not None:
-                    raise misfit(self.where(block, row), name, text[row], schema[name])
+        read = {
+            name: self.choices[name].read(table[name], functools.partial(self.where, block))
+            for name, dtype in table.schema.items()
+            if dtype == pl.String and (schema[name] != pl.String or self.choices[name].is_unseen)
+        }
         return table_of((read.get(each.name, each) for each in table), table.height) if read else table
 
     def cells(self, block: Block, wanted: Collection[str]) -> pl.DataFrame:
         """The wanted columns that this file has: as text, but for those that could be read directly."""
+        if self.dialect.may_escape and self.dialect.quote and b"\\" in block.content:
+            self._require_no_escapes(block, self.dialect.quote)
         places = {name: index for index, name in enumerate(self.dialect.names) if name in wanted}
         table = (
             None if self.dialect.padded or len(block.content) < _SMALL_BLOCK else self._grid(block, places)
@@ -66,6 +68,17 @@ class CsvParser:
             )
         return table
 
+    def _require_no_escapes(self, block: Block, quote: str) -> None:
+        dialect, text = self.dialect, block.text()
+        for start, _, fields in dialect.records(text) if dialect.has_escapes(text) else ():
+            for name, written in zip(dialect.names, fields, strict=False):
+                if written.startswith(quote) and dialect.has_escapes(written):
+                    raise DataError(
+                        f"{block.where(start)}, column {name!r}: in {shortened(written)} a backslash could "
+                        "be an escape, as Spark writes it (backslashes=True), or stand for itself "
+                        "(backslashes=False). Give the option that is right."
+                    )
+
     def _restored(self, values: pl.Series, is_escaped: bool) -> pl.Series:
         if values.dtype != pl.String:
             return values
@@ -78,10 +91,16 @@ class CsvParser:
         text = text if text.endswith(b"\n") else text + b"\n"
         direct = {name: self.direct[name] for name in places if name in self.direct}
         if self.is_proven and places and not text.startswith(MISLEADING_STARTS):
-            return self._by_polars(text, places, direct)
+            table = self._by_polars(text, places, direct)
+            may_be_empty = (
+                dialect.keeps_empty_rows is None
+                and table is not None
+                and all(each.has_nulls() for each in table)
+            )
+            return None if may_be_empty and self._grid_of(text).has_empty_row() else table
         if dialect.backslashes and b"\\" in text:
             return None
-        grid = Grid(text, len(dialect.names), dialect.sep, dialect.quote)
+        grid = self._grid_of(text)
         if not grid.is_plain or (not dialect.keeps_empty_rows and grid.has_empty_row()):
             return None
         # Polars refuses a long record itself, but only when it reads every column.
@@ -102,6 +121,9 @@ class CsvParser:
         if long := {each.name for each in numbers if may_be_code(each, has_plus)}:
             return self._by_polars(text, places, {name: direct[name] for name in direct if name not in long})
         return table
+
+    def _grid_of(self, text: bytes) -> Grid:
+        return Grid(text, len(self.dialect.names), self.dialect.sep, self.dialect.quote)
 
     def _by_polars(
         self, text: bytes, places: Mapping[str, int], direct: Mapping[str, Number]
@@ -127,7 +149,11 @@ class CsvParser:
         width, value, keeps_empty = len(self.dialect.names), self.dialect.value, self.dialect.keeps_empty_rows
         for start, _, fields in self.dialect.records(block.text()):
             is_blank_line = width > 1 and len(fields) == 1 and not fields[0].strip()
-            if is_blank_line or not (keeps_empty or any(fields)):
+            if is_blank_line:
+                continue
+            if not (keeps_empty or any(fields)):
+                if keeps_empty is None:
+                    raise undecided(block.where(start))
                 continue
             try:
                 values = list(map(value, fields))

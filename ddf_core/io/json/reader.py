@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import re
 from collections.abc import Collection, Hashable, Mapping, Sequence
@@ -17,12 +18,11 @@ from ddf_core.io.dataset import leaves_of, table_of
 from ddf_core.io.hive import folder_values
 from ddf_core.io.json.flat import flat_table
 from ddf_core.io.json.grammar import fits
-from ddf_core.io.json.records import as_text, framed, object_stream, records, too_deep
+from ddf_core.io.json.records import Numeral, as_text, framed, object_stream, records, too_deep
 from ddf_core.io.json.shapes import EXACT_IN_A_FLOAT, Shape, fitted, is_rounded, wire_type
 from ddf_core.io.locations import Inputs
 from ddf_core.io.text.files import Block
-from ddf_core.io.text.inference import Conventions, declared_types, misfit
-from ddf_core.io.text.notation import Notation
+from ddf_core.io.text.inference import Choice, Conventions, declared_types, misfit, unforeseen
 from ddf_core.io.text.reader import Corpus, Density, TextDataset, checked_bytes, in_threads, text_opener
 from ddf_core.tables import from_arrow, keep, to_arrow
 from ddf_core.types import Schema, TypeLike, to_arrow_schema, to_arrow_type, type_name
@@ -31,15 +31,19 @@ MOST_KEYS = 10_000
 CHECKED_REGULAR_BYTES = 4 * 2**30
 _CHECKED_BLOCK_BYTES = 2**19
 _LONG_INTEGER = re.compile(rb"(?<![0-9.])[0-9]{16,}+(?![.eE])")
+_LIKE_THOUSANDS = r"-?[0-9]{1,3}\.[0-9]{3}"
+_BARE_FRACTION = re.compile(rf":\s*{_LIKE_THOUSANDS}".encode())
 
 
 @dataclass(frozen=True)
 class _JsonParser:
     wire: Schema
     """Every key's type as it is parsed."""
-    notations: Mapping[str, Notation] = field(default_factory=dict)
+    choices: Mapping[str, Choice] = field(default_factory=dict)
     guessed: Collection[str] = ()
     """The columns whose types were not given, and so must not round an integer."""
+    gapped: Mapping[str, Shape] = field(default_factory=dict)
+    """The columns with some place that is text only for want of values."""
 
     def __call__(self, block: Block, schema: Schema) -> pl.DataFrame:
         stream = object_stream(block)
@@ -74,6 +78,9 @@ class _JsonParser:
     def _leniently(self, stream: Block) -> pl.DataFrame:
         columns: dict[str, list[object]] = {name: [] for name in self.wire}
         for start, record in records(stream):
+            for name, shape in self.gapped.items():
+                if shape.fills_gap(value := record.get(name)):
+                    raise unforeseen(stream.where(start), name, as_text(value))
             try:
                 for name in self.wire.keys() | record.keys():
                     columns[name].append(fitted(record.get(name), self.wire[name]))
@@ -92,11 +99,11 @@ class _JsonParser:
             raise DataError(f"{stream.source.file} holds half of a surrogate pair: {error}.") from None
 
     def _converted(self, stream: Block, values: pl.Series, dtype: pl.DataType) -> pl.Series:
-        if values.name in self.notations:
-            converted, row = self.notations[values.name].read(values)
-            if row is not None:
-                raise misfit(_where(stream, row), values.name, values[row], dtype)
-            return converted
+        if values.name in self.choices:
+            choice = self.choices[values.name]
+            if choice.notation.convention == ",":
+                _require_no_bare_fraction(stream, values)
+            return choice.read(values, functools.partial(_where, stream))
         if values.dtype == dtype:
             return values
         try:
@@ -107,6 +114,19 @@ class _JsonParser:
             raise DataError(
                 f"{stream.source.file}, column {values.name!r} is not {type_name(dtype)}: {first_line(error)}"
             ) from error
+
+
+def _require_no_bare_fraction(stream: Block, text: pl.Series) -> None:
+    """Among strings with decimal commas, the JSON number 1.234 would be taken for a thousand and more."""
+    if text.alias("text").str.contains(f"^{_LIKE_THOUSANDS}$").any() and _BARE_FRACTION.search(
+        stream.content
+    ):
+        for start, record in records(stream):
+            if isinstance(value := record.get(text.name), Numeral) and "." in value:
+                raise DataError(
+                    f"{stream.where(start)}, column {text.name!r}: the number {value} stands among text with "
+                    f"decimal commas. Write them alike, or give schema={{{text.name!r}: 'string'}}."
+                )
 
 
 def _may_be_rounded(stream: Block, values: pl.Series) -> bool:
@@ -168,7 +188,10 @@ def open_json(
     texts = {name: sample[name] for name in wire if wire[name] == pl.String != own[name]}
     readings = {name: conventions.readings(text, own[name]) for name, text in texts.items()}
     guessed = wire.keys() - survey.declared.keys()
-    parser = _JsonParser(wire, conventions.settle(texts, readings, own, locate), guessed)
+    gapped = {
+        name: shape for name, shape in survey.shape.fields.items() if name in guessed and shape.has_gap()
+    }
+    parser = _JsonParser(wire, conventions.settle(texts, readings, own, locate), guessed, gapped)
     varying = {name: sample[name] for name, dtype in own.items() if dtype == pl.String or dtype.is_nested()}
     density = Density.of(varying, sample.height, length)
     return TextDataset(inputs, [(file, parser) for file in corpus.files], density, own, declared)
