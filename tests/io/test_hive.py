@@ -10,6 +10,7 @@ WRITERS = {
     "parquet": pl.DataFrame.write_parquet,
     "arrow": pl.DataFrame.write_ipc,
     "csv": pl.DataFrame.write_csv,
+    "json": pl.DataFrame.write_ndjson,
 }
 
 

@@ -15,7 +15,7 @@ import pyarrow.json as arrow_json
 from ddf_core.errors import DataError, first_line
 from ddf_core.expr.functions.declaring import magnitude
 from ddf_core.io.dataset import leaves_of, table_of
-from ddf_core.io.hive import folder_values
+from ddf_core.io.hive import folder_value, folder_values
 from ddf_core.io.json.flat import flat_table
 from ddf_core.io.json.grammar import fits
 from ddf_core.io.json.records import Numeral, as_text, framed, object_stream, records, too_deep
@@ -24,7 +24,7 @@ from ddf_core.io.locations import Inputs
 from ddf_core.io.text.files import Block
 from ddf_core.io.text.inference import Choice, Conventions, declared_types, misfit, unforeseen
 from ddf_core.io.text.reader import Corpus, Density, TextDataset, checked_bytes, in_threads, text_opener
-from ddf_core.tables import from_arrow, keep, to_arrow
+from ddf_core.tables import column, from_arrow, keep, to_arrow
 from ddf_core.types import Schema, TypeLike, to_arrow_schema, to_arrow_type, type_name
 
 MOST_KEYS = 10_000
@@ -50,7 +50,11 @@ class _JsonParser:
         table = keep(self.values(stream, schema), schema)
         self._require_unrounded(stream, table)
         columns = [self._converted(stream, values, schema[values.name]) for values in table]
-        return table_of(columns, table.height)
+        table, file = table_of(columns, table.height), block.source.file
+        # Only some writers repeat a folder's key in the records.
+        keys = [name for name in folder_values(file) if name in schema and table[name].has_nulls()]
+        filled = [column(key).fill_null(folder_value(file, key, schema[key])) for key in keys]
+        return table.with_columns(filled) if filled else table
 
     def _require_unrounded(self, stream: Block, table: pl.DataFrame) -> None:
         for values in table:
