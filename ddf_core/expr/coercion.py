@@ -6,6 +6,7 @@ import contextlib
 import datetime as dt
 import decimal
 import math
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
 from typing import Any
@@ -13,7 +14,7 @@ from typing import Any
 import polars as pl
 
 from ddf_core.errors import PlanError
-from ddf_core.expr.literals import literal, literal_expr
+from ddf_core.expr.literals import finer, literal, literal_expr
 from ddf_core.expr.terms import Literal, Typed
 from ddf_core.types import as_decimal, common_type, integer_range, type_name
 
@@ -108,12 +109,12 @@ def adapt(term: Literal, dtype: pl.DataType) -> Literal:
         return Literal(value, dtype)
     if term.dtype.is_integer() and dtype.is_decimal():
         return literal(decimal.Decimal(value))
-    if term.dtype.is_float() and dtype.is_decimal() and math.isfinite(value) and 1e-18 < abs(value) < 1e18:
+    if term.dtype.is_float() and dtype.is_decimal() and (value == 0 or 1e-18 < abs(value) < 1e18):
         return literal(decimal.Decimal(repr(value)))
     if (term.dtype.is_integer() or term.dtype.is_float()) and dtype == pl.Float32 and _fits_float32(value):
         return Literal(float(value), dtype)
     if isinstance(value, str) and dtype in (pl.Date, pl.Datetime, pl.Time):
-        return adapt(literal(_parse_moment(value, dtype)), dtype)
+        return _moment_literal(value, dtype)
     if isinstance(dtype, pl.Datetime) and dtype.time_zone and isinstance(value, dt.date):
         return _in_zone(value, dtype)
     return term
@@ -128,7 +129,9 @@ def comparand(term: Literal, dtype: pl.DataType) -> Literal:
 
 
 def _fits_float32(value: float) -> bool:
-    return abs(value) <= 2**24 if isinstance(value, int) else not 3e38 < abs(value) < math.inf
+    if isinstance(value, int):
+        return abs(value) <= 2**24
+    return not (3e38 < abs(value) < math.inf or 0 < abs(value) < 1e-45)
 
 
 def _in_zone(value: dt.date, dtype: pl.Datetime) -> Literal:
@@ -141,14 +144,22 @@ def _in_zone(value: dt.date, dtype: pl.Datetime) -> Literal:
     )
 
 
+def _moment_literal(text: str, dtype: pl.DataType) -> Literal:
+    """Python's parser drops the digits after microseconds."""
+    beyond = re.search(r"[.,]\d{6}(\d{1,3})", text)
+    nanoseconds = int(beyond[1].ljust(3, "0")) if beyond else 0
+    moment = _parse_moment(text, dtype)
+    if dtype == pl.Date and not (nanoseconds or moment.tzinfo) and moment.time() == dt.time():
+        return literal(moment.date())
+    term = adapt(literal(moment), dtype)
+    return finer(term, nanoseconds) if nanoseconds else term
+
+
 def _parse_moment(text: str, dtype: pl.DataType) -> Any:
     try:
-        if dtype == pl.Time:
-            return dt.time.fromisoformat(text)
-        moment = dt.datetime.fromisoformat(text)
+        return (dt.time if dtype == pl.Time else dt.datetime).fromisoformat(text)
     except ValueError:
         raise PlanError(f"{text!r} is not an ISO 8601 {type_name(dtype)}.") from None
-    return moment.date() if dtype == pl.Date and moment.time() == dt.time() else moment
 
 
 def unified(arguments: Sequence[Typed]) -> tuple[list[pl.Expr], pl.DataType]:

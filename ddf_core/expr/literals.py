@@ -19,6 +19,10 @@ _EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.UTC)
 
 
 def literal(value: Any) -> Literal:
+    if isinstance(value, pa.Time64Scalar) and value.type.unit == "ns" and (value.value or 0) % 1000:
+        return Literal(np.int64(value.value), pl.Time())
+    if isinstance(value, dt.time) and value.tzinfo:
+        raise PlanError(f"{value} cannot be used as a value: a time of day has no zone.")
     if isinstance(value, pa.Scalar):
         value = value.as_py()
     if isinstance(value, dt.datetime | dt.timedelta) and hasattr(value, "to_numpy"):
@@ -47,7 +51,20 @@ def _of_ticks(value: Any, zone: str | None) -> Literal:
 def literals(parameter: str, values: object) -> tuple[Literal, ...]:
     if isinstance(values, str | bytes) or not isinstance(values, Iterable):
         raise PlanError(f"{parameter} must be a list of values, not {values!r}.")
+    if isinstance(values, pl.Series) and values.dtype.is_temporal():
+        return tuple(map(literal, values.to_arrow()))  # Its own items end at microseconds.
     return tuple(map(literal, values))
+
+
+def finer(term: Literal, nanoseconds: int) -> Literal:
+    """A literal time or timestamp, later by less than the microsecond at which Python's end."""
+    ticks = pl.select(literal_expr(term).to_physical()).item()
+    if term.dtype == pl.Time:
+        return Literal(np.int64(ticks + nanoseconds), term.dtype)
+    ticks = ticks * 1000 + nanoseconds
+    if ticks not in integer_range(pl.Int64()):
+        raise PlanError(f"{term.value} cannot have nanoseconds, which span the years 1678 to 2261.")
+    return Literal(np.datetime64(ticks, "ns"), pl.Datetime("ns", getattr(term.dtype, "time_zone", None)))
 
 
 def literal_expr(term: Literal) -> pl.Expr:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -130,8 +131,14 @@ def literal_column(values: Sequence[Literal], beside: Typed) -> tuple[pl.Expr, p
 
 def matchable(values: Sequence[Literal], dtype: pl.DataType) -> dict[int, Literal]:
     """By position, the literals that a value of this type could equal. No integer equals a fraction."""
+
+    def could_equal(term: Literal) -> bool:
+        if not term.dtype.is_float():
+            return True
+        return math.isfinite(term.value or 0) if dtype.is_decimal() else not dtype.is_integer()
+
     fitted = enumerate(comparand(value, dtype) for value in values)
-    return {index: value for index, value in fitted if not (dtype.is_integer() and value.dtype.is_float())}
+    return {index: value for index, value in fitted if could_equal(value)}
 
 
 @row_wise("is_in")
