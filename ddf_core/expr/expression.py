@@ -16,7 +16,7 @@ from ddf_core.expr.namespaces import Namespaces
 from ddf_core.expr.operators import Operators
 from ddf_core.expr.terms import Call, Column, Term
 from ddf_core.expr.window_methods import WindowMethods
-from ddf_core.types import TypeLike, parse_type
+from ddf_core.types import TypeLike
 
 
 class Expr(Operators, MathMethods, Namespaces, AggregateMethods, WindowMethods):
@@ -30,11 +30,11 @@ class Expr(Operators, MathMethods, Namespaces, AggregateMethods, WindowMethods):
 
     def cast(self, dtype: TypeLike) -> Self:
         """Convert to a type, raising on a value that does not parse or fit. Floats are cut towards zero."""
-        return self._call(casting.CAST, dtype=parse_type(dtype))
+        return self._call(casting.CAST, **casting.cast_options(dtype))
 
     def try_cast(self, dtype: TypeLike) -> Self:
         """Like `cast`, but gives null for a value that does not parse or fit."""
-        return self._call(casting.TRY_CAST, dtype=parse_type(dtype))
+        return self._call(casting.TRY_CAST, **casting.cast_options(dtype))
 
     def is_null(self) -> Self:
         """Whether there is no value. NaN is a value."""

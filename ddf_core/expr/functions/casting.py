@@ -10,16 +10,17 @@ from typing import Any
 import polars as pl
 
 from ddf_core.errors import DataError, PlanError
-from ddf_core.expr.coercion import integer_bounds, unit_of
+from ddf_core.expr.coercion import TICKS_IN_A_DAY, integer_bounds, unit_of
 from ddf_core.expr.functions.calendar_ends import ticks_in_a_day
 from ddf_core.expr.functions.declaring import TEXT, evaluate, magnitude, on_columns, require_results
 from ddf_core.expr.functions.logic import literal_column, matchable
 from ddf_core.expr.functions.text import require_pattern, require_template
 from ddf_core.expr.terms import Kernel, Literal, Typed, row_wise
-from ddf_core.types import common_type, type_name
+from ddf_core.types import MAX_PRECISION, TypeLike, common_type, parse_type, type_name
 
 _BOOLEAN_WORDS = {"true": True, "false": False, "t": True, "f": False, "1": True, "0": False}
 _CALENDAR_DAYS = 95_000_000
+_FLOAT_DIGITS = 15
 _LISTS = (pl.List, pl.Array)
 _CLOCK = "%H:%M:%S%.f"
 _MOMENT_FORMATS = (f"%Y-%m-%d {_CLOCK}", "%Y-%m-%d %H:%M", "%Y-%m-%d")
@@ -78,13 +79,33 @@ def _converted(value: pl.Expr, source: Any, dtype: Any) -> pl.Expr:
         if dtype != pl.Float32:
             return parse_text(value, dtype)
         value, source = parse_text(value, pl.Float64()), pl.Float64()
-    if dtype == pl.String and source in (pl.Date, pl.Datetime) and unit_of(source) != "ns":
-        furthest = _CALENDAR_DAYS * ticks_in_a_day(source)  # Beyond it, Polars panics.
-        value = pl.when(value.to_physical().is_between(-furthest, furthest)).then(value)
+    if dtype == pl.String and source in (pl.Date, pl.Datetime):
+        value = _in_calendar(value, source)
+    if getattr(source, "time_zone", None) and dtype in (pl.Date, pl.Time):
+        # Polars would give the date and time in UTC.
+        moment = _in_calendar(value, source)
+        return moment.dt.time() if dtype == pl.Time else moment.dt.cast_time_unit("ms").dt.date()
+    if source.is_float() and dtype.is_decimal():
+        value = _float_digits(value.cast(pl.Float64), dtype.scale)
     result = value.cast(dtype, strict=False)
     if dtype == pl.Float32 and source == pl.Float64:
         return pl.when(result.is_finite() | ~value.is_finite()).then(result)
     return result
+
+
+def _in_calendar(moment: pl.Expr, dtype: pl.DataType) -> pl.Expr:
+    """Null beyond Polars's calendar, where it panics."""
+    if unit_of(dtype) == "ns":
+        return moment
+    furthest = _CALENDAR_DAYS * ticks_in_a_day(dtype)
+    return pl.when(moment.to_physical().is_between(-furthest, furthest)).then(moment)
+
+
+def _float_digits(value: pl.Expr, scale: int) -> pl.Expr:
+    """Polars scales in floats, which makes up the digits after the 15th. Such values go by their text."""
+    wide, is_short = pl.Decimal(MAX_PRECISION, scale), value.abs() < 10.0 ** (_FLOAT_DIGITS - scale)
+    text = pl.when(~is_short).then(value).cast(pl.String)
+    return pl.coalesce(pl.when(is_short).then(value).cast(wide), text.cast(wide, strict=False))
 
 
 def _cast(dtype: Any, values: pl.Series) -> pl.Series:
@@ -136,14 +157,31 @@ def _require_castable(source: pl.DataType, dtype: pl.DataType) -> None:
         raise PlanError(f"{type_name(source)} cannot be cast to {type_name(dtype)}.")
 
 
+def cast_options(spec: TypeLike) -> dict[str, Any]:
+    """The type, and the unit of time that `spec` names, which may be coarser than the type is held in."""
+    unit = re.match(r"\w+\[(s|ms|us)\b", str(spec))
+    return {"dtype": parse_type(spec), "unit": unit and unit[1]}
+
+
+def _as_ticks(value: Typed, dtype: pl.DataType, unit: str | None) -> Typed:
+    """Numbers that count `unit`, as the ticks in which `dtype` is held."""
+    if unit in (None, unit_of(dtype)) or not value.dtype.is_numeric():
+        return value
+    factor = TICKS_IN_A_DAY[unit_of(dtype)] // {**TICKS_IN_A_DAY, "s": 86_400}[str(unit)]
+    wide = pl.Int128() if value.dtype.is_integer() else pl.Float64()
+    return Typed(value.expr.cast(wide) * factor, wide)
+
+
 @row_wise("try_cast")
-def TRY_CAST(value: Typed, *, dtype: pl.DataType) -> Kernel:
+def TRY_CAST(value: Typed, *, dtype: pl.DataType, unit: str | None = None) -> Kernel:
+    value = _as_ticks(value, dtype, unit)
     _require_castable(source := value.dtype, dtype)
     return on_columns(lambda values: _converted(values, source, dtype), value, can_fail=source == pl.Binary)
 
 
 @row_wise("cast")
-def CAST(value: Typed, *, dtype: pl.DataType) -> pl.Expr | Kernel:
+def CAST(value: Typed, *, dtype: pl.DataType, unit: str | None = None) -> pl.Expr | Kernel:
+    value = _as_ticks(value, dtype, unit)
     if _always_fits(value.dtype, dtype):
         return value.expr.cast(dtype)
     _require_castable(value.dtype, dtype)
