@@ -28,7 +28,6 @@ class MathMethods(ExprBase):
     sqrt = _method("sqrt", "The square root.")
     cbrt = _method("cbrt", "The cube root.")
     exp = _method("exp", "e to this power.")
-    log10 = _method("log10", "The logarithm to base 10.")
     log1p = _method("log1p", "The natural logarithm of one more than this, accurate near 0.")
     sin = _method("sin", "The sine of an angle in radians.")
     cos = _method("cos", "The cosine of an angle in radians.")
@@ -59,6 +58,10 @@ class MathMethods(ExprBase):
         if not isinstance(base, int | float) or not base > 0 or base == 1:
             raise PlanError(f"The base of a logarithm is a positive number other than 1, not {base!r}.")
         return self._call(maths.FUNCTIONS["log"], base=float(base))
+
+    def log10(self) -> Self:
+        """The logarithm to base 10."""
+        return self.log(10)
 
     def round(self, decimals: int = 0, mode: _Rounding = "half_to_even") -> Self:
         """Rounded to this many decimal places. A decimal keeps its scale.

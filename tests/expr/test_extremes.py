@@ -163,3 +163,37 @@ def test_a_moment_beyond_the_calendar_has_no_text(dtype, end):
     assert (first[:10], others) == ("1970-01-01", [None, None])
     with pytest.raises(ddf.DDFError, match=f"{end} since 1970.* cannot be cast to string"):
         moments.select(X.cast(str)).to_dict()
+
+
+def test_the_logarithm_of_a_power_is_whole(computed):
+    powers = list(range(-20, 40))
+    assert computed(X.log10(), x=[*(float(f"1e{n}") for n in powers), None]) == [*powers, None]
+    assert computed(X.log(2), x=[2.0**n for n in powers]) == powers
+
+
+def test_a_float_zero_leaves_decimals_exact(computed):
+    large = Decimal("12345678901234567890.12")
+    assert computed(X + 0.0, x=[large]) == [large]
+    assert ddf.from_dict({"x": [large, None]}).fillna(0.0).to_dict() == {"x": [large, 0]}
+
+
+def test_a_tiny_literal_is_not_a_float32_zero(computed):
+    assert computed(X.cast("float32") < 1e-60, x=[0.0]) == [True]
+
+
+def test_a_float_is_cast_to_the_decimal_that_it_prints_as(computed):
+    values = [0.1, -123456789.123, 1e22, 1e-7]
+    assert computed(X.cast("decimal(38,15)"), x=values) == [Decimal(repr(value)) for value in values]
+    unfit = [999.999, 1e21, 1e300, math.inf, math.nan]
+    assert computed(X.try_cast("decimal(5,2)"), x=[1.5, *unfit]) == [Decimal("1.5"), *[None] * 5]
+
+
+def test_rounding_leaves_a_float_that_has_no_digit_to_lose(computed):
+    values = [414743999308679.0, -7479375687311074.0, 123456789012345.67, 1.239, math.inf]
+    assert computed(X.round(2), x=[*values, None]) == [*(round(value, 2) for value in values), None]
+    assert computed(X.round(1000), x=values) == values
+
+
+def test_a_listed_nan_leaves_decimals_exact(computed):
+    values = [Decimal("12345678901234567890.12"), Decimal("12345678901234567890.13")]
+    assert computed(X.is_in([values[0], math.nan]), x=values) == [True, False]

@@ -117,7 +117,7 @@ def _floats(operation: Callable[[pl.Series, pl.Series], pl.Series], a: Typed, b:
     return Kernel(operation, [as_type(number, dtype) for number in numbers], dtype, can_fail=False)
 
 
-def _in_numpy(operation: np.ufunc, *columns: pl.Series) -> pl.Series:
+def in_numpy(operation: np.ufunc, *columns: pl.Series) -> pl.Series:
     """NumPy's results are Python's, where Polars's 0.3 % 0.1 is negative."""
     with np.errstate(all="ignore"):
         result = pl.Series(operation(*(values.to_numpy() for values in columns)))
@@ -138,7 +138,7 @@ def _binary(name: str, symbol: str, operation: Operation) -> Function:
         if a.dtype.is_float() or b.dtype.is_float():
             if operation in (operator.floordiv, operator.mod):
                 ufunc = np.floor_divide if operation is operator.floordiv else np.remainder
-                return _floats(functools.partial(_in_numpy, ufunc), a, b)
+                return _floats(functools.partial(in_numpy, ufunc), a, b)
             return _apply(operation, *unified([a, b])[0])
         return _decimals(operation, symbol, a, b)
 
@@ -153,7 +153,8 @@ def _temporal(operation: Operation, symbol: str, a: Typed, b: Typed) -> pl.Expr 
     if operation in (operator.add, operator.mul) and b.dtype.is_temporal() and a.dtype not in _MOMENTS:
         a, b = b, a
     shifts = operation in (operator.add, operator.sub) and b.dtype == pl.Duration
-    if shifts and a.dtype == pl.Date and b.literal and not (b.literal.value or _DAY) % _DAY:
+    is_plain = b.literal and not isinstance(b.literal.value, np.generic)
+    if shifts and a.dtype == pl.Date and b.literal and is_plain and not (b.literal.value or _DAY) % _DAY:
         return _days_later(operation, symbol, a, b)
     if operation is operator.mul and a.dtype == pl.Duration and b.dtype.is_float():
         return strictly(operation, a, b, problem="{} * {} does not fit in a duration.".format)
@@ -234,7 +235,7 @@ def POWER(base: Typed, exponent: Typed) -> pl.Expr | Kernel:
         return Kernel(_integer_power, [base.expr, as_type(exponent, pl.Int64)], pl.Int64())
     if exponent.literal and base.dtype == pl.Float64:
         return base.expr.pow(as_type(exponent, pl.Float64))
-    return _floats(functools.partial(_in_numpy, np.power), base, exponent)
+    return _floats(functools.partial(in_numpy, np.power), base, exponent)
 
 
 def _signed(name: str, operation: Callable[[Any], Any]) -> Function:
@@ -246,8 +247,9 @@ def _signed(name: str, operation: Callable[[Any], Any]) -> Function:
         return pl.Series(operation(values.cast(pl.Int64, wrap_numerical=True)))
 
     def lower(value: Typed) -> pl.Expr | Kernel:
-        if value.dtype != pl.Duration:
-            [value] = _numbers(value)
+        if value.dtype == pl.Duration:
+            return Kernel(lambda spans: checked(physical(spans)).cast(spans.dtype), [value.expr], value.dtype)
+        [value] = _numbers(value)
         if operation is abs and value.dtype.is_unsigned_integer():
             return value.expr
         if value.dtype in (pl.Int64, pl.UInt64):

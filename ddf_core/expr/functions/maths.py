@@ -5,19 +5,60 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Sequence
+from typing import Any
 
+import numpy as np
 import polars as pl
 
 from ddf_core.errors import PlanError
 from ddf_core.expr.coercion import require, unified
-from ddf_core.expr.functions.declaring import FLOAT, NUMBER, by_name, declare, delegated, on_columns
+from ddf_core.expr.functions.arithmetic import in_numpy
+from ddf_core.expr.functions.declaring import (
+    FLOAT,
+    NUMBER,
+    by_name,
+    declare,
+    delegated,
+    magnitude,
+    on_columns,
+)
 from ddf_core.expr.functions.logic import literal_column
 from ddf_core.expr.terms import Kernel, Literal, Typed, row_wise
 
+# Polars divides two natural logarithms, which puts log10(1000) below 3.
+_LOGARITHMS = {2.0: np.log2, 10.0: np.log10}
+_MOST_DECIMALS = 400
+
+
+@row_wise("log")
+def _LOG(value: Typed, *, base: float) -> pl.Expr | Kernel:
+    value = FLOAT(value)
+    if base not in _LOGARITHMS:
+        return value.expr.log(base)
+    return Kernel(functools.partial(in_numpy, _LOGARITHMS[base]), [value.expr], value.dtype, can_fail=False)
+
+
+def _rounded_floats(decimals: int, mode: Any, values: pl.Series) -> pl.Series:
+    """A float with no digit to lose stays as it is. Scaling it up and down would change it."""
+    rounded, limit = values.round(decimals, mode), 2**53 / 10 ** min(decimals, _MOST_DECIMALS)
+    return rounded if magnitude(values) < limit else rounded.zip_with(values.abs() < limit, values)
+
+
+@row_wise("round")
+def _ROUND(value: Typed, *, decimals: int, mode: Any) -> pl.Expr | Kernel:
+    value = NUMBER(value)
+    if value.dtype != pl.Float64 or not decimals:
+        return value.expr.round(decimals, mode)
+    run = functools.partial(_rounded_floats, decimals, mode)
+    return Kernel(run, [value.expr], value.dtype, can_fail=False)
+
+
 FUNCTIONS = by_name(
-    *delegated("", "sqrt cbrt exp log log10 log1p degrees radians is_finite is_infinite", FLOAT),
+    _ROUND,
+    _LOG,
+    *delegated("", "sqrt cbrt exp log1p degrees radians is_finite is_infinite", FLOAT),
     *delegated("", "sin cos tan arcsin arccos arctan sinh cosh tanh", FLOAT),
-    *delegated("", "round floor ceil", NUMBER),
+    *delegated("", "floor ceil", NUMBER),
     declare("arctan2", pl.arctan2, FLOAT, FLOAT),
 )
 
