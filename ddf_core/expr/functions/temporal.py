@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import datetime as dt
 import functools
-import math
 import re
 from typing import Any
 
@@ -13,7 +11,6 @@ import polars as pl
 from ddf_core.errors import PlanError
 from ddf_core.expr.coercion import TICKS_IN_A_DAY, ticks_per_step, unit_of
 from ddf_core.expr.functions.calendar_ends import (
-    LONGEST_PERIOD_DAYS,
     calendar_part,
     on_moments,
     ticks_in_a_day,
@@ -30,6 +27,7 @@ from ddf_core.expr.functions.declaring import (
     require_results,
     strictly,
 )
+from ddf_core.expr.functions.periods import on_wall_clock, require_period, rounded, shifted, split_period
 from ddf_core.expr.terms import Function, Kernel, Typed, row_wise
 from ddf_core.types import type_name
 
@@ -50,12 +48,8 @@ ZONED = Takes(
     pl.Datetime("us", "UTC"),
 )
 
-_PERIOD = r"(\d{1,18}(ns|us|ms|s|m|h|d|w|mo|q|y))+"
-_SHORTER_THAN_A_DAY = r"[sh]|m(?!o)"
 _FIXED_PLACES = r"(?:%[YmdHMS]|[^%])*"
 _DAY_IN_MILLISECONDS = 86_400_000
-_IN_A_DAY: dict[str, float] = {**TICKS_IN_A_DAY, "s": 86_400, "m": 1440, "h": 24, "d": 1, "w": 1 / 7}
-_IN_A_DAY |= {"mo": 1 / 31, "q": 1 / 92, "y": 1 / 366}
 
 
 def _zone(dtype: pl.DataType) -> str | None:
@@ -70,21 +64,9 @@ def require_zone(zone: str | None) -> str | None:
     return zone
 
 
-def _require_period(period: object, signed: bool) -> str:
-    if isinstance(period, dt.timedelta):
-        days, rest = divmod(period, dt.timedelta(days=1))
-        period = f"{period // dt.timedelta(microseconds=1)}us" if rest else f"{days}d"
-    if not isinstance(period, str) or not re.fullmatch(f"-?{_PERIOD}" if signed else _PERIOD, period):
-        raise PlanError(
-            f"{period!r} is not a period such as '5m' or '1h30m'. The units are ns, us, ms, s, m, h, d, w, "
-            "mo, q and y."
-        )
-    if not signed and not re.search("[1-9]", period):
-        raise PlanError("the period must be longer than zero.")
-    parts: list[tuple[str, str]] = re.findall(r"(\d+)([a-z]+)", period)
-    if math.fsum(int(count) / _IN_A_DAY[unit] for count, unit in parts) > LONGEST_PERIOD_DAYS:
-        raise PlanError(f"the period {period!r} is longer than the limit of {LONGEST_PERIOD_DAYS:,} days.")
-    return period
+def _in_nanoseconds(name: str, kernel: Kernel, value: Typed) -> Kernel:
+    """Near the ends of nanoseconds, a zone's wall clock can wrap there and back."""
+    return kernel if _zone(value.dtype) in (None, "UTC") else on_moments(name, kernel, spare_days=2)
 
 
 def _on_calendar(name: str) -> Function:
@@ -92,11 +74,14 @@ def _on_calendar(name: str) -> Function:
 
     def lower(value: Typed, **options: Any) -> pl.Expr | Kernel:
         value = DAY(value)
-        periods = [_require_period(period, signed=False) for period in options.values()]
+        periods = [require_period(period, value.dtype, signed=False) for period in options.values()]
+        is_by_days = all(split_period(period)[0] for period in periods)
+
+        def step(moment: pl.Expr) -> pl.Expr:
+            return rounded(moment, *periods) if name == "round" else getattr(moment.dt, name)(*periods)
 
         def move(moment: pl.Expr) -> pl.Expr:
-            moved: pl.Expr = getattr(moment.dt, name)(*periods)
-            return moved
+            return on_wall_clock(step, moment, _zone(value.dtype)) if is_by_days else step(moment)
 
         # Some periods are refused only where there is a value.
         evaluate(move, pl.Series([0]).cast(value.dtype))
@@ -114,29 +99,31 @@ def _on_calendar(name: str) -> Function:
             return pl.when(fits).then(moved)
 
         problem = f"dt.{name} of {{}} does not fit in {type_name(value.dtype)}. Cast to timestamp[us] first."
-        return strictly(unless_wrapped, value, problem=problem.format)
+        return _in_nanoseconds(f"dt.{name}", strictly(unless_wrapped, value, problem=problem.format), value)
 
     return Function(f"dt.{name}", lower, can_fail=True)
 
 
 @row_wise("dt.offset_by")
 def _OFFSET_BY(value: Typed, *, by: object) -> Kernel:
-    value, period = DAY(value), _require_period(by, signed=True)
-    if value.dtype == pl.Date and re.search(_SHORTER_THAN_A_DAY, period):
+    value = DAY(value)
+    period = require_period(by, value.dtype, signed=True)
+    if value.dtype == pl.Date and split_period(period)[1]:
         raise PlanError(f"a date cannot move by {period!r}. Cast it to a timestamp first.")
 
     def move(moment: pl.Expr) -> pl.Expr:
-        moved = moment.dt.offset_by(period)
+        moved = shifted(moment, period, _zone(value.dtype))
         if unit_of(value.dtype) != "ns":
             return moved
         # Nanoseconds wrap after the year 2262, and then part from the same move in milliseconds.
-        rough = moment.dt.cast_time_unit("ms").dt.offset_by(period)
+        rough = shifted(moment.dt.cast_time_unit("ms"), period, _zone(value.dtype))
         return pl.when((moved.dt.epoch("ms") - rough.dt.epoch("ms")).abs() < _DAY_IN_MILLISECONDS).then(moved)
 
     kind = type_name(value.dtype)
     if unit_of(value.dtype) != "ns":
         return within_calendar("dt.offset_by", move, value)
-    return strictly(move, value, problem=lambda moment: f"{moment} moved by {period} does not fit in {kind}.")
+    problem = f"{{}} moved by {period} does not fit in {kind}.".format
+    return _in_nanoseconds("dt.offset_by", strictly(move, value, problem=problem), value)
 
 
 @row_wise("dt.epoch")
@@ -151,6 +138,19 @@ def _EPOCH(value: Typed, *, time_unit: Any) -> pl.Expr | Kernel:
         f"dt.epoch({time_unit!r})",
         lambda moment: (moment.to_physical().cast(pl.Int128) * factor).cast(pl.Int64, strict=False),
         value,
+    )
+
+
+@row_wise("dt.total_microseconds")
+def _TOTAL_MICROSECONDS(value: Typed) -> pl.Expr | Kernel:
+    value = DURATION(value)
+    if unit_of(value.dtype) != "ms":
+        return value.expr.dt.total_microseconds()
+    problem = "{} milliseconds do not fit in 64 bits as microseconds.".format
+    return strictly(
+        lambda ticks: ticks.cast(value.dtype).dt.total_microseconds(),
+        Typed(value.expr.to_physical(), pl.Int64()),
+        problem=problem,
     )
 
 
@@ -216,7 +216,8 @@ FUNCTIONS = by_name(
     *(calendar_part(name, DAY) for name in _DAY_PARTS.split()),
     *(calendar_part(name, CLOCK) for name in _CLOCK_PARTS.split()),
     *delegated("dt.", "total_days total_hours total_minutes total_seconds", DURATION),
-    *delegated("dt.", "total_milliseconds total_microseconds", DURATION),
+    *delegated("dt.", "total_milliseconds", DURATION),
+    _TOTAL_MICROSECONDS,
     *delegated("dt.", "convert_time_zone", ZONED),
     *map(_on_calendar, ("truncate", "round", "month_start", "month_end")),
     _DATE_OF,
@@ -235,7 +236,8 @@ def _parsed(format: str, dtype: pl.DataType, text: pl.Series) -> pl.Series:
         result = text.str.strptime(pl.Date if dtype == pl.Date else pl.Time, format, **options)
     else:
         result = text.str.to_datetime(format, time_unit=dtype.time_unit, **options)
-        if dtype.time_zone and _zone(result.dtype):
+        # Polars gives seconds since 1970 no zone, though they name an instant.
+        if dtype.time_zone and (_zone(result.dtype) or "%s" in format.replace("%%", "")):
             result = result.dt.convert_time_zone(dtype.time_zone)
         elif dtype.time_zone:
             result = result.dt.replace_time_zone(dtype.time_zone, ambiguous="null", non_existent="null")
