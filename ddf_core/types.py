@@ -18,6 +18,8 @@ from ddf_core.errors import PlanError, first_line, listing, suggest
 Schema: TypeAlias = Mapping[str, pl.DataType]
 TypeLike: TypeAlias = Any
 """A `pyarrow.DataType`, its name, or a Python type."""
+Units: TypeAlias = "str | tuple[Units, ...] | None"
+"""A unit of time, or those of a list's item or a struct's fields."""
 
 _PYTHON_TYPES: dict[type, pl.DataType] = {
     bool: pl.Boolean(),
@@ -68,6 +70,20 @@ def _named_type(name: str) -> pa.DataType:
     if match := re.fullmatch(r"list<(?:\w+: )?(.+)>", name):
         return pa.list_(_named_type(match[1]))
     return pa.type_for_alias(name)
+
+
+def named_units(spec: TypeLike) -> Units:
+    """The units of time in a valid `spec` that are coarser than those its type is held in."""
+    if isinstance(spec, GenericAlias):
+        inner = [named_units(get_args(spec)[0])]
+    elif isinstance(spec, str | pa.DataType):
+        dtype = _named_type(spec) if isinstance(spec, str) else spec
+        if unit := getattr(dtype, "unit", None):
+            return unit if unit != getattr(to_arrow_type(from_arrow_type(dtype)), "unit", None) else None
+        inner = [named_units(dtype.field(index).type) for index in range(dtype.num_fields)]
+    else:
+        return None
+    return tuple(inner) if any(inner) else None
 
 
 def parse_schema(spec: pa.Schema | Mapping[str, TypeLike]) -> Schema:

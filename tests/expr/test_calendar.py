@@ -123,3 +123,28 @@ def test_an_extreme_duration_raises(expression):
 def test_seconds_since_1970_are_an_instant_in_any_zone(unit):
     parsed = X.str.to_datetime("%s", time_unit=unit, time_zone="Asia/Tokyo")
     assert results(parsed, ["1600000000"])[0].as_py() == dt.datetime.fromtimestamp(1600000000, dt.UTC)
+
+
+@pytest.mark.parametrize("method", ["cast", "try_cast"])
+def test_a_named_unit_holds_for_text_and_inside_lists_and_structs(method):
+    cast, five = getattr(X, method), dt.timedelta(seconds=5)
+    moment = dt.datetime(1970, 1, 1) + five
+    assert results(cast("duration[s]"), ["5", None]).to_pylist() == [five, None]
+    assert results(cast("list<timestamp[s]>"), [[5, None], None]).to_pylist() == [[moment, None], None]
+    assert results(cast(list[pa.duration("s")]), [[5]]).to_pylist() == [[five]]
+    fields = pa.struct({"a": pa.int8(), "b": pa.list_(pa.duration("s"), 1), "c": pa.time32("ms")})
+    found = results(cast(fields), [{"a": 5, "b": [5.5], "c": 5000}])
+    assert found.to_pylist() == [{"a": 5, "b": [five], "c": moment.time()}]
+
+
+def test_a_cast_to_a_coarser_unit_drops_the_rest():
+    ticks = [-1500, -1000, 0, 1999]
+    for source, dtype, expected in [
+        (pa.timestamp("ms"), "timestamp[s]", [n // 1000 * 1000 for n in ticks]),
+        (pa.duration("ms"), "duration[s]", [int(n / 1000) * 1000 for n in ticks]),
+    ]:
+        assert results(X.cast(dtype), ticks, source).cast(pa.int64()).to_pylist() == expected
+    assert results(X.cast("time32[s]"), ["01:02:03.9"]).to_pylist() == [dt.time(1, 2, 3)]
+    assert results(X.try_cast("timestamp[s]"), [-(2**63)], pa.timestamp("ms")).null_count == 1
+    with pytest.raises(ddf.DDFError, match=rf"{2**62} cannot be cast to timestamp\[s\]"):
+        results(X.cast("list<timestamp[s]>"), [[2**62]])

@@ -16,7 +16,7 @@ from ddf_core.expr.functions.declaring import TEXT, evaluate, magnitude, on_colu
 from ddf_core.expr.functions.logic import literal_column, matchable
 from ddf_core.expr.functions.text import require_pattern, require_template
 from ddf_core.expr.terms import Kernel, Literal, Typed, row_wise
-from ddf_core.types import MAX_PRECISION, TypeLike, common_type, parse_type, type_name
+from ddf_core.types import MAX_PRECISION, TypeLike, Units, common_type, named_units, parse_type, type_name
 
 _BOOLEAN_WORDS = {"true": True, "false": False, "t": True, "f": False, "1": True, "0": False}
 _CALENDAR_DAYS = 95_000_000
@@ -58,13 +58,15 @@ def _parse_moment(text: pl.Expr, dtype: pl.Datetime) -> pl.Expr:
     return pl.coalesce(in_zone, with_offset.dt.convert_time_zone(dtype.time_zone))
 
 
-def _converted(value: pl.Expr, source: Any, dtype: Any) -> pl.Expr:
+def _converted(value: pl.Expr, source: Any, dtype: Any, units: Units = None) -> pl.Expr:
     """Null in place of each value, item or field that does not fit."""
-    if _always_fits(source, dtype):
+    if isinstance(units, str):
+        return _in_unit(value, source, dtype, units)
+    if _is_plain_cast(source, dtype, units):
         return value.cast(dtype)
     if source in _LISTS:
         lists = value.cast(pl.List(source.inner)).list.eval(
-            _converted(pl.element(), source.inner, dtype.inner)
+            _converted(pl.element(), source.inner, dtype.inner, _inner(units, 0))
         )
         return (pl.when(lists.list.len() == dtype.size).then(lists) if dtype == pl.Array else lists).cast(
             dtype
@@ -72,7 +74,8 @@ def _converted(value: pl.Expr, source: Any, dtype: Any) -> pl.Expr:
     if source == pl.Struct:
         pairs = enumerate(zip(source.fields, dtype.fields, strict=True))
         fields = (
-            _converted(value.struct[i], old.dtype, new.dtype).alias(new.name) for i, (old, new) in pairs
+            _converted(value.struct[i], old.dtype, new.dtype, _inner(units, i)).alias(new.name)
+            for i, (old, new) in pairs
         )
         return pl.when(value.is_not_null()).then(pl.struct(fields))
     if source == pl.String:
@@ -93,6 +96,22 @@ def _converted(value: pl.Expr, source: Any, dtype: Any) -> pl.Expr:
     return result
 
 
+def _inner(units: Units, index: int) -> Units:
+    return units[index] if units else None
+
+
+def _in_unit(value: pl.Expr, source: pl.DataType, dtype: pl.DataType, unit: str) -> pl.Expr:
+    """A whole number of `unit`, which is coarser than the ticks that `dtype` is held in."""
+    step = TICKS_IN_A_DAY[unit_of(dtype)] // {**TICKS_IN_A_DAY, "s": 86_400}[unit]
+    if source.is_temporal() or (source == pl.String and dtype != pl.Duration):
+        ticks = _converted(value, source, dtype).to_physical().cast(pl.Int128)
+        # As between Polars's own units, a duration is cut towards zero and a moment towards the past.
+        count = ticks.abs() // step * ticks.sign() if dtype == pl.Duration else ticks // step
+    else:
+        count = _converted(value, source, pl.Int64()).cast(pl.Int128)
+    return (count * step).cast(pl.Int64, strict=False).cast(dtype, strict=False)
+
+
 def _in_calendar(moment: pl.Expr, dtype: pl.DataType) -> pl.Expr:
     """Null beyond Polars's calendar, where it panics."""
     if unit_of(dtype) == "ns":
@@ -108,22 +127,27 @@ def _float_digits(value: pl.Expr, scale: int) -> pl.Expr:
     return pl.coalesce(pl.when(is_short).then(value).cast(wide), text.cast(wide, strict=False))
 
 
-def _cast(dtype: Any, values: pl.Series) -> pl.Series:
+def _cast(dtype: Any, units: Units, values: pl.Series) -> pl.Series:
     if values.dtype in _LISTS:
-        _require_fit(dtype.inner, values.explode(empty_as_null=False, keep_nulls=False))
+        _require_fit(dtype.inner, _inner(units, 0), values.explode(empty_as_null=False, keep_nulls=False))
     elif values.dtype == pl.Struct:
-        for field in dtype.fields:
-            _require_fit(field.dtype, values.struct.field(field.name))
+        for index, field in enumerate(dtype.fields):
+            _require_fit(field.dtype, _inner(units, index), values.struct.field(field.name))
+    name = re.sub(r"(?<=\[)\w+", units, type_name(dtype)) if isinstance(units, str) else type_name(dtype)
     return require_results(
-        evaluate(lambda value: _converted(value, values.dtype, dtype), values),
+        evaluate(lambda value: _converted(value, values.dtype, dtype, units), values),
         [values],
-        lambda value: f"{value!r} cannot be cast to {type_name(dtype)}. try_cast gives null for such values.",
+        lambda value: f"{value!r} cannot be cast to {name}. try_cast gives null for such values.",
     )
 
 
-def _require_fit(dtype: pl.DataType, values: pl.Series) -> None:
-    if not _always_fits(values.dtype, dtype):
-        _cast(dtype, values)
+def _require_fit(dtype: pl.DataType, units: Units, values: pl.Series) -> None:
+    if not _is_plain_cast(values.dtype, dtype, units):
+        _cast(dtype, units, values)
+
+
+def _is_plain_cast(source: pl.DataType, dtype: pl.DataType, units: Units) -> bool:
+    return source == pl.Null if units else _always_fits(source, dtype)
 
 
 def _always_fits(source: Any, dtype: Any) -> bool:
@@ -158,34 +182,23 @@ def _require_castable(source: pl.DataType, dtype: pl.DataType) -> None:
 
 
 def cast_options(spec: TypeLike) -> dict[str, Any]:
-    """The type, and the unit of time that `spec` names, which may be coarser than the type is held in."""
-    unit = re.match(r"\w+\[(s|ms|us)\b", str(spec))
-    return {"dtype": parse_type(spec), "unit": unit and unit[1]}
-
-
-def _as_ticks(value: Typed, dtype: pl.DataType, unit: str | None) -> Typed:
-    """Numbers that count `unit`, as the ticks in which `dtype` is held."""
-    if unit in (None, unit_of(dtype)) or not value.dtype.is_numeric():
-        return value
-    factor = TICKS_IN_A_DAY[unit_of(dtype)] // {**TICKS_IN_A_DAY, "s": 86_400}[str(unit)]
-    wide = pl.Int128() if value.dtype.is_integer() else pl.Float64()
-    return Typed(value.expr.cast(wide) * factor, wide)
+    return {"dtype": parse_type(spec), "units": named_units(spec)}
 
 
 @row_wise("try_cast")
-def TRY_CAST(value: Typed, *, dtype: pl.DataType, unit: str | None = None) -> Kernel:
-    value = _as_ticks(value, dtype, unit)
+def TRY_CAST(value: Typed, *, dtype: pl.DataType, units: Units = None) -> Kernel:
     _require_castable(source := value.dtype, dtype)
-    return on_columns(lambda values: _converted(values, source, dtype), value, can_fail=source == pl.Binary)
+    return on_columns(
+        lambda values: _converted(values, source, dtype, units), value, can_fail=source == pl.Binary
+    )
 
 
 @row_wise("cast")
-def CAST(value: Typed, *, dtype: pl.DataType, unit: str | None = None) -> pl.Expr | Kernel:
-    value = _as_ticks(value, dtype, unit)
-    if _always_fits(value.dtype, dtype):
+def CAST(value: Typed, *, dtype: pl.DataType, units: Units = None) -> pl.Expr | Kernel:
+    if _is_plain_cast(value.dtype, dtype, units):
         return value.expr.cast(dtype)
     _require_castable(value.dtype, dtype)
-    return Kernel(functools.partial(_cast, dtype), [value.expr], dtype)
+    return Kernel(functools.partial(_cast, dtype, units), [value.expr], dtype)
 
 
 def _mapped(name: str, old: pl.Series, new: pl.Series, values: pl.Series) -> pl.Series:
