@@ -55,7 +55,7 @@ class StatisticsMethods(FrameBase):
             "mean",
             "std",
             "min",
-            *(f"{100 * each:g}%" for each in fractions),
+            *(f"{100 * each:.14g}%" for each in fractions),
             "max",
         ]
         summaries = {name: _summary(col(name), self._plan.schema[name], fractions) for name in chosen}

@@ -198,8 +198,15 @@ def _joint(name: str, of_sums: Callable[..., pl.Expr]) -> Function:
 
 
 def _pearson(_: pl.Expr, x_squares: pl.Expr, y_squares: pl.Expr, products: pl.Expr) -> pl.Expr:
-    scale = x_squares * (y_squares / x_squares).sqrt()
-    return pl.when(scale == 0).then(float("nan")).otherwise((products / scale).clip(-1, 1))
+    # By the ratio, a column's correlation with itself is exactly 1. But it can overflow or underflow.
+    ratio = y_squares / x_squares
+    is_safe = ratio.is_between(1e-300, 1e300)
+    scale = pl.when(is_safe).then(x_squares * ratio.sqrt()).otherwise(x_squares.sqrt() * y_squares.sqrt())
+    return (
+        pl.when((scale == 0) | scale.is_infinite())
+        .then(float("nan"))
+        .otherwise((products / scale).clip(-1, 1))
+    )
 
 
 COVARIANCE = _joint("covariance", lambda freedom, _, __, products: products / freedom)

@@ -30,12 +30,17 @@ _LOGARITHMS = {2.0: np.log2, 10.0: np.log10}
 _MOST_DECIMALS = 400
 
 
+def _logarithm(base: float, values: pl.Series) -> pl.Series:
+    """In 32 bits, NumPy too misses the powers."""
+    return in_numpy(_LOGARITHMS[base], values.cast(pl.Float64)).cast(values.dtype)
+
+
 @row_wise("log")
 def _LOG(value: Typed, *, base: float) -> pl.Expr | Kernel:
     value = FLOAT(value)
     if base not in _LOGARITHMS:
         return value.expr.log(base)
-    return Kernel(functools.partial(in_numpy, _LOGARITHMS[base]), [value.expr], value.dtype, can_fail=False)
+    return Kernel(functools.partial(_logarithm, base), [value.expr], value.dtype, can_fail=False)
 
 
 def _rounded_floats(decimals: int, mode: Any, values: pl.Series) -> pl.Series:

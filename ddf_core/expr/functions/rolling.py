@@ -156,7 +156,7 @@ def _quantile(value: Typed, span: _Span, *, fraction: float) -> Scan:
         def at(interpolation: str) -> pl.Expr:
             return span.roll(pl.Expr.rolling_quantile, groups, quantile=fraction, interpolation=interpolation)
 
-        if values.is_finite().all():
+        if (values.abs() < 2.0**1022).all():  # No difference of two such values overflows.
             return at("linear")
         count = span.roll(pl.Expr.rolling_sum, groups, VALUE.is_not_null().cast(pl.Int64))
         return between(at("lower"), at("higher"), (count - 1) * fraction % 1)
