@@ -18,6 +18,7 @@ from ddf_core.expr.base import first_name, value_term
 from ddf_core.expr.expression import Expr
 from ddf_core.expr.terms import Call, Function, Kernel, Typed
 from ddf_core.expr.user_errors import name_of, user_failure
+from ddf_core.python_values import array_of, kind_of, time_kinds
 from ddf_core.rehearsing import check_split
 from ddf_core.spelling import spelling_checked
 from ddf_core.tables import copied, from_arrow, to_arrow, to_numpy, to_pandas
@@ -70,10 +71,6 @@ def udf(
         return call
 
     return wrap
-
-
-def _kind(value: Any) -> tuple[type, bool]:
-    return type(value), getattr(value, "tzinfo", None) is None
 
 
 @dataclass(frozen=True)
@@ -134,11 +131,11 @@ class _UserCall:
             results = [
                 dict(zip(names, row, strict=True)) if isinstance(row, tuple) else row for row in results
             ]
-        if self.dtype.is_temporal() and len(set(map(_kind, results)) - {_kind(None)}) > 1:
+        if self.dtype.is_temporal() and len(time_kinds(results)) > 1:
             # Arrow would read them all as the kind of the first: a datetime after a date loses its time.
-            runs = (list(run) for _, run in itertools.groupby(results, _kind))
-            return pl.concat(self._from_column(pa.array(run)) for run in runs)
-        return self._from_column(pa.array(results))
+            runs = (list(run) for _, run in itertools.groupby(results, kind_of))
+            return pl.concat(self._from_column(array_of(run)) for run in runs)
+        return self._from_column(array_of(results))
 
     def _of_columns(self, columns: Sequence[pl.Series], rows: int) -> pl.Series:
         arguments = [self._to_user(values) for values in columns]
@@ -173,8 +170,11 @@ class _UserCall:
         if not isinstance(result, pl.Series):
             # NaN is how NumPy spells a missing integer, and how pandas spells any missing value.
             nan_is_null = self.batch == "pandas" or (self.batch == "numpy" and not self.dtype.is_float())
-            is_arrow = isinstance(result, pa.Array | pa.ChunkedArray)
-            array = result if is_arrow else pa.array(result, from_pandas=nan_is_null)
+            array = array_of(result, nan_is_null=nan_is_null)
+            zone = getattr(self.dtype, "time_zone", None)
+            if zone and self.batch == "numpy" and isinstance(result, np.ndarray) and result.dtype.kind == "M":
+                # NumPy has no zones: it is given instants in UTC, and gives them back so.
+                array = array.cast(pa.timestamp(getattr(array.type, "unit", "ms"), zone))
             result = from_arrow(pa.table({"": array})).to_series()
         return conform_column(result.alias(""), self.dtype)
 

@@ -21,7 +21,7 @@ from ddf_core.runtime.flow import Context
 from ddf_core.runtime.primitives import handing_over, store, watching
 from ddf_core.runtime.session import current_session
 from ddf_core.runtime.stage import Ending, make_task
-from ddf_core.tables import Batches, concat, to_arrow, to_pandas
+from ddf_core.tables import Batches, concat, to_arrow, to_list, to_pandas
 
 # The rows stay in memory while they are converted, and a Python object is several times its value.
 _COPIES_IN_PANDAS, _COPIES_IN_LISTS = 2, 5
@@ -74,7 +74,8 @@ class Actions(FrameBase):
         >>> ddf.range(3).to_dict()
         {'id': [0, 1, 2]}
         """
-        return fetch([self._plan], Site.here("collect"), _COPIES_IN_LISTS)[0].to_dict(as_series=False)
+        [table] = fetch([self._plan], Site.here("collect"), _COPIES_IN_LISTS)
+        return {values.name: to_list(values) for values in table}
 
     def iter_batches(self) -> Generator[pa.RecordBatch]:
         """The rows in order. The last stage runs only a little ahead of the loop.

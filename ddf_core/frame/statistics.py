@@ -11,13 +11,14 @@ import polars as pl
 
 from ddf_core.errors import DataError, PlanError, Site, first_line, needing_extra, require_option, suggest
 from ddf_core.expr.aggregate_methods import require_fraction
-from ddf_core.expr.coercion import as_type, require_numbers, unit_of
+from ddf_core.expr.coercion import as_type, require_numbers
 from ddf_core.expr.expression import Expr, col, count, lit
 from ddf_core.expr.terms import Function, Kernel, Typed
 from ddf_core.frame.actions import fetch
 from ddf_core.frame.base import ColumnLike, FrameBase, flattened
 from ddf_core.frame.reshaping import MOST_PIVOT_COLUMNS
 from ddf_core.ops.union import Union
+from ddf_core.tables import to_list
 
 if TYPE_CHECKING:
     from ddf_core.frame import DDF
@@ -103,7 +104,7 @@ class StatisticsMethods(FrameBase):
         """
         pairs = self._frame.group_by(col(a), __across=col(b)).agg(count().alias(_TIMES)).cache()
         across = pairs.select("__across").distinct().sort("__across").limit(MOST_PIVOT_COLUMNS + 1)
-        values = _exact_values(b, fetch([across._plan], Site.here("cross_tab"))[0].to_series())
+        values = to_list(fetch([across._plan], Site.here("cross_tab"))[0].to_series().alias(b))
         if len(values) > MOST_PIVOT_COLUMNS:
             raise DataError(
                 f"cross_tab makes at most {MOST_PIVOT_COLUMNS:,} columns, and {b!r} has more values. "
@@ -155,15 +156,6 @@ class StatisticsMethods(FrameBase):
 
 def _expression(column: ColumnLike) -> Expr:
     return column if isinstance(column, Expr) else col(column)
-
-
-def _exact_values(name: str, values: pl.Series) -> list[Any]:
-    """Python's own times drop nanoseconds, and would then match no row."""
-    if unit_of(values.dtype) != "ns" or not (values.to_physical() % 1000 != 0).any():
-        return values.to_list()
-    if values.dtype == pl.Time:
-        raise DataError(f"cross_tab cannot name columns by the nanoseconds in {name!r}. Cast it to string.")
-    return list(values.to_arrow().to_pylist())
 
 
 def _summary(values: Expr, dtype: pl.DataType, fractions: Sequence[float]) -> list[Expr]:

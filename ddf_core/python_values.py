@@ -1,0 +1,98 @@
+"""Python's values as Arrow arrays, where Arrow's own guess at their type would change some."""
+
+from __future__ import annotations
+
+import datetime as dt
+import itertools
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+
+def array_of(values: Any, *, nan_is_null: bool | None = None) -> pa.Array | pa.ChunkedArray:
+    """By default NaN is null only in pandas's columns."""
+    if isinstance(values, pa.Array | pa.ChunkedArray):
+        return values
+    if isinstance(values, np.ndarray) and values.dtype.kind in "mM":
+        # Arrow ignores the 10 in datetime64[10s].
+        values = values.astype(f"{values.dtype.kind}8[{np.datetime_data(values.dtype)[0]}]", copy=False)
+    if isinstance(values, np.ndarray) and values.dtype.kind in "SU" and _has_inner_zero(values):
+        values = values.astype(object)
+    if is_period(getattr(values, "dtype", None)):
+        values = period_starts(values)
+    if not hasattr(values, "__len__"):
+        values = list(values)
+    try:
+        array = pa.array(values, from_pandas=nan_is_null)
+    except OverflowError:
+        exact = _exact_type(values, pa.infer_type(list(values), from_pandas=bool(nan_is_null)))
+    else:
+        is_guessed = str(getattr(values, "dtype", "object")) == "object"
+        exact = _exact_type(values, array.type) if is_guessed and holds_times(array.type) else array.type
+        if exact == array.type:
+            return array
+    return pa.array(values, exact, from_pandas=nan_is_null)
+
+
+def is_period(dtype: Any) -> bool:
+    """Arrow would give pandas's periods as their serial numbers."""
+    pandas, held = sys.modules.get("pandas"), getattr(getattr(dtype, "categories", None), "dtype", dtype)
+    return pandas is not None and isinstance(held, pandas.PeriodDtype)
+
+
+def period_starts(periods: Any) -> Any:
+    return sys.modules["pandas"].PeriodIndex(periods).to_timestamp()
+
+
+def _has_inner_zero(texts: Any) -> bool:
+    """Arrow would end the text there. NumPy's own lengths leave out only the zeros that pad."""
+    characters = np.ascontiguousarray(texts).view(np.uint8 if texts.dtype.kind == "S" else np.uint32)
+    return bool(np.count_nonzero(characters) < np.char.str_len(texts).sum())
+
+
+def holds_times(dtype: pa.DataType) -> bool:
+    inner = (dtype.field(index).type for index in range(dtype.num_fields))
+    return pa.types.is_temporal(dtype) or any(map(holds_times, inner))
+
+
+def _exact_type(values: Sequence[Any], guessed: pa.DataType) -> pa.DataType:
+    if pa.types.is_list(guessed):
+        lists = (each for each in values if hasattr(each, "__len__"))
+        return pa.list_(_exact_type(list(itertools.chain.from_iterable(lists)), guessed.value_type))
+    if pa.types.is_struct(guessed):
+        rows = [each for each in values if isinstance(each, dict)]
+        return pa.struct(
+            (field.name, _exact_type([row.get(field.name) for row in rows], field.type)) for field in guessed
+        )
+    if guessed == pa.int64() and any(isinstance(each, int) and each >= 2**63 for each in values):
+        return pa.uint64()
+    return _time_type(values, guessed) if pa.types.is_temporal(guessed) else guessed
+
+
+def _time_type(values: Sequence[Any], guessed: pa.DataType) -> pa.DataType:
+    """Arrow reads every value as the kind of the first, and drops pandas's nanoseconds."""
+    kinds = time_kinds(values)
+    if len(kinds) > 1:
+        first, second, *_ = kinds.values()
+        raise ValueError(f"{first!r} and {second!r} cannot share a column. Make them one kind.")
+    if zoned := kinds.get((dt.time, True)):
+        raise ValueError(f"{zoned} cannot be held: a time of day has no zone.")
+    name = "nanoseconds" if pa.types.is_duration(guessed) else "nanosecond"
+    if any(getattr(each, name, 0) > 0 for each in values):
+        return pa.duration("ns") if pa.types.is_duration(guessed) else pa.timestamp("ns", guessed.tz)
+    return guessed
+
+
+def time_kinds(values: Sequence[Any]) -> dict[tuple[type, bool], Any]:
+    """One value of each kind that is not missing."""
+    samples = {(type(each), getattr(each, "tzinfo", None) is None): each for each in values}.values()
+    return {kind_of(each): each for each in samples if pa.scalar(each, from_pandas=True).is_valid}
+
+
+def kind_of(value: Any) -> tuple[type, bool]:
+    """Its class of time, and whether it has a zone."""
+    bases = (base for base in (dt.datetime, dt.date, dt.time, dt.timedelta) if isinstance(value, base))
+    return next(bases, type(value)), getattr(value, "tzinfo", None) is not None
