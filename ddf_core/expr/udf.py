@@ -13,6 +13,7 @@ import polars as pl
 import pyarrow as pa
 
 from ddf_core.conforming import conform_column
+from ddf_core.conversions import copied, to_numpy, to_pandas
 from ddf_core.errors import DataError, PlanError, first_line, require_option
 from ddf_core.expr.base import first_name, value_term
 from ddf_core.expr.expression import Expr
@@ -21,7 +22,7 @@ from ddf_core.expr.user_errors import name_of, user_failure
 from ddf_core.python_values import array_of, kind_of, time_kinds
 from ddf_core.rehearsing import check_split
 from ddf_core.spelling import spelling_checked
-from ddf_core.tables import copied, from_arrow, to_arrow, to_numpy, to_pandas
+from ddf_core.tables import from_arrow, to_arrow
 from ddf_core.types import TypeLike, parse_type, type_name
 
 BatchFormat = Literal["pandas", "arrow", "numpy"]

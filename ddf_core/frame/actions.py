@@ -9,6 +9,7 @@ from typing import Any
 import polars as pl
 import pyarrow as pa
 
+from ddf_core.conversions import to_list, to_pandas
 from ddf_core.errors import Site
 from ddf_core.frame.base import FrameBase, plan_of
 from ddf_core.frame.collecting import Collector
@@ -21,7 +22,7 @@ from ddf_core.runtime.flow import Context
 from ddf_core.runtime.primitives import handing_over, store, watching
 from ddf_core.runtime.session import current_session
 from ddf_core.runtime.stage import Ending, make_task
-from ddf_core.tables import Batches, concat, to_arrow, to_list, to_pandas
+from ddf_core.tables import Batches, concat, to_arrow
 
 # The rows stay in memory while they are converted, and a Python object is several times its value.
 _COPIES_IN_PANDAS, _COPIES_IN_LISTS = 2, 5

@@ -8,6 +8,7 @@ from typing import Any
 import polars as pl
 
 from ddf_core.conforming import conform, unify
+from ddf_core.conversions import copied, from_table, is_table
 from ddf_core.errors import PlanError, Site, listing, require_count
 from ddf_core.frame import DDF
 from ddf_core.frame.layout import require_partitions
@@ -17,7 +18,7 @@ from ddf_core.runtime.files import Sink, Source
 from ddf_core.runtime.flow import Size
 from ddf_core.runtime.session import current_session
 from ddf_core.spelling import spelling_checked
-from ddf_core.tables import copied, even_spans, from_table, is_table, size_of
+from ddf_core.tables import even_spans, size_of
 from ddf_core.types import Schema
 
 

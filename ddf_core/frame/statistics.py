@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, cast
 
 import polars as pl
 
+from ddf_core.conversions import to_list
 from ddf_core.errors import DataError, PlanError, Site, first_line, needing_extra, require_option, suggest
 from ddf_core.expr.aggregate_methods import require_fraction
 from ddf_core.expr.coercion import as_type, require_numbers
@@ -18,7 +19,6 @@ from ddf_core.frame.actions import fetch
 from ddf_core.frame.base import ColumnLike, FrameBase, flattened
 from ddf_core.frame.reshaping import MOST_PIVOT_COLUMNS
 from ddf_core.ops.union import Union
-from ddf_core.tables import to_list
 
 if TYPE_CHECKING:
     from ddf_core.frame import DDF

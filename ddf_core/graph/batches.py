@@ -10,8 +10,8 @@ import numpy as np
 import numpy.typing as npt
 import polars as pl
 
+from ddf_core.conversions import to_numpy
 from ddf_core.errors import DataError
-from ddf_core.tables import to_numpy
 from ddf_core.types import require_columns
 
 Array: TypeAlias = npt.NDArray[Any]

@@ -12,6 +12,7 @@ from sklearn import exceptions
 from sklearn.base import is_clusterer, is_outlier_detector
 from sklearn.utils.validation import check_is_fitted
 
+from ddf_core.conversions import to_pandas
 from ddf_core.errors import DataError, PlanError, Site, listing, require_option
 from ddf_core.frame import DDF
 from ddf_core.frame.base import flattened
@@ -21,7 +22,7 @@ from ddf_core.ml.model import require_outputs
 from ddf_core.ml.threads import one_blas_thread
 from ddf_core.ml.vectors import Features, dense_type, refuse_nan, refuse_nulls, vector_column
 from ddf_core.ops.project import assign
-from ddf_core.tables import to_arrow, to_pandas
+from ddf_core.tables import to_arrow
 from ddf_core.types import Schema, require_columns, require_unique
 
 # These predict in compiled code that releases the GIL, so they need no processes on the local backend.

@@ -11,6 +11,7 @@ from typing import Any, Literal, TypeAlias
 import polars as pl
 
 from ddf_core.conforming import conform
+from ddf_core.conversions import from_table, to_pandas
 from ddf_core.errors import DataError, DDFError, require_option
 from ddf_core.expr.user_errors import name_of, user_failure
 from ddf_core.kernels.packing import SortKey
@@ -20,7 +21,7 @@ from ddf_core.ops.partitioning import whole_groups
 from ddf_core.runtime.flow import Flow, Step
 from ddf_core.runtime.job import Job
 from ddf_core.runtime.primitives import whole
-from ddf_core.tables import concat, empty, from_table, keep, to_arrow, to_pandas
+from ddf_core.tables import concat, empty, keep, to_arrow
 from ddf_core.types import Schema
 
 TableFormat: TypeAlias = Literal["pandas", "arrow", "polars"]

@@ -15,12 +15,13 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 import polars as pl
 
+from ddf_core.conversions import from_table
 from ddf_core.errors import PlanError, Site, TaskError
 from ddf_core.runtime.backend import Task
 from ddf_core.runtime.driver import task_error
 from ddf_core.runtime.files import MemoryFile, Run, Sink, Source
 from ddf_core.runtime.flow import Context, Partition, Reader, Shipped, Size, lowering_operator
-from ddf_core.tables import Batches, from_table, memory_of
+from ddf_core.tables import Batches, memory_of
 
 Finish: TypeAlias = Callable[[Batches, Sequence[Sink], Context], Any]
 _MOST_NAMED_STEPS = 12

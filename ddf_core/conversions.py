@@ -1,0 +1,152 @@
+"""Tables and columns as users give and get them: pandas, NumPy and Python's own lists."""
+
+from __future__ import annotations
+
+import importlib.util
+import itertools
+import sys
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+
+from ddf_core.errors import DataError, PlanError
+from ddf_core.python_values import array_of, holds_times, is_period, period_starts
+from ddf_core.tables import cast_to, from_arrow, to_large_arrow
+from ddf_core.types import (
+    plain,
+    require_unique,
+)
+
+
+def to_pandas(table: pa.Table) -> Any:
+    """A pandas DataFrame. Integers with nulls become floats, as usual there, unless that would round one."""
+    objects = {
+        index: _objects(series)
+        for index, values in enumerate(table.columns)
+        if (values.type.num_fields or pa.types.is_time(values.type))
+        and _needs_objects(series := from_arrow(table.select([index])).to_series())
+    }
+    result = table.to_pandas()
+    pandas = sys.modules["pandas"]
+    nullable = {pa.int64(): pandas.Int64Dtype(), pa.uint64(): pandas.UInt64Dtype()}
+    for index, values in enumerate(table.columns):
+        if index in objects:
+            result.isetitem(index, objects[index])
+        elif values.type in nullable and _rounds_as_floats(pl.Series(values)):
+            result.isetitem(index, nullable[values.type].__from_arrow__(values))
+    return result
+
+
+def to_numpy(values: pl.Series) -> Any:
+    """An array of its own. Integers with nulls become floats, or objects if that would round one."""
+    if _rounds_as_floats(values) or _needs_objects(values):
+        return _objects(values)
+    return values.to_numpy(writable=True)
+
+
+def to_list(values: pl.Series) -> list[Any]:
+    """Python's own times end at microseconds, so a column with nanoseconds gives pandas's."""
+    finer = [leaf.dtype for leaf in _leaves(values) if _has_nanoseconds(leaf)]
+    if not finer:
+        return values.to_list()
+    if pl.Time in finer or not importlib.util.find_spec("pandas"):
+        raise DataError(
+            f"{values.name!r} has nanoseconds, which Python's times cannot hold. Use Arrow, or cast it to "
+            "microseconds or to string."
+        )
+    return list(to_large_arrow(values.to_frame()).column(0).to_pylist())
+
+
+def _objects(values: pl.Series) -> Any:
+    return np.fromiter(to_list(values), object, values.len())
+
+
+def _leaves(values: pl.Series) -> Iterator[pl.Series]:
+    if values.dtype == pl.Struct:
+        yield from itertools.chain.from_iterable(map(_leaves, values.struct.unnest()))
+    elif values.dtype.is_nested():
+        yield from _leaves(values.explode(empty_as_null=False, keep_nulls=values.dtype == pl.Array))
+    else:
+        yield values
+
+
+def _has_nanoseconds(values: pl.Series) -> bool:
+    is_fine = values.dtype == pl.Time or getattr(values.dtype, "time_unit", None) == "ns"
+    return is_fine and (values.to_physical() % 1000 != 0).any()
+
+
+def _needs_objects(values: pl.Series) -> bool:
+    """NumPy and pandas have no type for times of day, and inside lists and structs none for several more."""
+    if not values.dtype.is_nested():
+        return values.dtype == pl.Time
+    return any(_is_lost(leaf, getattr(values.dtype, "inner", None) != leaf.dtype) for leaf in _leaves(values))
+
+
+def _is_lost(leaf: pl.Series, is_deep: bool) -> bool:
+    """Deeper than in a plain list, integers may become floats even without nulls, and times integers."""
+    if leaf.dtype.is_temporal():
+        return is_deep or leaf.dtype == pl.Time or bool(getattr(leaf.dtype, "time_zone", None))
+    return leaf.dtype.is_integer() and _rounds_as_floats(leaf.extend_constant(None, 1) if is_deep else leaf)
+
+
+def _rounds_as_floats(values: pl.Series) -> bool:
+    becomes_floats = values.dtype.is_integer() and values.has_nulls()
+    extremes: list[Any] = [values.min(), values.max()] if becomes_floats else []
+    return any(abs(extreme or 0) > 2**53 for extreme in extremes)
+
+
+def copied(values: Any) -> Any:
+    """A user's column or table, safe from later changes. Those without `copy` are taken to be immutable."""
+    return values.copy() if hasattr(values, "copy") else values
+
+
+def is_table(value: object) -> bool:
+    return isinstance(value, Mapping) or hasattr(type(value), "__arrow_c_stream__")
+
+
+def from_table(table: Any) -> pl.DataFrame:
+    """A user's table: pandas, Polars, a dict of columns, or anything with the Arrow stream protocol."""
+    pandas = sys.modules.get("pandas")
+    try:
+        if isinstance(table, pl.DataFrame):
+            return cast_to(table.clone(), {name: plain(dtype) for name, dtype in table.schema.items()})
+        if pandas and isinstance(table, pandas.DataFrame):
+            return from_arrow(_pandas_to_arrow(table))
+        if isinstance(table, Mapping):
+            return from_arrow(pa.table({name: _array(name, values) for name, values in table.items()}))
+        if is_table(table):
+            return from_arrow(table if isinstance(table, pa.Table) else pa.table(table))
+    except (pa.ArrowException, OverflowError, TypeError) as error:
+        raise DataError(f"The table cannot be read: {'; '.join(map(str, error.args))}") from error
+    raise PlanError(f"Expected a pandas, Arrow or Polars table, not {type(table).__name__}.")
+
+
+def _array(name: str, values: Any) -> pa.Array | pa.ChunkedArray:
+    try:
+        return array_of(values)
+    except ValueError as error:
+        raise DataError(f"The table cannot be read. In column {name!r}: {error}") from error
+
+
+def _pandas_to_arrow(table: Any) -> pa.Table:
+    # An index is data, as after groupby, unless it is an unnamed one that only numbers the rows.
+    index = table.index
+    is_data = [
+        index.get_level_values(level).inferred_type not in ("integer", "empty")
+        if name is None
+        else name not in table
+        for level, name in enumerate(index.names)
+    ]
+    levels = [level for level, kept in enumerate(is_data) if kept]
+    flat = (table.reset_index(level=levels) if levels else table).rename(columns=str)
+    require_unique(flat.columns)
+    periods = [name for name, dtype in flat.dtypes.items() if is_period(dtype)]
+    flat = flat.assign(**{name: period_starts(flat[name]) for name in periods})
+    result = pa.Table.from_pandas(flat, preserve_index=False)
+    for place, field in enumerate(result.schema):
+        if flat[field.name].dtype == object and holds_times(field.type):
+            result = result.set_column(place, field.name, _array(field.name, flat[field.name]))
+    return result
