@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import importlib.util
-import itertools
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,7 @@ import pyarrow as pa
 
 from ddf_core.errors import DataError, PlanError
 from ddf_core.python_values import array_of, holds_times, is_period, period_starts
-from ddf_core.tables import cast_to, from_arrow, to_large_arrow
+from ddf_core.tables import cast_to, from_arrow, leaves_of, to_large_arrow
 from ddf_core.types import (
     plain,
     require_unique,
@@ -49,7 +48,7 @@ def to_numpy(values: pl.Series) -> Any:
 
 def to_list(values: pl.Series) -> list[Any]:
     """Python's own times end at microseconds, so a column with nanoseconds gives pandas's."""
-    finer = [leaf.dtype for leaf in _leaves(values) if _has_nanoseconds(leaf)]
+    finer = [leaf.dtype for leaf in leaves_of(values) if _has_nanoseconds(leaf)]
     if not finer:
         return values.to_list()
     if pl.Time in finer or not importlib.util.find_spec("pandas"):
@@ -64,15 +63,6 @@ def _objects(values: pl.Series) -> Any:
     return np.fromiter(to_list(values), object, values.len())
 
 
-def _leaves(values: pl.Series) -> Iterator[pl.Series]:
-    if values.dtype == pl.Struct:
-        yield from itertools.chain.from_iterable(map(_leaves, values.struct.unnest()))
-    elif values.dtype.is_nested():
-        yield from _leaves(values.explode(empty_as_null=False, keep_nulls=values.dtype == pl.Array))
-    else:
-        yield values
-
-
 def _has_nanoseconds(values: pl.Series) -> bool:
     is_fine = values.dtype == pl.Time or getattr(values.dtype, "time_unit", None) == "ns"
     return is_fine and (values.to_physical() % 1000 != 0).any()
@@ -82,7 +72,7 @@ def _needs_objects(values: pl.Series) -> bool:
     """NumPy and pandas have no type for times of day, and inside lists and structs none for several more."""
     if not values.dtype.is_nested():
         return values.dtype == pl.Time
-    return any(_is_lost(leaf, getattr(values.dtype, "inner", None) != leaf.dtype) for leaf in _leaves(values))
+    return any(_is_lost(leaf, getattr(values.dtype, "inner", None) != leaf.dtype) for leaf in leaves_of(values))
 
 
 def _is_lost(leaf: pl.Series, is_deep: bool) -> bool:

@@ -108,6 +108,17 @@ def _with_own_text(values: pl.Series) -> pl.Series:
     return pl.Series(own.to_arrow(compat_level=pl.CompatLevel.oldest())).alias(values.name)
 
 
+def leaves_of(values: pl.Series) -> Iterator[pl.Series]:
+    """The plain values inside lists and structs, a series for each place."""
+    values = values.alias("values")
+    if values.dtype == pl.Struct:
+        yield from itertools.chain.from_iterable(map(leaves_of, values.struct.unnest()))
+    elif values.dtype.is_nested():
+        yield from leaves_of(values.explode(empty_as_null=False, keep_nulls=values.dtype == pl.Array))
+    else:
+        yield values
+
+
 def even_spans(length: int, count: int) -> list[tuple[int, int]]:
     """The starts and stops of `count` runs whose lengths differ by at most one."""
     return list(itertools.pairwise(length * index // count for index in range(count + 1)))
