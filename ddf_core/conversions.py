@@ -72,7 +72,9 @@ def _needs_objects(values: pl.Series) -> bool:
     """NumPy and pandas have no type for times of day, and inside lists and structs none for several more."""
     if not values.dtype.is_nested():
         return values.dtype == pl.Time
-    return any(_is_lost(leaf, getattr(values.dtype, "inner", None) != leaf.dtype) for leaf in leaves_of(values))
+    return any(
+        _is_lost(leaf, getattr(values.dtype, "inner", None) != leaf.dtype) for leaf in leaves_of(values)
+    )
 
 
 def _is_lost(leaf: pl.Series, is_deep: bool) -> bool:
