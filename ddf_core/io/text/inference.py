@@ -137,6 +137,8 @@ class Conventions:
         """The readings of a column that has shown no value."""
         if declared is not None and declared.is_numeric():
             return self.readings(pl.Series(["0"]), declared)
+        if getattr(declared, "time_zone", None) and not self.date_format:
+            return self.readings(pl.Series(["2000-01-01T00:00:00Z"]), declared)
         return [TEXT] if declared is None else self._of(declared, declared)[:1]
 
 
@@ -183,7 +185,7 @@ def _first_code(notation: Notation, text: pl.Series) -> int | None:
 def read_exactly(notation: Notation, text: pl.Series) -> tuple[pl.Series, int | None]:
     """The values, and a row whose text is no value, or would not survive as one."""
     values, row = notation.read(text)
-    if row is None and values.dtype.is_numeric() and may_be_code(values, True):
+    if row is None and isinstance(notation, Number) and notation.guessed and may_be_code(values, True):
         row = _first_code(notation, text.alias("text"))
     return values, row
 

@@ -5,12 +5,13 @@ from __future__ import annotations
 import functools
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import polars as pl
 
 from ddf_core.expr.functions.casting import parse_text
+from ddf_core.io.text.far_moments import FAR_YEAR, far_moments
 
 NULL_SPELLINGS = ("", "na", "n/a", "#n/a", "n.a.", "null", "none", "nat", "<na>", "\\n", "-", "--", "?", ".")
 """Missing values in a column that is not text, in any letter case."""
@@ -39,15 +40,30 @@ class Notation:
     pattern: str | None = None
     convention: str | None = None
     """The decimal mark, or which of day and month is first. The same text may fit its rival too."""
+    reaches_far: bool = field(default=False, kw_only=True)
+    """Whether it also takes ISO 8601 for every date or timestamp that the type holds."""
 
     def parse(self, text: pl.Series) -> pl.Series:
         """Null where the text is not in this notation."""
         # Polars would take a name such as `*` for a pattern.
         name, text = text.name, text.alias("text")
-        if self.pattern:
-            fits = text.str.contains(f"^(?:{self.pattern})$")
-            text = text if fits.all() else text.set(~fits.fill_null(False), None)
-        return self._convert(text).alias(name)
+        values = self._convert(self._matching(text))
+        if (
+            self.reaches_far
+            and self.dtype in (pl.Date, pl.Datetime)
+            and values.null_count() > text.null_count()
+        ):
+            rows = _missed(text, values).arg_true()
+            # Most of the others are spellings of null, which must not pay for a second parser.
+            if (missed := text.gather(rows)).str.contains(FAR_YEAR).any():
+                values = values.scatter(rows, far_moments(missed, self.dtype))
+        return values.alias(name)
+
+    def _matching(self, text: pl.Series) -> pl.Series:
+        if not self.pattern:
+            return text
+        fits = text.str.contains(f"^(?:{self.pattern})$")
+        return text if fits.all() else text.set(~fits.fill_null(False), None)
 
     def _convert(self, text: pl.Series) -> pl.Series:
         return text.to_frame().select(parse_text(pl.col("text"), self.dtype)).to_series()
@@ -66,8 +82,12 @@ class Notation:
             text = tidied(text)
             values = self.parse(text)
             if values.null_count() > text.null_count():
-                return values, (values.is_null() & text.is_not_null()).arg_max()
+                return values, _missed(text, values).arg_max()
         return values, None
+
+
+def _missed(text: pl.Series, values: pl.Series) -> pl.Series:
+    return values.alias("values").is_null() & text.alias("text").is_not_null()
 
 
 def tidied(text: pl.Series) -> pl.Series:
@@ -142,16 +162,19 @@ def _moments(dtype: Any, guessed: bool) -> Iterator[Notation]:
     year = "(1[7-9]|2[01])[0-9]{2}" if getattr(dtype, "time_unit", "") == "ns" else "[0-9]{4}"
     has_zone = getattr(dtype, "time_zone", None) is not None
     for form, convention in _DATE_FORMS.items() if not (guessed and has_zone) else ():
-        date = re.sub("%.", lambda field: (_DATE_FIELDS | {"%Y": year})[field[0]], re.escape(form))
+        date = re.sub("%.", lambda part: (_DATE_FIELDS | {"%Y": year})[part[0]], re.escape(form))
+        reaches_far = form == ISO_DATE and not (guessed or has_zone)
         if clock:
             pattern = f"{date}([T ]{clock}( [AaPp][Mm])?)?"
-            yield Moment(dtype, pattern, convention, [form + each for each in _CLOCKS])
+            yield Moment(
+                dtype, pattern, convention, [form + each for each in _CLOCKS], reaches_far=reaches_far
+            )
         else:
-            yield Moment(dtype, date, convention, [form])
+            yield Moment(dtype, date, convention, [form], reaches_far=reaches_far)
     if has_zone:
-        yield Notation(
-            dtype, f"{year}-[0-9]{{2}}-[0-9]{{2}}[T ]{clock}(Z|[+-][0-9:]+){'' if guessed else '?'}"
-        )
+        day, offset = f"{year}-[0-9]{{2}}-[0-9]{{2}}", "(Z|[+-][0-9:]+)"
+        pattern = f"{day}[T ]{clock}{offset}" if guessed else f"{day}([T ]{clock}{offset}?)?"
+        yield Notation(dtype, pattern, reaches_far=not guessed)
 
 
 @functools.cache
