@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+import json
 import re
 from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -18,13 +19,14 @@ from ddf_core.io.dataset import leaves_of, table_of
 from ddf_core.io.hive import folder_value, folder_values
 from ddf_core.io.json.flat import flat_table
 from ddf_core.io.json.grammar import fits
+from ddf_core.io.json.nested import typed
 from ddf_core.io.json.records import Numeral, as_text, framed, object_stream, records, too_deep
 from ddf_core.io.json.shapes import EXACT_IN_A_FLOAT, Shape, fitted, is_rounded, wire_type
 from ddf_core.io.locations import Inputs
 from ddf_core.io.text.files import Block
 from ddf_core.io.text.inference import Choice, Conventions, declared_types, misfit, unforeseen
 from ddf_core.io.text.reader import Corpus, Density, TextDataset, checked_bytes, in_threads, text_opener
-from ddf_core.tables import column, from_arrow, keep, to_arrow
+from ddf_core.tables import from_arrow, keep, to_arrow
 from ddf_core.types import Schema, TypeLike, to_arrow_schema, to_arrow_type, type_name
 
 MOST_KEYS = 10_000
@@ -50,11 +52,10 @@ class _JsonParser:
         table = keep(self.values(stream, schema), schema)
         self._require_unrounded(stream, table)
         columns = [self._converted(stream, values, schema[values.name]) for values in table]
-        table, file = table_of(columns, table.height), block.source.file
-        # Only some writers repeat a folder's key in the records.
-        keys = [name for name in folder_values(file) if name in schema and table[name].has_nulls()]
-        filled = [column(key).fill_null(folder_value(file, key, schema[key])) for key in keys]
-        return table.with_columns(filled) if filled else table
+        keys = {name for name, text in folder_values(block.source.file).items() if text is not None}
+        return table_of(
+            (_filled(stream, each) if each.name in keys else each for each in columns), table.height
+        )
 
     def _require_unrounded(self, stream: Block, table: pl.DataFrame) -> None:
         for values in table:
@@ -111,13 +112,27 @@ class _JsonParser:
         if values.dtype == dtype:
             return values
         try:
-            return from_arrow(
-                to_arrow(values.to_frame()).cast(pa.schema({values.name: to_arrow_type(dtype)}))
-            )[:, 0]
+            parsed = to_arrow(values.alias("values").to_frame()).column(0).combine_chunks()
+            converted = from_arrow(pa.table({"values": typed(parsed, to_arrow_type(dtype))}))
+            return converted.to_series().alias(values.name)
         except pa.ArrowException as error:
             raise DataError(
                 f"{stream.source.file}, column {values.name!r} is not {type_name(dtype)}: {first_line(error)}"
             ) from error
+
+
+def _filled(stream: Block, key: pl.Series) -> pl.Series:
+    """Only some writers repeat a folder's key in the records. A null that is written out stays."""
+    if not key.has_nulls():
+        return key
+    is_absent = key.is_null()
+    spellings = (json.dumps(key.name, ensure_ascii=each).encode() for each in (False, True))
+    if re.search(rb"(?:%b)\s*:\s*null" % b"|".join(map(re.escape, spellings)), stream.utf8()):
+        is_absent = pl.Series([key.name not in record for _, record in records(stream)])
+    if not is_absent.any():
+        return key
+    value = folder_value(stream.source.file, key.name, key.dtype)
+    return pl.select(pl.when(is_absent).then(value).otherwise(key.alias("key"))).to_series().alias(key.name)
 
 
 def _require_no_bare_fraction(stream: Block, text: pl.Series) -> None:
