@@ -76,7 +76,7 @@ def csv(
 
     inputs = find_inputs(path, storage_options)
     given = {"sep": sep, "header": header, "backslashes": backslashes, "escape_formulas": escape_formulas}
-    chosen = {"backslashes": False, **inputs.manifest.options} if inputs.manifest else {}
+    chosen = {"backslashes": False, "is_saved": True, **inputs.manifest.options} if inputs.manifest else {}
     chosen |= {name: value for name, value in given.items() if value is not None}
     options = CsvOptions(
         quote=quote,

@@ -12,7 +12,7 @@ from ddf_core.frame import space
 from ddf_core.frame.base import FrameBase, flattened
 from ddf_core.frame.execution import running
 from ddf_core.io.saving.destination import COMPRESSION_SUFFIXES, Destination, Format, Mode
-from ddf_core.io.saving.text_writers import require_writable, write_csv, write_json
+from ddf_core.io.saving.text_writers import require_header, require_writable, write_csv, write_json
 from ddf_core.io.storage import Location, PathLike, StorageOptions
 from ddf_core.io.text.inference import Conventions
 from ddf_core.ops.node import Node
@@ -128,6 +128,8 @@ class Saver:
         from ddf_core.io.csv.reader import open_csv
 
         require_writable(self._plan.schema, "CSV", nested=False)
+        if header:
+            require_header(self._plan.schema)
         options = CsvOptions(sep=sep, header=header, escape_formulas=escape_formulas)
         saved = {"sep": sep, "header": header, "escape_formulas": escape_formulas}
         file_format = Format(

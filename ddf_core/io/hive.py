@@ -83,7 +83,7 @@ def _typed(text: pl.Series, declared: pl.DataType | None, files: Sequence[InputF
         is_moment = values.dtype == pl.Datetime and not notation.convention
         is_exact = is_moment or (values.cast(pl.String) == text).all()
         return values if is_exact and values.null_count() == text.null_count() else text
-    values, row = Notation(declared).read(text)
+    values, row = Notation(declared, reaches_far=True).read(text)
     if row is not None:
         raise misfit(str(files[row]), text.name, text[row], declared)
     return values

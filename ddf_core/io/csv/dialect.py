@@ -24,6 +24,8 @@ class CsvOptions:
     empty_rows: str | None = None
     short_rows: str = "error"
     escape_formulas: bool = True
+    is_saved: bool = False
+    """Whether DDF saved the folder. Then no first line is a hint, and no space is padding."""
 
     def __post_init__(self) -> None:
         require_option("header", self.header, (True, False))

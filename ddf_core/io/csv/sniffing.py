@@ -24,6 +24,7 @@ _SEPARATORS = "\t;|,"
 _RECORDS_SNIFFED = 40
 _NUMERIC = re.compile(r'[\s"]*[-+]?[0-9][-0-9.,:/ TZ]*[\s"]*')
 _DECIMAL_COMMA = re.compile(r"\s*([-+]?[0-9.]+(,[0-9]+)?)?\s*")
+_HINT = re.compile(r'"?sep=(.)"?[,;\t]*(\r\n|\r|\n)')
 _SPARKS_PART = re.compile(r"part-[0-9]{5,}-[-0-9a-f]{36}[-.]c[0-9]{3,}\.csv")
 
 
@@ -69,7 +70,7 @@ def _sniff(
     size = HEAD_BYTES
     while not is_whole and size < LONGEST_CSV_RECORD and _line_count(text) < (options.skip_rows or 0) + 4:
         text, is_whole = file.head(size := size * 4)
-    if hint := re.match(r'"?sep=(.)"?[,;\t]*(\r\n|\r|\n)', text):
+    if hint := None if options.is_saved else _HINT.match(text):
         file, text, options = (
             file.after(hint[0]),
             text[hint.end() :],
@@ -176,7 +177,7 @@ def _table(text: str, is_whole: bool, sep: str, options: CsvOptions) -> _Table:
         dialect = escaping if escaping.faults(whole_lines) < dialect.faults(whole_lines) else dialect
     records = head(dialect)
     later_fields = records[0].fields[1:] if records else []
-    if later_fields and all(field.startswith(" ") for field in later_fields):
+    if not options.is_saved and later_fields and all(field.startswith(" ") for field in later_fields):
         dialect = replace(dialect, padded=True)
         records = head(dialect)
     return _Table(dialect, records)

@@ -22,6 +22,7 @@ from ddf_core.io.manifest import ANY_PART, MANIFEST, Manifest
 from ddf_core.io.saving.contents import files_in, is_data, require_appendable, require_only_a_dataset
 from ddf_core.io.saving.publishing import Moves, finish_others, publish
 from ddf_core.io.saving.renaming import NO_REPLACE, keep_access, renamed
+from ddf_core.io.saving.spelling import key_text
 from ddf_core.io.saving.staging import STAGING, staging_in, staging_of, sweep, tags_in
 from ddf_core.io.storage import Location
 from ddf_core.runtime.files import Sink
@@ -29,7 +30,7 @@ from ddf_core.runtime.flow import Context, Flow
 from ddf_core.runtime.job import Job
 from ddf_core.runtime.primitives import single
 from ddf_core.runtime.stage import Ending
-from ddf_core.tables import Batches, column, gathered, keep
+from ddf_core.tables import Batches, gathered, keep
 from ddf_core.types import Schema, type_name
 
 Mode: TypeAlias = Literal["error", "overwrite", "append"]
@@ -79,7 +80,7 @@ class _WriteParts:
         rest = [name for name in table.columns if name not in self.keys]
         if not table.height and not partition:
             yield self._folder([None] * len(self.keys)), keep(table, rest)
-        texts = {f"__key{index}": column(key).cast(pl.String) for index, key in enumerate(self.keys)}
+        texts = {f"__key{index}": key_text(table[key].alias("key")) for index, key in enumerate(self.keys)}
         for values, rows in table.with_columns(**texts).partition_by(*texts, as_dict=True).items():
             yield self._folder(values), keep(rows, rest)
 
@@ -113,6 +114,8 @@ class Destination:
             raise PlanError("A single file cannot be partitioned or appended to. Save to a folder.")
         if len(self.keys) == len(self.schema):
             raise PlanError("There is no column left to save in the files.")
+        if "" in self.keys:
+            raise PlanError("A column without a name cannot name folders. Rename it.")
         for key in self.keys:
             if self.schema[key].is_nested() or self.schema[key] in (pl.Binary, pl.Duration):
                 raise PlanError(f"A folder name cannot hold {key!r} of type {type_name(self.schema[key])}.")

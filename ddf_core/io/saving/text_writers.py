@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import json
+import re
 from typing import Any
 
 import polars as pl
@@ -10,11 +12,14 @@ import pyarrow as pa
 
 from ddf_core.errors import PlanError
 from ddf_core.io.dataset import leaves_of, table_of
+from ddf_core.io.saving.spelling import with_exact_offsets
 from ddf_core.io.text.formulas import escaped
 from ddf_core.tables import Batches
 from ddf_core.types import Schema, type_name
 
 _NOT_FINITE = {"NaN": "NaN", "inf": "Infinity", "-inf": "-Infinity"}
+# In the first row, these would pass for padding, a byte order mark or the signature of another format.
+_MISLEADING = re.compile(" |\ufeff|BZh|PK\x03|PAR1|ARROW1")
 
 
 def require_writable(schema: Schema, kind: str, nested: bool) -> None:
@@ -28,8 +33,15 @@ def require_writable(schema: Schema, kind: str, nested: bool) -> None:
             )
 
 
+def require_header(schema: Schema) -> None:
+    """Readers make up a name for an empty one, and skip a line of blank ones."""
+    if "" in schema or not any(name.strip(' "') for name in schema):
+        raise PlanError("A CSV header cannot hold a column without a name. Rename it, or give header=False.")
+
+
 def write_csv(batches: Batches, stream: pa.NativeFile, sep: str, header: bool, escape_formulas: bool) -> None:
-    for index, batch in enumerate(batches):
+    is_at_start = not header
+    for index, batch in enumerate(map(with_exact_offsets, batches)):
         if header and not index:
             # In quotes, which tells the reader that a row of empty fields is a row of nulls.
             names = pl.Series(batch.columns)
@@ -39,7 +51,19 @@ def write_csv(batches: Batches, stream: pa.NativeFile, sep: str, header: bool, e
             batch = table_of(map(_escaped_cells, batch), batch.height)
         # Other readers skip a blank line. In a column of text, though, quotes would mean the empty string.
         null = '""' if batch.width == 1 and batch.dtypes[0] != pl.String else ""
-        batch.write_csv(stream, separator=sep, include_header=False, null_value=null)
+        write = functools.partial(
+            pl.DataFrame.write_csv, separator=sep, include_header=False, null_value=null
+        )
+        if is_at_start and batch.height:
+            is_at_start = False
+            if any(cell and _MISLEADING.match(cell) for cell in _texts_of_first_row(batch)):
+                write(batch.head(1), stream, quote_style="non_numeric")
+                batch = batch.slice(1)
+        write(batch, stream)
+
+
+def _texts_of_first_row(batch: pl.DataFrame) -> list[str | None]:
+    return [values[0] for values in batch if values.dtype == pl.String]
 
 
 def _escaped_cells(values: pl.Series) -> pl.Series:
@@ -47,7 +71,7 @@ def _escaped_cells(values: pl.Series) -> pl.Series:
 
 
 def write_json(batches: Batches, stream: pa.NativeFile) -> None:
-    for batch in batches:
+    for batch in map(with_exact_offsets, batches):
         floats = (leaf for values in batch for leaf in leaves_of(values) if leaf.dtype.is_float())
         if all(values.is_finite().all() for values in floats):
             batch.write_ndjson(stream)
