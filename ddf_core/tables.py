@@ -175,8 +175,10 @@ def from_arrow(table: pa.Table) -> pl.DataFrame:
         if trips_polars(field.type):
             held = table.column(index).cast(to_arrow_type(schema[field.name]))
             table = table.set_column(index, field.name, held)
+    if "" in schema:  # Polars would make up a name for it, which another column may have.
+        table = table.rename_columns(list(map(str, range(len(schema)))))
     frame: pl.DataFrame = pl.from_arrow(table, rechunk=False)  # type: ignore[assignment]
-    frame.columns = list(schema)  # Polars makes up a name for an empty one.
+    frame.columns = list(schema)
     return cast_to(frame, schema)
 
 

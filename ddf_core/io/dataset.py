@@ -99,17 +99,6 @@ def table_of(columns: Iterable[pl.Series], height: int) -> pl.DataFrame:
     return pl.DataFrame(named) if named else pl.DataFrame(height=height)
 
 
-def leaves_of(values: pl.Series) -> Iterator[pl.Series]:
-    values = values.alias("values")
-    if values.dtype == pl.Struct:
-        for each in values.struct.unnest():
-            yield from leaves_of(each)
-    elif values.dtype in (pl.List, pl.Array):
-        yield from leaves_of(values.explode())
-    else:
-        yield values
-
-
 def total_size(pieces: Sequence[Piece]) -> Size:
     return Size.total([piece.size for piece in pieces])
 

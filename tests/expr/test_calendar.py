@@ -148,3 +148,12 @@ def test_a_cast_to_a_coarser_unit_drops_the_rest():
     assert results(X.try_cast("timestamp[s]"), [-(2**63)], pa.timestamp("ms")).null_count == 1
     with pytest.raises(ddf.DDFError, match=rf"{2**62} cannot be cast to timestamp\[s\]"):
         results(X.cast("list<timestamp[s]>"), [[2**62]])
+
+
+@pytest.mark.parametrize("as_text", [X.cast(str), ddf.concat_str(X)], ids=["cast", "concat_str"])
+def test_text_names_the_very_moment(as_text):
+    times = [dt.time(1, 2, 3), dt.time(1, 2, 3, 500)]
+    assert ddf.from_dict({"x": times}).select(x=as_text).to_dict()["x"] == list(map(dt.time.isoformat, times))
+    instants = [dt.datetime(year, 1, 1, tzinfo=dt.UTC) for year in (1970, 2000)]
+    zoned = ddf.from_dict({"x": pa.array(instants, pa.timestamp("us", "Africa/Monrovia"))})
+    assert list(map(dt.datetime.fromisoformat, zoned.select(x=as_text).to_dict()["x"])) == instants

@@ -132,3 +132,8 @@ def test_a_reused_subexpression_is_computed_once():
     for _ in range(60):
         value = value + value
     assert ddf.range(2).select(value).to_dict() == {"id": [0, 2.0**60]}
+
+
+def test_a_column_without_a_name_beside_the_one_that_polars_would_give_it():
+    columns = {"column_1": [1], "": [2]}
+    assert ddf.from_arrow(pa.table(columns)).to_dict() == columns

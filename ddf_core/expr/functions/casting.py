@@ -14,6 +14,7 @@ from ddf_core.expr.coercion import TICKS_IN_A_DAY, integer_bounds, unit_of
 from ddf_core.expr.functions.calendar_ends import ticks_in_a_day
 from ddf_core.expr.functions.declaring import TEXT, evaluate, magnitude, on_columns, require_results
 from ddf_core.expr.functions.logic import literal_column, matchable
+from ddf_core.expr.functions.printing import CLOCK, printed
 from ddf_core.expr.functions.text import require_pattern, require_template
 from ddf_core.expr.terms import Kernel, Literal, Typed, row_wise
 from ddf_core.types import MAX_PRECISION, TypeLike, Units, common_type, named_units, parse_type, type_name
@@ -22,8 +23,7 @@ _BOOLEAN_WORDS = {"true": True, "false": False, "t": True, "f": False, "1": True
 _CALENDAR_DAYS = 95_000_000
 _FLOAT_DIGITS = 15
 _LISTS = (pl.List, pl.Array)
-_CLOCK = "%H:%M:%S%.f"
-_MOMENT_FORMATS = (f"%Y-%m-%d {_CLOCK}", "%Y-%m-%d %H:%M", "%Y-%m-%d")
+_MOMENT_FORMATS = (f"%Y-%m-%d {CLOCK}", "%Y-%m-%d %H:%M", "%Y-%m-%d")
 
 
 def parse_text(text: pl.Expr, dtype: pl.DataType) -> pl.Expr:
@@ -39,7 +39,7 @@ def parse_text(text: pl.Expr, dtype: pl.DataType) -> pl.Expr:
     if dtype == pl.Date:
         return text.str.to_date("%Y-%m-%d", strict=False)
     if dtype == pl.Time:
-        return pl.coalesce(text.str.to_time(form, strict=False) for form in (_CLOCK, "%H:%M"))
+        return pl.coalesce(text.str.to_time(form, strict=False) for form in (CLOCK, "%H:%M"))
     if isinstance(dtype, pl.Datetime):
         return _parse_moment(text.str.replace("T", " ", literal=True), dtype)
     return text.cast(dtype, strict=False)
@@ -82,8 +82,8 @@ def _converted(value: pl.Expr, source: Any, dtype: Any, units: Units = None) -> 
         if dtype != pl.Float32:
             return parse_text(value, dtype)
         value, source = parse_text(value, pl.Float64()), pl.Float64()
-    if dtype == pl.String and source in (pl.Date, pl.Datetime):
-        value = _in_calendar(value, source)
+    if dtype == pl.String and source in (pl.Date, pl.Datetime, pl.Time):
+        return printed(_in_calendar(value, source), source)
     if getattr(source, "time_zone", None) and dtype in (pl.Date, pl.Time):
         # Polars would give the date and time in UTC.
         moment = _in_calendar(value, source)

@@ -10,6 +10,7 @@ import polars as pl
 from ddf_core.errors import PlanError
 from ddf_core.expr.coercion import require
 from ddf_core.expr.functions.declaring import INTEGER, TEXT, by_name, declare, delegated, strictly
+from ddf_core.expr.functions.printing import printed
 from ddf_core.expr.terms import Kernel, Typed, row_wise
 
 
@@ -79,5 +80,5 @@ def CONCAT_STR(*values: Typed, separator: str, ignore_nulls: bool) -> pl.Expr:
         lambda dtype: not dtype.is_nested() and dtype not in (pl.Binary, pl.Duration),
         *values,
     )
-    parts = (value.expr.cast(pl.String) for value in values)
+    parts = (printed(value.expr, value.dtype) for value in values)
     return pl.concat_str(parts, separator=separator, ignore_nulls=ignore_nulls)

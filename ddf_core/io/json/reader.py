@@ -15,7 +15,7 @@ import pyarrow.json as arrow_json
 
 from ddf_core.errors import DataError, first_line
 from ddf_core.expr.functions.declaring import magnitude
-from ddf_core.io.dataset import leaves_of, table_of
+from ddf_core.io.dataset import table_of
 from ddf_core.io.hive import folder_value, folder_values
 from ddf_core.io.json.flat import flat_table
 from ddf_core.io.json.grammar import fits
@@ -26,7 +26,7 @@ from ddf_core.io.locations import Inputs
 from ddf_core.io.text.files import Block
 from ddf_core.io.text.inference import Choice, Conventions, declared_types, misfit, unforeseen
 from ddf_core.io.text.reader import Corpus, Density, TextDataset, checked_bytes, in_threads, text_opener
-from ddf_core.tables import from_arrow, keep, to_arrow
+from ddf_core.tables import from_arrow, keep, leaves_of, to_arrow
 from ddf_core.types import Schema, TypeLike, to_arrow_schema, to_arrow_type, type_name
 
 MOST_KEYS = 10_000

@@ -15,6 +15,7 @@ import pyarrow as pa
 from pyarrow import fs
 
 from ddf_core.errors import DataError, PlanError, Site
+from ddf_core.expr.functions.printing import printed
 from ddf_core.io.hive import folder_name, folder_values
 from ddf_core.io.listing import Listing
 from ddf_core.io.locations import Inputs, inputs_under
@@ -22,7 +23,6 @@ from ddf_core.io.manifest import ANY_PART, MANIFEST, Manifest
 from ddf_core.io.saving.contents import files_in, is_data, require_appendable, require_only_a_dataset
 from ddf_core.io.saving.publishing import Moves, finish_others, publish
 from ddf_core.io.saving.renaming import NO_REPLACE, keep_access, renamed
-from ddf_core.io.saving.spelling import key_text
 from ddf_core.io.saving.staging import STAGING, staging_in, staging_of, sweep, tags_in
 from ddf_core.io.storage import Location
 from ddf_core.runtime.files import Sink
@@ -30,7 +30,7 @@ from ddf_core.runtime.flow import Context, Flow
 from ddf_core.runtime.job import Job
 from ddf_core.runtime.primitives import single
 from ddf_core.runtime.stage import Ending
-from ddf_core.tables import Batches, gathered, keep
+from ddf_core.tables import Batches, column, gathered, keep
 from ddf_core.types import Schema, type_name
 
 Mode: TypeAlias = Literal["error", "overwrite", "append"]
@@ -80,7 +80,9 @@ class _WriteParts:
         rest = [name for name in table.columns if name not in self.keys]
         if not table.height and not partition:
             yield self._folder([None] * len(self.keys)), keep(table, rest)
-        texts = {f"__key{index}": key_text(table[key].alias("key")) for index, key in enumerate(self.keys)}
+        texts = {
+            f"__key{index}": printed(column(key), table[key].dtype) for index, key in enumerate(self.keys)
+        }
         for values, rows in table.with_columns(**texts).partition_by(*texts, as_dict=True).items():
             yield self._folder(values), keep(rows, rest)
 

@@ -11,10 +11,10 @@ import polars as pl
 import pyarrow as pa
 
 from ddf_core.errors import PlanError
-from ddf_core.io.dataset import leaves_of, table_of
-from ddf_core.io.saving.spelling import with_exact_offsets
+from ddf_core.io.dataset import table_of
+from ddf_core.io.saving.offsets import with_exact_offsets
 from ddf_core.io.text.formulas import escaped
-from ddf_core.tables import Batches
+from ddf_core.tables import Batches, leaves_of
 from ddf_core.types import Schema, type_name
 
 _NOT_FINITE = {"NaN": "NaN", "inf": "Infinity", "-inf": "-Infinity"}

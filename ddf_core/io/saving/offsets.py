@@ -1,4 +1,4 @@
-"""Values that Polars would change as it turns them into text."""
+"""Zoned timestamps that Polars's writers of text would move."""
 
 from __future__ import annotations
 
@@ -6,11 +6,10 @@ from typing import Any
 
 import polars as pl
 
-from ddf_core.expr.coercion import TICKS_IN_A_DAY
-from ddf_core.io.dataset import leaves_of, table_of
-
-# No zone has been a fraction of a minute away from UTC since 1972.
-_DAYS_UNTIL_WHOLE_MINUTES = 3 * 365
+from ddf_core.expr.functions.declaring import evaluate
+from ddf_core.expr.functions.printing import has_odd_offset
+from ddf_core.io.dataset import table_of
+from ddf_core.tables import leaves_of
 
 
 def with_exact_offsets(table: pl.DataFrame) -> pl.DataFrame:
@@ -22,26 +21,9 @@ def with_exact_offsets(table: pl.DataFrame) -> pl.DataFrame:
     return table_of((each.cast(_in_utc(each.dtype)) if each.name in odd else each for each in table), 0)
 
 
-def key_text(values: pl.Series) -> pl.Series:
-    """As folder names have them."""
-    if values.dtype == pl.Time:
-        return values.dt.to_string("%H:%M:%S%.f")
-    text = values.cast(pl.String)
-    if _has_odd_offset(values):
-        return values.cast(_in_utc(values.dtype)).cast(pl.String).zip_with(_is_odd(values), text)
-    return text
-
-
 def _has_odd_offset(values: pl.Series) -> bool:
-    dtype: Any = values.dtype
-    if _in_utc(dtype) == dtype:
-        return False
-    is_early = values.to_physical() < _DAYS_UNTIL_WHOLE_MINUTES * TICKS_IN_A_DAY[dtype.time_unit]
-    return is_early.any() and _is_odd(values.filter(is_early)).any()
-
-
-def _is_odd(moments: pl.Series) -> pl.Series:
-    return moments.dt.second() != moments.dt.convert_time_zone("UTC").dt.second()
+    dtype = values.dtype
+    return _in_utc(dtype) != dtype and evaluate(lambda moment: has_odd_offset(moment, dtype), values).any()
 
 
 def _in_utc(dtype: Any) -> Any:
