@@ -23,7 +23,7 @@ from ddf_core.runtime.flow import Context, Flow, Step
 from ddf_core.runtime.job import Job
 from ddf_core.runtime.primitives import store
 from ddf_core.runtime.stage import Ending
-from ddf_core.tables import Batches, concat
+from ddf_core.tables import Batches, concat, joined_chunks
 
 Integers: TypeAlias = npt.NDArray[np.int64]
 Candidates: TypeAlias = Iterator[tuple[Integers, Codes]]
@@ -73,10 +73,17 @@ def _are_few(job: Job, stored: Flow) -> bool:
 
 
 def _selected_on_driver(job: Job, stored: Flow, pools: Integers, ranks: Integers) -> Codes:
-    by_pool = concat(job.open(stored.files)).partition_by(_POOL, as_dict=True, include_key=False)
-    codes = np.zeros(len(ranks), np.uint64)
-    for pool in set(pools.tolist()):
-        codes[pools == pool] = np.sort(by_pool[pool,][_CODE].to_numpy())[ranks[pools == pool]]
+    table = concat(job.open(stored.files))
+    members = joined_chunks(table[_POOL], np.int64)
+    # Numbers this short are sorted by counting.
+    short = members.astype(np.min_scalar_type(members.max()))
+    order = short.argsort(kind="stable")
+    by_pool = joined_chunks(table[_CODE], np.uint64).take(order)
+    wanted = np.array(sorted(set(pools.tolist())), short.dtype)
+    starts, stops = (short.searchsorted(wanted, side, order) for side in ("left", "right"))
+    for start, stop in zip(starts, stops, strict=True):
+        by_pool[start:stop].sort()
+    codes: Codes = by_pool[starts[wanted.searchsorted(pools)] + ranks]
     return codes
 
 
