@@ -8,6 +8,7 @@ import numpy as np
 import numpy.typing as npt
 import polars as pl
 
+from ddf_core.kernels.grouping import label_rows
 from ddf_core.kernels.packing import SortKey, pack, pack_leading
 from ddf_core.kernels.prefixes import narrowed, prefixes
 from ddf_core.tables import column, concat, keep
@@ -18,6 +19,7 @@ _FEW_ROWS = 2**10
 _FEWEST_PREFIX_BITS = 16
 # Each round sorts the rows that still tie. Those that tie for this long are likely to be copies.
 _MOST_ROUNDS = 3
+_ROWS_JUDGED = 2**12
 _CELL_BITS = 16
 
 
@@ -160,7 +162,12 @@ def _range_of_tied(
         return passed
     if (packed := pack(concat([frame, bounds]), keys)) is not None:
         return _count_up_to(pl.Series(packed[frame.height :]), pl.Series(packed[: frame.height]))
-    return _range_exactly(frame, keys, bounds)
+    leading = frame.head(_ROWS_JUDGED)
+    if 2 * len(label_rows(leading, frame.columns).firsts) > leading.height:
+        return _range_exactly(frame, keys, bounds)
+    # Each search compares whole values, so keys that repeat are searched for once.
+    labels = label_rows(frame, frame.columns)
+    return _range_exactly(frame[labels.firsts], keys, bounds).take(labels.places())
 
 
 def _range_exactly(

@@ -82,3 +82,14 @@ def test_a_key_may_be_named_like_a_pattern(spell, rows, descending):
     passed = sum(numbers <= edge if descending else numbers >= edge for edge in edges)
     assert np.array_equal(range_of_rows(frame, keys, pl.DataFrame({"^a$": list(map(spell, edges))})), passed)
     assert sort_rows(frame, keys)["^a$"].to_list() == list(map(spell, sorted(numbers, reverse=descending)))
+
+
+@pytest.mark.parametrize("values", [40, 10**6], ids=["repeated", "distinct"])
+def test_rows_that_share_a_bounds_prefix_find_their_range(values):
+    random = np.random.default_rng(values)
+    starts, numbers = random.choice(["a", "a long beginning "], 5000), random.integers(values, size=5000)
+    rows = [(f"{start}{number}", int(number % 3)) for start, number in zip(starts, numbers, strict=True)]
+    marks = sorted(rows[:9])
+    frame, bounds = (pl.DataFrame(each, ["text", "n"], orient="row") for each in (rows, marks))
+    found = range_of_rows(frame, [SortKey("text"), SortKey("n")], bounds)
+    assert found.tolist() == [bisect.bisect_right(marks, row) for row in rows]
