@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib.util
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from ddf_core.errors import DataError, PlanError
+from ddf_core.errors import DataError, PlanError, first_line
 from ddf_core.python_values import array_of, holds_times, is_period, period_starts
 from ddf_core.tables import cast_to, from_arrow, leaves_of, to_large_arrow
 from ddf_core.types import (
@@ -28,7 +29,8 @@ def to_pandas(table: pa.Table) -> Any:
         if (values.type.num_fields or pa.types.is_time(values.type))
         and _needs_objects(series := from_arrow(table.select([index])).to_series())
     }
-    result = table.to_pandas()
+    with _holding_times([field.name for field in table.schema if holds_times(field.type)]):
+        result = table.to_pandas()
     pandas = sys.modules["pandas"]
     nullable = {pa.int64(): pandas.Int64Dtype(), pa.uint64(): pandas.UInt64Dtype()}
     for index, values in enumerate(table.columns):
@@ -48,15 +50,31 @@ def to_numpy(values: pl.Series) -> Any:
 
 def to_list(values: pl.Series) -> list[Any]:
     """Python's own times end at microseconds, so a column with nanoseconds gives pandas's."""
-    finer = [leaf.dtype for leaf in leaves_of(values) if _has_nanoseconds(leaf)]
+    times = [leaf for leaf in leaves_of(values) if leaf.dtype.is_temporal()]
+    finer = [leaf.dtype for leaf in times if _has_nanoseconds(leaf)]
     if not finer:
-        return values.to_list()
+        with _holding_times([values.name] * bool(times)):
+            return values.to_list()
     if pl.Time in finer or not importlib.util.find_spec("pandas"):
         raise DataError(
             f"{values.name!r} has nanoseconds, which Python's times cannot hold. Use Arrow, or cast it to "
             "microseconds or to string."
         )
     return list(to_large_arrow(values.to_frame()).column(0).to_pylist())
+
+
+@contextlib.contextmanager
+def _holding_times(names: Sequence[str]) -> Iterator[None]:
+    """Each library fails in its own way on a time that is out of Python's range."""
+    try:
+        yield
+    except (ValueError, OverflowError, pl.exceptions.PanicException) as error:
+        if not names:
+            raise
+        raise DataError(
+            f"{' or '.join(map(repr, names))} has a time that Python cannot hold: {first_line(error)}. "
+            "Use Arrow, or filter such values out."
+        ) from None
 
 
 def _objects(values: pl.Series) -> Any:

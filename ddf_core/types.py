@@ -6,7 +6,7 @@ import datetime as dt
 import functools
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from types import GenericAlias
 from typing import Any, TypeAlias, get_args
 
@@ -94,8 +94,25 @@ def parse_schema(spec: pa.Schema | Mapping[str, TypeLike]) -> Schema:
     return {name: parse_type(dtype) for name, dtype in spec.items()}
 
 
+def with_leaves(dtype: Any, change: Callable[[Any], Any]) -> Any:
+    """The same lists and structs, around other plain types."""
+    match dtype:
+        case pl.List():
+            return pl.List(with_leaves(dtype.inner, change))
+        case pl.Array():
+            return pl.Array(with_leaves(dtype.inner, change), dtype.size)
+        case pl.Struct():
+            return pl.Struct({field.name: with_leaves(field.dtype, change) for field in dtype.fields})
+    return change(dtype)
+
+
 def plain(dtype: Any) -> pl.DataType:
     """The type that DDF holds `dtype` as. Dictionaries differ between partitions, so they are decoded."""
+    held: pl.DataType = with_leaves(dtype, _plain_leaf)
+    return held
+
+
+def _plain_leaf(dtype: Any) -> pl.DataType:
     match dtype:
         case pl.Categorical() | pl.Enum():
             return pl.String()
@@ -105,12 +122,6 @@ def plain(dtype: Any) -> pl.DataType:
             return pl.Decimal(MAX_PRECISION, 0)
         case pl.BaseExtension():
             return plain(dtype.ext_storage())
-        case pl.List():
-            return pl.List(plain(dtype.inner))
-        case pl.Array():
-            return pl.Array(plain(dtype.inner), dtype.size)
-        case pl.Struct():
-            return pl.Struct({field.name: plain(field.dtype) for field in dtype.fields})
         case pl.Object():
             raise PlanError("A column cannot hold arbitrary Python objects.")
     return dtype if isinstance(dtype, pl.DataType) else dtype()

@@ -13,7 +13,7 @@ import polars as pl
 import pyarrow as pa
 
 from ddf_core.conforming import conform_column
-from ddf_core.conversions import copied, to_numpy, to_pandas
+from ddf_core.conversions import copied, to_list, to_numpy, to_pandas
 from ddf_core.errors import DataError, PlanError, first_line, require_option
 from ddf_core.expr.base import first_name, value_term
 from ddf_core.expr.expression import Expr
@@ -98,7 +98,7 @@ class _UserCall:
         if self.batch:
             return self._of_columns(columns, rows)
         starts = range(0, rows, _ROWS_AT_ONCE)
-        lists = ([values.slice(start, _ROWS_AT_ONCE).to_list() for values in columns] for start in starts)
+        lists = ([to_list(values.slice(start, _ROWS_AT_ONCE)) for values in columns] for start in starts)
         counts = (min(_ROWS_AT_ONCE, rows - start) for start in starts)
         return pl.concat(map(self._of_rows, lists, counts), rechunk=True)
 

@@ -13,10 +13,12 @@ import polars as pl
 
 from ddf_core.errors import Site, require_count
 from ddf_core.events import Event
+from ddf_core.expr.functions.calendar_ends import for_display
 from ddf_core.frame.actions import fetch
 from ddf_core.frame.base import FrameBase
 from ddf_core.frame.execution import lower
 from ddf_core.hosts import in_notebook
+from ddf_core.io.dataset import table_of
 from ddf_core.ops.limit import Limit
 from ddf_core.runtime.primitives import storing
 from ddf_core.runtime.session import current_session
@@ -84,7 +86,8 @@ class DisplayMethods(FrameBase):
         """
         site = Site.here("show")
         first = Limit(site=Site("limit", site.line), inputs=(self._plan,), rows=require_count("n", n))
-        [table] = fetch([first], site)
+        [rows] = fetch([first], site)
+        table = table_of(map(for_display, rows), rows.height)
         with pl.Config(
             tbl_rows=-1,
             tbl_cols=_MOST_COLUMNS,

@@ -40,7 +40,7 @@ def from_objects(columns):
     return ddf.from_pandas(pd.DataFrame(columns, dtype=object))
 
 
-@pytest.mark.parametrize("batch", ["numpy", "pandas"])
+@pytest.mark.parametrize("batch", [None, "numpy", "pandas"])
 def test_an_identity_udf_changes_nothing(batch):
     for array in (*NESTED, *FLAT):
         assert through(batch, array).combine_chunks() == array

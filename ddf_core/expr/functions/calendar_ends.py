@@ -14,7 +14,8 @@ from ddf_core.errors import DataError
 from ddf_core.expr.coercion import TICKS_IN_A_DAY, unit_of
 from ddf_core.expr.functions.declaring import Compute, magnitude, strictly
 from ddf_core.expr.terms import Function, Kernel, Typed
-from ddf_core.types import type_name
+from ddf_core.tables import leaves_of
+from ddf_core.types import type_name, with_leaves
 
 LONGEST_PERIOD_DAYS = 4_000_000
 # Far enough from the calendar's ends to be moved by the longest period.
@@ -31,17 +32,35 @@ def on_moments(name: str, kernel: Kernel, spare_days: int = 0) -> Kernel:
     """The kernel, refusing a first argument beyond the calendar, or within `spare_days` of its type's end."""
 
     def run(moments: pl.Series, *rest: pl.Series) -> pl.Series:
-        day = ticks_in_a_day(moments.dtype)
-        furthest = min(_FURTHEST_DAYS * day, 2**63 - spare_days * day)
-        if (ticks := magnitude(moments)) > furthest:
-            years = ticks * _CYCLE_YEARS // (_CYCLE_DAYS * day)
-            raise DataError(
-                f"{name} cannot take a {type_name(moments.dtype)} {years:,} years from 1970, at the end "
-                "of its range. Filter such values out, or make them null."
-            )
+        _require_within(name, moments, spare_days)
         return kernel.run(moments, *rest)
 
     return replace(kernel, run=run, can_fail=True)
+
+
+def require_printable(table: pl.DataFrame, place: str) -> None:
+    for values in table:
+        for leaf in leaves_of(values) if values.dtype.is_temporal() or values.dtype.is_nested() else ():
+            if leaf.dtype in (pl.Date, pl.Datetime):
+                _require_within(f"Column {values.name!r}: {place}", leaf)
+
+
+def for_display(values: pl.Series) -> pl.Series:
+    """Polars shows a timestamp beyond its calendar as a number, but panics on such a date."""
+    if all(leaf.dtype != pl.Date or magnitude(leaf) <= _FURTHEST_DAYS for leaf in leaves_of(values)):
+        return values
+    return values.cast(with_leaves(values.dtype, lambda leaf: pl.Datetime("ms") if leaf == pl.Date else leaf))
+
+
+def _require_within(name: str, moments: pl.Series, spare_days: int = 0) -> None:
+    day = ticks_in_a_day(moments.dtype)
+    furthest = min(_FURTHEST_DAYS * day, 2**63 - spare_days * day)
+    if (ticks := magnitude(moments)) > furthest:
+        years = ticks * _CYCLE_YEARS // (_CYCLE_DAYS * day)
+        raise DataError(
+            f"{name} cannot take a {type_name(moments.dtype)} {years:,} years from 1970, at the end "
+            "of its range. Filter such values out, or make them null."
+        )
 
 
 def within_calendar(name: str, compute: Compute, moment: Typed, *others: Typed) -> Kernel:

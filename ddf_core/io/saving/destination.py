@@ -15,6 +15,7 @@ import pyarrow as pa
 from pyarrow import fs
 
 from ddf_core.errors import DataError, PlanError, Site
+from ddf_core.expr.functions.calendar_ends import require_printable
 from ddf_core.expr.functions.printing import printed
 from ddf_core.io.hive import folder_name, folder_values
 from ddf_core.io.listing import Listing
@@ -80,6 +81,7 @@ class _WriteParts:
         rest = [name for name in table.columns if name not in self.keys]
         if not table.height and not partition:
             yield self._folder([None] * len(self.keys)), keep(table, rest)
+        require_printable(keep(table, self.keys), "a folder's name")
         texts = {
             f"__key{index}": printed(column(key), table[key].dtype) for index, key in enumerate(self.keys)
         }

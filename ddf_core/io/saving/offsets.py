@@ -10,6 +10,7 @@ from ddf_core.expr.functions.declaring import evaluate
 from ddf_core.expr.functions.printing import has_odd_offset
 from ddf_core.io.dataset import table_of
 from ddf_core.tables import leaves_of
+from ddf_core.types import with_leaves
 
 
 def with_exact_offsets(table: pl.DataFrame) -> pl.DataFrame:
@@ -27,10 +28,6 @@ def _has_odd_offset(values: pl.Series) -> bool:
 
 
 def _in_utc(dtype: Any) -> Any:
-    if isinstance(dtype, pl.Struct):
-        return pl.Struct({each.name: _in_utc(each.dtype) for each in dtype.fields})
-    if isinstance(dtype, pl.List):
-        return pl.List(_in_utc(dtype.inner))
-    if isinstance(dtype, pl.Array):
-        return pl.Array(_in_utc(dtype.inner), dtype.size)
-    return pl.Datetime(dtype.time_unit, "UTC") if getattr(dtype, "time_zone", None) else dtype
+    return with_leaves(
+        dtype, lambda leaf: pl.Datetime(leaf.time_unit, "UTC") if getattr(leaf, "time_zone", None) else leaf
+    )

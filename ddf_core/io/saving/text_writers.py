@@ -11,6 +11,7 @@ import polars as pl
 import pyarrow as pa
 
 from ddf_core.errors import PlanError
+from ddf_core.expr.functions.calendar_ends import require_printable
 from ddf_core.io.dataset import table_of
 from ddf_core.io.saving.offsets import with_exact_offsets
 from ddf_core.io.text.formulas import escaped
@@ -39,9 +40,15 @@ def require_header(schema: Schema) -> None:
         raise PlanError("A CSV header cannot hold a column without a name. Rename it, or give header=False.")
 
 
+def _printable(batches: Batches, kind: str) -> Batches:
+    for batch in batches:
+        require_printable(batch, kind)
+        yield with_exact_offsets(batch)
+
+
 def write_csv(batches: Batches, stream: pa.NativeFile, sep: str, header: bool, escape_formulas: bool) -> None:
     is_at_start = not header
-    for index, batch in enumerate(map(with_exact_offsets, batches)):
+    for index, batch in enumerate(_printable(batches, "CSV")):
         if header and not index:
             # In quotes, which tells the reader that a row of empty fields is a row of nulls.
             names = pl.Series(batch.columns)
@@ -71,7 +78,7 @@ def _escaped_cells(values: pl.Series) -> pl.Series:
 
 
 def write_json(batches: Batches, stream: pa.NativeFile) -> None:
-    for batch in map(with_exact_offsets, batches):
+    for batch in _printable(batches, "JSON"):
         floats = (leaf for values in batch for leaf in leaves_of(values) if leaf.dtype.is_float())
         if all(values.is_finite().all() for values in floats):
             batch.write_ndjson(stream)
