@@ -109,11 +109,11 @@ def _with_own_text(values: pl.Series) -> pl.Series:
 
 
 def leaves_of(values: pl.Series) -> Iterator[pl.Series]:
-    """The plain values inside lists and structs, a series for each place."""
+    """The plain values inside lists and structs, a series for each place. A map counts as plain."""
     values = values.alias("values")
     if values.dtype == pl.Struct:
         yield from itertools.chain.from_iterable(map(leaves_of, values.struct.unnest()))
-    elif values.dtype.is_nested():
+    elif values.dtype in (pl.List, pl.Array):
         yield from leaves_of(values.explode(empty_as_null=False, keep_nulls=values.dtype == pl.Array))
     else:
         yield values

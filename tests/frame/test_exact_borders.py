@@ -100,3 +100,15 @@ def test_a_period_is_its_start(dtype):
 def test_unusual_numbers_and_units_are_read():
     found = ddf.from_dict({"a": [2**63 + 1], "b": np.array([1], "timedelta64[10s]")}).to_dict()
     assert found == {"a": [2**63 + 1], "b": [dt.timedelta(seconds=10)]}
+
+
+@pytest.mark.parametrize("wrap", [lambda each: each, lambda each: [each], lambda each: {"a": each}])
+def test_map_columns_leave_as_arrow_gives_them(wrap, tmp_path):
+    maps = pa.array([[("k", 1)], []], pa.map_(pa.string(), pa.int64()))
+    array = pa.array(map(wrap, maps.to_pylist()), pa.array([wrap(maps[0])]).type)
+    assert frame(array).to_dict()["x"] == array.to_pylist(maps_as_pydicts="strict")
+    assert str(frame(array).to_pandas()["x"].tolist()) == str(array.to_pandas().tolist())
+    count = ddf.udf(int, batch="numpy")(lambda values: list(map(len, values)))
+    assert frame(maps).select(count(col("x"))).to_dict() == {"x": [1, 0]}
+    with pytest.raises(ddf.PlanError, match="JSON cannot hold"):
+        frame(array).save.json(tmp_path / "out")
