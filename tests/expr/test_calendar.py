@@ -157,3 +157,14 @@ def test_text_names_the_very_moment(as_text):
     instants = [dt.datetime(year, 1, 1, tzinfo=dt.UTC) for year in (1970, 2000)]
     zoned = ddf.from_dict({"x": pa.array(instants, pa.timestamp("us", "Africa/Monrovia"))})
     assert list(map(dt.datetime.fromisoformat, zoned.select(x=as_text).to_dict()["x"])) == instants
+
+
+@pytest.mark.parametrize("unit", ["ms", "us", "ns"])
+def test_a_move_by_days_keeps_the_unit(unit):
+    dtype = pa.timestamp(unit, "America/New_York")
+    start = pd.Timestamp("2021-03-13 02:30:00.123456789", tz=dtype.tz).as_unit(unit)
+    moments = [start, start + 5 * HOUR]
+    moved = results(X.dt.offset_by("1d"), moments, dtype)
+    assert moved.to_pylist() == [moments[0] + 24 * HOUR, moments[1] + 23 * HOUR]
+    for expression in (X.dt.offset_by("1mo"), X.dt.truncate("1d"), X.dt.round("1w"), X.dt.month_end()):
+        assert results(expression, moments, dtype).type == dtype

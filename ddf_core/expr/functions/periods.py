@@ -17,8 +17,8 @@ from ddf_core.types import type_name
 _PERIOD = r"(\d{1,18}(ns|us|ms|s|m|h|d|w|mo|q|y))+"
 _CLOCK_UNITS = {**TICKS_IN_A_DAY, "s": 86_400, "m": 1440, "h": 24}
 _IN_A_DAY = {**_CLOCK_UNITS, "d": 1, "w": 1 / 7, "mo": 1 / 31, "q": 1 / 92, "y": 1 / 366}
-# No zone skips as much, or changes its clocks twice within it.
-_BEFORE_A_GAP = dt.timedelta(days=2)
+# No zone skips as much, or changes its clocks twice within it. Adding a timedelta would drop nanoseconds.
+_BEFORE_A_GAP = "48h"
 
 
 def require_period(period: object, dtype: pl.DataType, signed: bool) -> str:
@@ -74,7 +74,7 @@ def on_wall_clock(move: Callable[[pl.Expr], pl.Expr], moment: pl.Expr, zone: str
 
     moved = placed(clock(moment))
     skipped = clock(pl.when(moved.is_null()).then(moment))
-    return pl.coalesce(moved, placed(skipped - _BEFORE_A_GAP) + _BEFORE_A_GAP)
+    return pl.coalesce(moved, placed(skipped.dt.offset_by(f"-{_BEFORE_A_GAP}")).dt.offset_by(_BEFORE_A_GAP))
 
 
 def shifted(moment: pl.Expr, period: str, zone: str | None) -> pl.Expr:
