@@ -11,9 +11,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+_CONTAINERS = (list, tuple, set, dict)
+
 
 def array_of(values: Any, *, nan_is_null: bool | None = None) -> pa.Array | pa.ChunkedArray:
-    """By default NaN is null only in pandas's columns."""
+    """By default NaN is null only in pandas's columns. NaT always is."""
     if isinstance(values, pa.Array | pa.ChunkedArray):
         return values
     if isinstance(values, np.ndarray) and values.dtype.kind in "mM":
@@ -25,16 +27,52 @@ def array_of(values: Any, *, nan_is_null: bool | None = None) -> pa.Array | pa.C
         values = period_starts(values)
     if not hasattr(values, "__len__"):
         values = list(values)
+    return _converted(values, hasattr(values, "isna") if nan_is_null is None else nan_is_null)
+
+
+def _converted(values: Any, nan_is_null: bool) -> pa.Array | pa.ChunkedArray:
     try:
         array = pa.array(values, from_pandas=nan_is_null)
     except OverflowError:
-        exact = _exact_type(values, pa.infer_type(list(values), from_pandas=bool(nan_is_null)))
+        array, guessed = None, pa.infer_type(list(values), from_pandas=nan_is_null)
+    except (TypeError, ValueError):
+        if not _holds_nat(values):
+            raise
+        return _converted(_nat_as_none(list(values)), nan_is_null)
     else:
-        is_guessed = str(getattr(values, "dtype", "object")) == "object"
-        exact = _exact_type(values, array.type) if is_guessed and holds_times(array.type) else array.type
-        if exact == array.type:
+        guessed = array.type
+        if str(getattr(values, "dtype", "object")) != "object" or not holds_times(guessed):
             return array
-    return pa.array(values, exact, from_pandas=nan_is_null)
+    if not nan_is_null and _holds_nat(values):
+        return _converted(_nat_as_none(list(values)), nan_is_null)
+    exact = _exact_type(values, guessed)
+    return pa.array(values, exact, from_pandas=nan_is_null) if array is None or exact != guessed else array
+
+
+def _holds_nat(values: Any) -> bool:
+    """Among dates, Arrow would take pandas's NaT for a day in the year 1."""
+    pandas = sys.modules.get("pandas")
+    while pandas is not None:
+        kinds = set(map(type, values))
+        if type(pandas.NaT) in kinds:
+            return True
+        if not any(issubclass(kind, _CONTAINERS) for kind in kinds):
+            break
+        inner = (
+            each.values() if isinstance(each, dict) else each
+            for each in values
+            if isinstance(each, _CONTAINERS)
+        )
+        values = list(itertools.chain.from_iterable(inner))
+    return False
+
+
+def _nat_as_none(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: _nat_as_none(each) for name, each in value.items()}
+    if isinstance(value, _CONTAINERS):
+        return [_nat_as_none(each) for each in value]
+    return None if value is sys.modules["pandas"].NaT else value
 
 
 def is_period(dtype: Any) -> bool:

@@ -112,3 +112,12 @@ def test_map_columns_leave_as_arrow_gives_them(wrap, tmp_path):
     assert frame(maps).select(count(col("x"))).to_dict() == {"x": [1, 0]}
     with pytest.raises(ddf.PlanError, match="JSON cannot hold"):
         frame(array).save.json(tmp_path / "out")
+
+
+@pytest.mark.parametrize("value", [DAY, MOMENT, MOMENT.time(), dt.timedelta(1)], ids=repr)
+@pytest.mark.parametrize("wrap", [lambda each: each, lambda each: [each], lambda each: {"a": each, "b": 0.5}])
+def test_nat_is_null(value, wrap):
+    given, expected = ([wrap(value), wrap(missing)] for missing in (pd.NaT, None))
+    assert ddf.from_dict({"x": given, "y": given[::-1]}).to_dict() == {"x": expected, "y": expected[::-1]}
+    pick = ddf.udf(pa.array(expected).type)(lambda index: given[index])
+    assert ddf.range(2).select(x=pick(col("id"))).to_dict() == {"x": expected}
