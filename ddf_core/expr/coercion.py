@@ -149,7 +149,7 @@ def _moment_literal(text: str, dtype: pl.DataType) -> Literal:
     beyond = re.search(r"[.,]\d{6}(\d{1,3})", text)
     nanoseconds = int(beyond[1].ljust(3, "0")) if beyond else 0
     moment = _parse_moment(text, dtype)
-    if dtype == pl.Date and not (nanoseconds or moment.tzinfo) and moment.time() == dt.time():
+    if dtype == pl.Date and not (nanoseconds or moment.utcoffset()) and moment.time() == dt.time():
         return literal(moment.date())
     term = adapt(literal(moment), dtype)
     return finer(term, nanoseconds) if nanoseconds else term

@@ -168,3 +168,12 @@ def test_a_move_by_days_keeps_the_unit(unit):
     assert moved.to_pylist() == [moments[0] + 24 * HOUR, moments[1] + 23 * HOUR]
     for expression in (X.dt.offset_by("1mo"), X.dt.truncate("1d"), X.dt.round("1w"), X.dt.month_end()):
         assert results(expression, moments, dtype).type == dtype
+
+
+def test_midnight_in_utc_is_compared_with_dates():
+    days = [dt.date(2024, 3, day) for day in (15, 16, 17)]
+    for text in ("2024-03-16T00:00:00Z", "2024-03-16 00:00+00:00"):
+        assert results(text <= X, days).to_pylist() == [day >= days[1] for day in days]
+        assert results(X.is_in([text]), days).to_pylist() == [day == days[1] for day in days]
+    with pytest.raises(ddf.PlanError, match="do not mix"):
+        results(X >= "2024-03-16 00:00+02:00", days)
