@@ -40,6 +40,13 @@ _INTEGERS = {
 _INTEGER_SHAPES = {dtype: shape for shape, dtype in _INTEGERS.items()}
 _COMMON_NAMES = ("bool", "int32", "int64", "float32", "float64", "string", "date32", "timestamp[us]")
 _TIME_UNITS = ("ms", "us", "ns")
+_STEADY_ZONES = {
+    "+04:30": "Asia/Kabul",
+    "+05:30": "Asia/Kolkata",
+    "+05:45": "Asia/Kathmandu",
+    "+06:30": "Asia/Yangon",
+    "+09:30": "Australia/Darwin",
+}
 MAX_PRECISION = 38
 
 
@@ -88,7 +95,8 @@ def named_units(spec: TypeLike) -> Units:
 
 def parse_schema(spec: pa.Schema | Mapping[str, TypeLike]) -> Schema:
     if isinstance(spec, pa.Schema):
-        return from_arrow_schema(spec)
+        require_unique(spec.names)
+        spec = dict(zip(spec.names, spec.types, strict=True))
     if not isinstance(spec, Mapping):
         raise PlanError(f"A schema is a pyarrow.Schema or a dict of names and types, not {spec!r}.")
     return {name: parse_type(dtype) for name, dtype in spec.items()}
@@ -133,6 +141,8 @@ def from_arrow_type(dtype: pa.DataType) -> pl.DataType:
         return from_arrow_type(dtype.value_type)
     if isinstance(dtype, pa.BaseExtensionType):
         return from_arrow_type(dtype.storage_type)
+    if _with_held_zones(dtype) != dtype:
+        raise PlanError(f"{dtype} has an offset of no whole hours. Name the zone, such as 'Asia/Kolkata'.")
     try:
         held = plain(pl.Schema(pa.schema({"column": dtype}))["column"])
         to_arrow_type(held)  # Polars takes in some types, such as long decimals, that it cannot hold.
@@ -141,17 +151,32 @@ def from_arrow_type(dtype: pa.DataType) -> pl.DataType:
     return held
 
 
+@functools.cache
+def _with_held_zones(dtype: pa.DataType) -> pa.DataType:
+    """Polars has no zone for an offset such as +05:30, so those instants are held in a named one."""
+    if re.fullmatch(r"[+-]\d\d:?(?!00)\d\d", getattr(dtype, "tz", None) or ""):
+        return pa.timestamp(dtype.unit, _STEADY_ZONES.get(dtype.tz, "UTC"))
+    fields = [dtype.field(index) for index in range(dtype.num_fields)]
+    held = [field.with_type(_with_held_zones(field.type)) for field in fields]
+    if held == fields or pa.types.is_map(dtype):
+        return dtype
+    return (
+        pa.struct(held) if pa.types.is_struct(dtype) else pa.list_(held[0], getattr(dtype, "list_size", -1))
+    )
+
+
 def trips_polars(dtype: pa.DataType) -> bool:
-    """Polars lets seconds wrap as it turns them into milliseconds, and panics at 256-bit decimals."""
+    """Polars lets seconds wrap as it makes them milliseconds, and panics at some decimals and zones."""
     dtype = dtype.value_type if pa.types.is_dictionary(dtype) else getattr(dtype, "storage_type", dtype)
     inner = (dtype.field(index).type for index in range(dtype.num_fields))
     in_seconds = getattr(dtype, "unit", None) == "s" and not pa.types.is_time(dtype)
-    return in_seconds or pa.types.is_decimal256(dtype) or any(map(trips_polars, inner))
+    panics = pa.types.is_decimal256(dtype) or _with_held_zones(dtype) != dtype
+    return in_seconds or panics or any(map(trips_polars, inner))
 
 
 def from_arrow_schema(schema: pa.Schema) -> Schema:
     require_unique(schema.names)
-    return {field.name: from_arrow_type(field.type) for field in schema}
+    return {field.name: from_arrow_type(_with_held_zones(field.type)) for field in schema}
 
 
 @functools.cache
