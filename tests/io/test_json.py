@@ -221,3 +221,39 @@ def test_a_number_among_decimal_commas_is_not_taken_for_thousands(tmp_path, rows
         ddf.read.json(tmp_path / "t.json", schema={"x": float}).to_arrow()
     (tmp_path / "t.json").write_text(f'{lines}{{"x":"1.234"}}\n{lines}')
     assert ddf.read.json(tmp_path / "t.json", schema={"x": float}).to_polars()["x"][rows] == 1234
+
+
+COUNTS = pa.map_(pa.string(), pa.int64())
+
+
+@pytest.mark.parametrize("repeats", [1, 8000])
+@pytest.mark.parametrize(
+    ("dtype", "values"),
+    [
+        (COUNTS, [{"a": 1, "é": None}, None, {}, {"": 2}]),
+        (COUNTS, [None]),
+        (pa.list_(COUNTS), [[{"a": 1}, None, {}], None]),
+        (pa.struct({"m": COUNTS, "d": pa.date32()}), [{"m": {"a": 1}, "d": dt.date(2024, 1, 31)}, None, {}]),
+        (pa.map_(pa.string(), COUNTS), [{"a": {"b": 1}, "c": None}, None]),
+        (pa.map_(pa.int32(), pa.list_(pa.date32())), [None, {7: [dt.date(2024, 1, 31)], -1: None}, {}]),
+    ],
+)
+def test_objects_are_read_as_maps(read, dtype, values, repeats):
+    lines = "".join(json.dumps({"id": 1, "pad": "x" * 80, "v": each}, default=str) + "\n" for each in values)
+    found = read(lines * repeats, schema={"v": dtype})
+    assert [row["v"] for row in found] == pa.array(values, dtype).to_pylist() * repeats
+
+
+@pytest.mark.parametrize(
+    ("value", "message"),
+    [
+        ("[1]", "line 2, column 'v'"),
+        ('"text"', "line 2, column 'v'"),
+        ('{"1": 2.5}', "line 2, column 'v'"),
+        ('{"one": 1}', "column 'v' is not map"),
+        ('{"": 1}', "column 'v' is not map"),
+    ],
+)
+def test_what_does_not_fit_a_map_is_refused(read, value, message):
+    with pytest.raises(ddf.DDFError, match=message):
+        read(f'{{"v": {{"1": 1}}}}\n{{"v": {value}}}\n', schema={"v": pa.map_(pa.int64(), pa.int64())})

@@ -16,6 +16,7 @@ from ddf_core.types import Schema
 
 # Past this many characters, about twenty keys, building the matcher costs more than parsing a block.
 _LONGEST_PATTERN = 1200
+_STRING = r'"(?:[^"\\]|\\.)*"'
 
 
 def fits(text: bytes, schema: Schema) -> bool:
@@ -36,8 +37,10 @@ def _value(dtype: Any) -> str:
         item = _value(dtype.inner)
         # Each level of lists doubles the pattern, so stop once it is too long to be used.
         plain = item if len(item) > _LONGEST_PATTERN else rf"\[(?:\s*{item}\s*,)*\s*(?:{item}\s*)?\]"
+    elif isinstance(dtype, pl.Map):
+        plain = rf"\{{\s*(?:{_STRING}\s*:\s*{_value(dtype.value)}\s*,?\s*)*\}}"
     elif dtype.is_numeric():
         plain = SHORT_INTEGER + (rf"(?:\.\d+)?{EXPONENT}" if dtype.is_float() else "")
     else:
-        plain = {pl.String: r'"(?:[^"\\]|\\.)*"', pl.Boolean: "true|false", pl.Null: "null"}[type(dtype)]
+        plain = {pl.String: _STRING, pl.Boolean: "true|false", pl.Null: "null"}[type(dtype)]
     return f"(?:null|{plain})"

@@ -1,4 +1,4 @@
-"""Dates, times and decimals inside lists and structs, which JSON holds as text."""
+"""Dates, times and decimals inside lists, structs and maps, which JSON holds as text."""
 
 from __future__ import annotations
 
@@ -17,6 +17,9 @@ def typed(values: pa.Array, dtype: pa.DataType) -> pa.Array:
         return pa.StructArray.from_arrays(fields, [field.name for field in dtype], mask=values.is_null())
     if pa.types.is_nested(dtype):
         lists = pa.concat_arrays([values])  # Its offsets start at zero.
+        if pa.types.is_map(dtype):
+            keys, items = typed(lists.keys, dtype.key_type), typed(lists.items, dtype.item_type)
+            return pa.MapArray.from_arrays(lists.offsets, keys, items, mask=lists.is_null())
         items = typed(lists.values, dtype.value_type)
         if pa.types.is_fixed_size_list(dtype):
             return _of_one_size(lists, items, dtype.list_size)

@@ -121,6 +121,8 @@ def fitted(value: Any, dtype: Any) -> Any:
         if extra := [key for key in value if key not in known]:
             raise KeyError(extra[0])
         return known
+    elif isinstance(value, dict) and isinstance(dtype, pl.Map):
+        return {key: fitted(each, dtype.value) for key, each in value.items()}
     elif isinstance(value, bool) and dtype == pl.Boolean:
         return value
     raise ValueError(value)
@@ -141,5 +143,7 @@ def wire_type(dtype: Any) -> pl.DataType:
         return pl.Struct({each.name: wire_type(each.dtype) for each in dtype.fields})
     if isinstance(dtype, pl.List | pl.Array):
         return pl.List(wire_type(dtype.inner))
+    if isinstance(dtype, pl.Map):
+        return pl.Map(pl.String(), wire_type(dtype.value))
     is_native = dtype.is_integer() or dtype.is_float() or dtype in (pl.Boolean, pl.Null)
     return dtype if is_native else pl.String()
