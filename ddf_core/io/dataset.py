@@ -10,7 +10,7 @@ from typing import Any, Protocol
 import polars as pl
 
 from ddf_core.expr.compiler import compile_terms
-from ddf_core.expr.terms import columns_of
+from ddf_core.expr.terms import Term, columns_of
 from ddf_core.io.hive import FolderColumns, folder_value
 from ddf_core.io.locations import InputFile, Inputs
 from ddf_core.io.scan import Scan
@@ -73,10 +73,8 @@ class FileDataset:
         rows = {file: position for position, file in enumerate(self._files)} if constants.width else {}
         filters = tuple(dict.fromkeys([*scan.filters, *scan.conditions]))
         own = replace(scan, names=tuple(name for name in needed if name not in in_folders), filters=filters)
-        tests = compile_terms({str(n): term for n, term in enumerate(conditions)}, self.schema)
-        selection = Selection(
-            own.schema, scan.schema, tuple(map(_as_flags, tests.outputs, tests.types.values()))
-        )
+        tests = tuple(_as_flags(term, self.schema) for term in conditions)
+        selection = Selection(own.schema, scan.schema, tests)
         share = (len(scan.schema) + 1) / (len(needed) + 1)
         reader = _SiftPieces if scan.limit is None else _ReadPieces
         partitions: list[tuple[Reader, Size]] = []
@@ -89,8 +87,10 @@ class FileDataset:
         return partitions
 
 
-def _as_flags(condition: pl.Expr, dtype: pl.DataType) -> pl.Expr:
-    return condition.meta.undo_aliases() if dtype == pl.Boolean else pl.lit(False)
+def _as_flags(condition: Term, schema: Schema) -> pl.Expr:
+    """Compiled alone, since a call that two conditions share would become a temporary column."""
+    program = compile_terms({"test": condition}, schema)
+    return program.outputs[0].meta.undo_aliases() if program.types["test"] == pl.Boolean else pl.lit(False)
 
 
 def table_of(columns: Iterable[pl.Series], height: int) -> pl.DataFrame:
