@@ -24,6 +24,7 @@ COMMITTED = "_ddf_publishing-"
 _TAG = re.compile(r"[0-9a-f]{12}-[0-9a-f]{8}-(?P<machine>[0-9a-f]{8})-(?P<pid>\d+)-(?P<started>\d+)")
 _ABANDONED_SECONDS = 7 * 24 * 3600
 _CROWDED = 1000
+_REMOVALS = 3
 _running: set[str] = set()
 _crowded: set[str] = set()
 """Folders that this process has swept, and that are too large to list for each save."""
@@ -58,9 +59,23 @@ def discard(parent: Location, tag: str) -> None:
     with contextlib.suppress(OSError):
         (parent / f"{CLAIM}{tag}").remove()  # First, so that it cannot commit after the look below.
         if not (parent / f"{COMMITTED}{tag}").info().is_file:
-            with contextlib.suppress(OSError):  # A task that was given up may add a file meanwhile.
-                staging_of(parent, tag).remove()
-            staging_of(parent, tag).remove()
+            _remove_staging(parent, tag)
+
+
+def _remove_staging(parent: Location, tag: str) -> None:
+    """Tasks that were given up may go on adding files, until the folder has another name."""
+    folder = staging_of(parent, tag)
+    try:
+        folder.remove()
+    except OSError:
+        if folder.is_local:
+            # It is still a tag of the same owner, so a sweep finds it if this process is killed.
+            aside = staging_of(parent, re.sub("-[0-9a-f]{8}-", f"-{secrets.token_hex(4)}-", tag, count=1))
+            folder.move_to(aside)
+            folder = aside
+        for _ in range(_REMOVALS):  # A file that was being opened at that moment still arrives.
+            with contextlib.suppress(OSError):
+                folder.remove()
 
 
 def sweep(parent: Location) -> None:
