@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from backends.hosts_job import HOSTS, PRIME, ROWS
+from backends.hosts_job import HOSTS, MOST_TRAFFIC, PRIME, ROWS
 
 pytestmark = pytest.mark.skipif(
     sys.platform != "linux" or os.geteuid() != 0, reason="making namespaces takes root on Linux"
@@ -61,6 +61,6 @@ def test_rows_cross_once_for_each_level_and_never_reach_the_driver(found, shape,
     run = found[shape][workload]
     assert run["merged"] == (shape == "two levels")
     # `bytes_shuffled` counts each level. The lower bound shows that the work was spread over the hosts.
-    assert 0.2 * run["shuffled"] < run["workers"] <= 1.3 * run["shuffled"]
+    assert 0.2 * run["shuffled"] < run["workers"] <= MOST_TRAFFIC * run["shuffled"]
     # This much is the engine's own messages; rows through the driver would count in and out.
     assert run["head"] < 0.15 * run["shuffled"]
